@@ -1,0 +1,51 @@
+"""Fisher information and Cramér-Rao bounds for Markov random fields."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from mrfisher.runtime.version import __version__ as __version__
+
+if TYPE_CHECKING:
+    from mrfisher.bounds.bound import bound as bound
+    from mrfisher.bounds.result import Bound as Bound
+    from mrfisher.graphs import Graph as Graph
+    from mrfisher.graphs import Lattice as Lattice
+    from mrfisher.models.families import critical_theta as critical_theta
+    from mrfisher.models.families import ising as ising
+    from mrfisher.models.families import potts as potts
+    from mrfisher.models.field import Field as Field
+    from mrfisher.models.model import Model as Model
+    from mrfisher.models.terms import Agreement as Agreement
+    from mrfisher.models.terms import Count as Count
+    from mrfisher.models.terms import Table as Table
+    from mrfisher.runtime.errors import ConvergenceError as ConvergenceError
+    from mrfisher.runtime.errors import NotIdentifiableError as NotIdentifiableError
+    from mrfisher.runtime.errors import TooLargeError as TooLargeError
+    from mrfisher.runtime.progress import watch_progress as watch_progress
+    from mrfisher.sampling.draws import sample as sample
+
+# Names load on first use, so that `mrfisher --help` does not wait for NumPy and Numba.
+_NAMES_BY_MODULE = {
+    "bounds.bound": ["bound"],
+    "bounds.result": ["Bound"],
+    "graphs": ["Graph", "Lattice"],
+    "models.families": ["critical_theta", "ising", "potts"],
+    "models.field": ["Field"],
+    "models.model": ["Model"],
+    "models.terms": ["Agreement", "Count", "Table"],
+    "runtime.errors": ["ConvergenceError", "NotIdentifiableError", "TooLargeError"],
+    "runtime.progress": ["watch_progress"],
+    "sampling.draws": ["sample"],
+}
+_MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'mrfisher' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"mrfisher.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

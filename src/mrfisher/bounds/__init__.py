@@ -1,0 +1,1 @@
+"""Fisher information and Cramér-Rao bounds, from whichever engine serves."""

@@ -1,0 +1,1 @@
+"""Moments with their errors, and the judgement of Markov chains."""

@@ -1,0 +1,130 @@
+"""General graphs, from edge lists, networkx or SciPy."""
+
+import sys
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mrfisher.graphs.sites import MAX_SITES, Sites, counted, distinct_pairs, whole_numbers
+from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.errors import TooLargeError
+
+
+class Graph(Sites):
+    """An undirected graph. A pair that is listed twice, in either direction, is one edge.
+
+    Args:
+        edges: Pairs of node numbers or of names, a networkx graph, or a sparse adjacency matrix.
+        nodes: The number of nodes, or their names in order. This is how to add isolated nodes.
+            By default numbers run from 0 to the largest, and names in order of appearance.
+        weights: A number for each listed pair.
+
+    Attributes:
+        weights: The weight of each edge, as given here, in the matrix or in networkx's "weight";
+            otherwise 1. A model uses them only through `Agreement(weights=graph.weights)`.
+    """
+
+    def __init__(
+        self, edges: Any, nodes: int | Iterable[Hashable] | None = None, weights: Any = None
+    ) -> None:
+        pairs, own_nodes, own_weights = _unpack(edges)
+        self.nodes = _node_list(own_nodes if nodes is None else nodes, pairs)
+        self.size = len(self.nodes)
+        self.shape = (self.size,)
+        if self.size == 0:
+            raise ValueError("The graph has no nodes.")
+        if self.size > MAX_SITES:
+            raise TooLargeError(
+                f"Node numbers run to {self.size - 1:,}, past the limit of {MAX_SITES:,} sites. "
+                "If they are ids, list them in nodes=."
+            )
+        listed = self.locate(pairs, 2).reshape(-1, 2)
+        if (loops := listed[listed[:, 0] == listed[:, 1], 0]).size:
+            raise ValueError(
+                f"Node {self.nodes[loops[0]]!r} is joined to itself: remove the self-loops."
+            )
+        kept = distinct_pairs(listed, self.size)
+        self._edges = listed[kept].astype(np.int32)
+        self.weights = self._edge_weights(own_weights if weights is None else weights, listed, kept)
+
+    @property
+    def edges(self) -> Integers:
+        return self._edges
+
+    def locate(self, places: Any, ndim: int) -> Integers:
+        """Places are the nodes' names, which are their numbers if they have no others."""
+        if isinstance(self.nodes, range):
+            numbers = whole_numbers(places, "Node numbers")
+            if (outside := numbers[(numbers < 0) | (numbers >= self.size)]).size:
+                raise ValueError(f"Node {outside[0]} is not among the nodes 0..{self.size - 1}.")
+            return numbers
+        if ndim > 0:
+            return np.array([self.locate(place, ndim - 1) for place in places], np.int64)
+        if places not in self._number_of:
+            raise ValueError(f"{places!r} is not among the graph's nodes.")
+        return self._number_of[places]  # type: ignore[return-value]
+
+    def describe(self) -> str:
+        return f"a graph of {counted(self.size, 'node')} and {counted(len(self.edges), 'edge')}"
+
+    @cached_property
+    def _number_of(self) -> dict[Hashable, int]:
+        return {name: number for number, name in enumerate(self.nodes)}
+
+    def _edge_weights(self, weights: Any, listed: Integers, kept: Integers) -> Floats:
+        if weights is None:
+            return np.ones(len(kept))
+        values = np.asarray(weights, float)
+        if values.shape != (len(listed),) or not np.isfinite(values).all():
+            raise ValueError(f"weights needs a finite number for each of {len(listed)} pairs.")
+        if len(np.unique(np.column_stack([np.sort(listed), values]), axis=0)) > len(kept):
+            raise ValueError("An edge is listed twice with different weights: make them agree.")
+        return values[kept]
+
+
+def _unpack(edges: Any) -> tuple[Any, Any, Any]:
+    """The pairs in any accepted kind of graph, with the nodes and weights that it carries."""
+    # Whoever passes such an object has imported its library, so we need not.
+    networkx, sparse = sys.modules.get("networkx"), sys.modules.get("scipy.sparse")
+    if networkx and isinstance(edges, networkx.Graph):
+        weights = [weight for *_, weight in edges.edges(data="weight", default=1)]
+        return list(edges.edges()), list(edges), weights
+    if sparse and sparse.issparse(edges):
+        if edges.shape[0] != edges.shape[1]:
+            raise ValueError(f"An adjacency matrix must be square, not {edges.shape}.")
+        entries = sparse.coo_array(edges, copy=True)
+        entries.sum_duplicates()
+        entries.eliminate_zeros()
+        return np.column_stack(entries.coords), edges.shape[0], entries.data
+    if hasattr(edges, "__array__"):
+        array = np.asarray(edges)
+        well_formed = array.size == 0 or (array.ndim == 2 and array.shape[1] == 2)
+        pairs = array if array.dtype.kind in "iuf" else array.tolist()
+    else:
+        pairs = list(edges)
+        well_formed = all(
+            not isinstance(pair, str) and hasattr(pair, "__len__") and len(pair) == 2
+            for pair in pairs
+        )
+    if not well_formed:
+        raise ValueError(
+            "edges must be pairs of nodes. For an adjacency matrix, pass scipy.sparse.csr_array(A)."
+        )
+    return pairs, None, None
+
+
+def _node_list(nodes: Any, pairs: Any) -> Sequence[Hashable]:
+    if isinstance(nodes, int | np.integer):
+        return range(nodes)
+    if nodes is None:
+        if isinstance(pairs, np.ndarray) or all(
+            isinstance(node, int | np.integer) for pair in pairs for node in pair
+        ):
+            return range(whole_numbers(pairs, "Node numbers").max(initial=0) + 1 if len(pairs) else 0)
+        return tuple(dict.fromkeys(node for pair in pairs for node in pair))
+    names = tuple(nodes.tolist() if isinstance(nodes, np.ndarray) else nodes)
+    if len(set(names)) < len(names):
+        raise ValueError("nodes lists a name twice.")
+    return range(len(names)) if names == tuple(range(len(names))) else names

@@ -1,0 +1,161 @@
+"""Regular lattices of any dimension, with free or periodic edges and an optional mask."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfisher.graphs.sites import Sites, counted, whole_numbers
+from mrfisher.runtime.arrays import Array, Booleans, Integers
+from mrfisher.runtime.memory import require_memory
+
+Offset = tuple[int, ...]
+
+
+class Lattice(Sites):
+    """A grid of cells. The sites are the cells inside the mask, numbered in C order.
+
+    Args:
+        shape: The length of each axis. It may be left out when there is a mask.
+        periodic: Whether the axes wrap around: one answer for all, or one for each.
+        neighbors: 4 or 8 in two dimensions; 6, 18 or 26 in three. By default, the nearest.
+        offsets: Steps to the neighbours, in place of `neighbors`. A step implies its opposite.
+        mask: True, or non-zero, in the cells that belong to the field.
+    """
+
+    def __init__(
+        self,
+        shape: int | Sequence[int] | None = None,
+        periodic: bool | Sequence[bool] = False,
+        neighbors: int | None = None,
+        offsets: Sequence[Sequence[int]] | None = None,
+        mask: ArrayLike | None = None,
+    ) -> None:
+        if shape is None and mask is None:
+            raise ValueError("A lattice needs a shape or a mask.")
+        sides = np.atleast_1d(whole_numbers(np.shape(mask) if shape is None else shape, "Sides"))  # type: ignore[arg-type]
+        if sides.ndim != 1 or sides.size == 0 or sides.min() < 1:
+            raise ValueError(f"A lattice needs sides of 1 or more, not {sides.tolist()}.")
+        self.shape = tuple(sides.tolist())
+        if np.ndim(periodic) and len(periodic) != len(sides):  # type: ignore[arg-type]
+            raise ValueError(f"periodic needs one value, or one for each of {len(sides)} axes.")
+        self.periodic = tuple(np.broadcast_to(np.asarray(periodic, bool), sides.shape).tolist())
+        if neighbors is not None and offsets is not None:
+            raise ValueError("Give neighbors or offsets, not both.")
+        self.offsets = self.distinct_offsets(
+            _neighborhood(len(sides), neighbors) if offsets is None else offsets
+        )
+        self.mask = None if mask is None else _checked_mask(mask, self.shape)
+        self.size = math.prod(self.shape) if self.mask is None else int(self.mask.sum())
+
+    @cached_property
+    def edges(self) -> Integers:
+        return self.pairs_along(self.offsets)
+
+    def distinct_offsets(self, offsets: Sequence[Sequence[int]]) -> tuple[Offset, ...]:
+        """The offsets in their given order, less those that join no new pair of cells."""
+        steps = np.atleast_2d(whole_numbers(offsets, "Offsets"))
+        if steps.ndim != 2 or steps.shape[1] != len(self.shape):
+            raise ValueError(f"Each offset needs {len(self.shape)} numbers, one for each axis.")
+        if not steps.any(axis=1).all():
+            raise ValueError("An offset of all zeros would be a self-loop: remove it.")
+        distinct: dict[Offset, Offset] = {}
+        for step in steps:
+            key = max(self._wrapped(step), self._wrapped(-step))
+            if any(key):
+                distinct.setdefault(key, max(tuple(step.tolist()), tuple((-step).tolist())))
+        return tuple(distinct.values())
+
+    def pairs_along(self, offsets: Sequence[Offset]) -> Integers:
+        """The (E, 2) pairs of sites that distinct offsets join: by offset, then by first site."""
+        require_memory(
+            (24 + 16 * len(offsets)) * math.prod(self.shape), f"Building {self.describe()}"
+        )
+        numbers = self.in_shape(self.numbers)
+        pairs = [np.empty((0, 2), np.int32)]
+        for offset in offsets:
+            ahead = np.roll(numbers, [-step for step in offset], range(numbers.ndim))
+            for axis, step in enumerate(offset):
+                if step and not self.periodic[axis]:
+                    past_the_edge = slice(-step, None) if step > 0 else slice(None, -step)
+                    np.moveaxis(ahead, axis, 0)[past_the_edge] = -1
+            joined = (numbers >= 0) & (ahead >= 0)
+            if self._is_own_opposite(offset):
+                joined &= numbers < ahead  # Half way round a torus, both ends find the pair.
+            pairs.append(np.stack([numbers[joined], ahead[joined]], axis=1))
+        return np.concatenate(pairs)
+
+    def count_pairs(self, offset: Offset) -> int:
+        """How many pairs of sites one offset joins. Without a mask, no pair is listed."""
+        if self.mask is not None:
+            return len(self.pairs_along([offset]))
+        axes = zip(offset, self.shape, self.periodic, strict=True)
+        starts = math.prod(side if wraps else max(side - abs(step), 0) for step, side, wraps in axes)
+        return starts // 2 if self._is_own_opposite(offset) else starts
+
+    def locate(self, places: Any, ndim: int) -> Integers:
+        """Places are flat cell indices in C order, or coordinates along one more axis."""
+        cells = whole_numbers(places, "Places on a lattice")
+        is_coordinates = cells.ndim == ndim + 1 and cells.shape[-1] == len(self.shape)
+        limit = self.shape if is_coordinates else math.prod(self.shape)
+        if (cells < 0).any() or (cells >= limit).any():
+            raise ValueError(f"A place lies outside the lattice of shape {self.shape}.")
+        if is_coordinates:
+            cells = np.asarray(np.ravel_multi_index(tuple(np.moveaxis(cells, -1, 0)), self.shape))
+        return cells if self.mask is None else self.in_shape(self.numbers).ravel()[cells]
+
+    def on_sites(self, values: Array) -> Array:
+        return super().on_sites(values) if self.mask is None else values[..., self.mask]
+
+    def in_shape(self, values: Array) -> Array:
+        if self.mask is None:
+            return super().in_shape(values)
+        cells = np.full(values.shape[:-1] + self.shape, -1, values.dtype)
+        cells[..., self.mask] = values
+        return cells
+
+    def describe(self) -> str:
+        kind = "torus" if all(self.periodic) else "cylinder" if any(self.periodic) else "lattice"
+        masked = "" if self.mask is None else f", masked to {counted(self.size, 'site')}"
+        sides = "×".join(map(str, self.shape))
+        return f"a {sides} {kind} with {2 * len(self.offsets)} neighbours{masked}"
+
+    def _is_own_opposite(self, offset: Offset) -> bool:
+        return self._wrapped(offset) == self._wrapped(np.negative(offset))
+
+    def _wrapped(self, offset: Any) -> Offset:
+        return tuple(
+            int(step) % side if wraps else int(step)
+            for step, side, wraps in zip(offset, self.shape, self.periodic, strict=True)
+        )
+
+
+def _neighborhood(ndim: int, neighbors: int | None) -> list[Offset]:
+    """Unit steps along at most so many axes at once that a cell has `neighbors` neighbours."""
+    sizes = np.cumsum([math.comb(ndim, axes) * 2**axes for axes in range(1, ndim + 1)]).tolist()
+    if neighbors is not None and neighbors not in sizes:
+        choices = " or ".join(map(str, sizes))
+        raise ValueError(f"A {ndim}-D lattice has {choices} neighbours, not {neighbors}.")
+    offsets = []
+    for moved in range(1, 2 if neighbors is None else sizes.index(neighbors) + 2):
+        for axes in itertools.combinations(reversed(range(ndim)), moved):
+            for signs in itertools.product((1, -1), repeat=moved):
+                steps = dict(zip(axes, signs, strict=True))
+                offsets.append(tuple(steps.get(axis, 0) for axis in range(ndim)))
+    return offsets
+
+
+def _checked_mask(mask: ArrayLike, shape: tuple[int, ...]) -> Booleans | None:
+    values = np.asarray(mask)
+    if values.shape != shape:
+        raise ValueError(f"The mask has shape {values.shape}, but the lattice has {shape}.")
+    if values.dtype.kind not in "biuf":
+        raise ValueError("A mask must hold truth values or numbers.")
+    inside = (values != 0) & ~np.isnan(values)
+    if not inside.any():
+        raise ValueError("The mask is empty: no cell in it is true or non-zero.")
+    return None if inside.all() else inside

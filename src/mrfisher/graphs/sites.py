@@ -1,0 +1,77 @@
+"""What a model needs to know of its graph, whether a lattice or a general one."""
+
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mrfisher.runtime.arrays import Array, Integers
+from mrfisher.runtime.errors import TooLargeError
+from mrfisher.runtime.memory import require_memory
+
+MAX_SITES = 2**31 - 1
+
+
+class Sites(ABC):
+    """Sites numbered 0..size−1, and the shape in which users see values on them."""
+
+    size: int
+    shape: tuple[int, ...]
+
+    @property
+    @abstractmethod
+    def edges(self) -> Integers:
+        """The (E, 2) site numbers of the neighbouring pairs, each pair once."""
+
+    @abstractmethod
+    def locate(self, places: Any, ndim: int) -> Integers:
+        """Site numbers, in an array of `ndim` axes, for places as users write them.
+
+        A place that is masked out gives −1.
+        """
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A phrase such as "a 32×32 torus with 4 neighbours"."""
+
+    @cached_property
+    def numbers(self) -> Integers:
+        """0..size−1, unless that is more than a field can have."""
+        require_memory(16 * self.size, f"Listing the sites of {self.describe()}")
+        if self.size > MAX_SITES:
+            raise TooLargeError(f"A field can have at most {MAX_SITES:,} sites.")
+        return np.arange(self.size, dtype=np.int32)
+
+    def on_sites(self, values: Array) -> Array:
+        """Values of shape (..., *shape) as (..., size)."""
+        return values.reshape(*values.shape[: values.ndim - len(self.shape)], self.size)
+
+    def in_shape(self, values: Array) -> Array:
+        """Values of shape (..., size) as (..., *shape), with −1 in cells that are no site."""
+        return values.reshape(*values.shape[:-1], *self.shape)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.describe()}>"
+
+
+def distinct_pairs(pairs: Integers, size: int) -> Integers:
+    """The row at which each unordered pair first appears, in rising order."""
+    first, second = pairs.astype(np.int64).T
+    keys = np.minimum(first, second) * size + np.maximum(first, second)
+    return np.sort(np.unique(keys, return_index=True)[1])
+
+
+def whole_numbers(values: Any, what: str) -> Integers:
+    """`values` as an integer array, or a ValueError that names `what` they were meant to be."""
+    array = np.asarray(values)
+    if array.dtype.kind in "iub":
+        return array.astype(np.int64, copy=False)
+    if array.dtype.kind != "f" or not np.all((array == np.round(array)) & (abs(array) < 2**62)):
+        raise ValueError(f"{what} must be whole numbers.")
+    return array.astype(np.int64)
+
+
+def counted(number: int, noun: str) -> str:
+    """Such as "1 edge" or "9,016 edges"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""Terms, models (no parameter values) and fields (a model at given values)."""

@@ -1,0 +1,106 @@
+"""Find parameters that no data can tell apart.
+
+They exist when some combination of the statistics is constant. That does not depend on θ, so it
+is settled exactly at θ = 0, where labels are independent and uniform, before any sampling.
+"""
+
+import numpy as np
+
+from mrfisher.graphs import Lattice
+from mrfisher.models.features import Features
+from mrfisher.models.model import Model
+from mrfisher.models.terms import Agreement
+from mrfisher.runtime.arrays import Array, Floats
+from mrfisher.runtime.errors import NotIdentifiableError
+from mrfisher.runtime.memory import require_memory
+
+_ROUNDING = 1e-12
+
+
+def require_identifiable(model: Model) -> None:
+    """Raise NotIdentifiableError, naming the parameters at fault, unless all can be known."""
+    information = information_at_zero(model)
+    scale = np.sqrt(np.diag(information))
+    if not scale.all():
+        names = [name for name, size in zip(model.names, scale, strict=True) if not size]
+        raise NotIdentifiableError(
+            f"{_listed(names)} cannot be identified: the statistic is the same for every "
+            "labelling, as when a term covers no edge. Remove the term or change the graph.",
+            names,
+        )
+    values, vectors = np.linalg.eigh(information / np.outer(scale, scale))
+    flat = vectors[:, values < _ROUNDING * values[-1]]
+    if flat.size:
+        shares = np.linalg.norm(flat, axis=1)
+        names = [name for name, share in zip(model.names, shares, strict=True) if share > 1e-6]
+        raise NotIdentifiableError(
+            f"{_listed(names)} cannot be told apart: a combination of their statistics is the "
+            f"same for every labelling. Remove {flat.shape[1]} of them.",
+            names,
+        )
+
+
+def information_at_zero(model: Model) -> Floats:
+    """Cov[Φ] at θ = 0, from the expansion of Φ in orthonormal products of single-site contrasts."""
+    if (shared := _shared_edges(model)) is not None:
+        return shared * (model.states - 1) / model.states**2
+    from scipy import sparse
+
+    expansions = [_expand(part, model.states) for part in model.features]
+    keys, coefficients = zip(*(term for terms in expansions for term in terms), strict=True)
+    products = np.unique(np.concatenate(keys), return_inverse=True)[1]
+    parameters = np.repeat(np.arange(len(keys)), [len(k) for k in keys])
+    design = sparse.csr_array(
+        (np.concatenate(coefficients), (parameters, products)),
+        shape=(len(keys), products.max(initial=0) + 1),
+    )
+    information: Floats = (design @ design.T).toarray()
+    cancelled = np.diag(information) < [_ROUNDING**2 * (c @ c) for c in coefficients]
+    return information * np.outer(~cancelled, ~cancelled)
+
+
+def _shared_edges(model: Model) -> Floats | None:
+    """How many edges each two terms share, if all are plain Agreements and that is quick to say."""
+    terms = [term for term in model.terms if isinstance(term, Agreement) and term.weights is None]
+    graph = model.graph
+    if len(terms) < len(model.terms):
+        return None
+    if not isinstance(graph, Lattice):
+        return np.full((len(terms), len(terms)), float(len(graph.edges)))
+    offsets = [term.offsets_on(graph) for term in terms]
+    every = [offset for own in offsets for offset in own]
+    if every and len(graph.distinct_offsets(every)) < len(every):
+        return None
+    return np.diag([float(sum(map(graph.count_pairs, own))) for own in offsets])
+
+
+def _expand(part: Features, states: int) -> list[tuple[Array, Floats]]:
+    """For each parameter, a key and a coefficient for every product of contrasts in it."""
+    basis = np.linalg.qr(np.column_stack([np.ones(states), np.eye(states)[:, 1:]]))[0]
+    expansion = []
+    for table in part.table:
+        for _ in range(part.arity):
+            table = np.tensordot(table, basis / np.sqrt(states), (0, 0))
+        significant = abs(table) > _ROUNDING * abs(table).max()
+        significant.flat[0] = False  # The constant does not vary.
+        contrasts = np.argwhere(significant)
+        require_memory(80 * len(part.scopes) * len(contrasts), "Checking the model's parameters")
+        keys = np.zeros((len(part.scopes), len(contrasts)), np.uint64)
+        for sites, contrast in zip(part.scopes.T, contrasts.T, strict=True):
+            factor = _scrambled(sites[:, None].astype(np.int64) * states + contrast)
+            keys += factor * (contrast > 0)
+        expansion.append((keys.ravel(), np.outer(part.scope_weights, table[significant]).ravel()))
+    return expansion
+
+
+def _scrambled(numbers: Array) -> Array:
+    """A 64-bit hash (SplitMix64's), so that a sum of hashes identifies an unordered set."""
+    bits = numbers.astype(np.uint64)
+    for shift, multiplier in (30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB):
+        bits = (bits ^ (bits >> np.uint64(shift))) * np.uint64(multiplier)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def _listed(names: list[str]) -> str:
+    quoted = [f'"{name}"' for name in names]
+    return " and ".join(filter(None, [", ".join(quoted[:-1]), quoted[-1]]))

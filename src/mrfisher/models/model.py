@@ -1,0 +1,106 @@
+"""A model: a graph, a number of states and terms, with no parameter values."""
+
+from collections import Counter
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfisher.graphs import Graph, Sites
+from mrfisher.graphs.sites import counted, whole_numbers
+from mrfisher.models.features import Features
+from mrfisher.models.field import Field, weigh_features
+from mrfisher.models.terms import Term
+from mrfisher.runtime.arrays import Floats, starts
+
+MAX_STATES = 256
+
+
+class Model:
+    """The family p(z) = exp(θ·Φ(z)) / C(θ) over labels 0..states−1, with Φ given by the terms.
+
+    Args:
+        graph: A Lattice or a Graph, or anything that Graph accepts.
+        states: The number of labels, from 2 to 256.
+        terms: Agreement, Count and Table terms. The parameters follow their order.
+    """
+
+    def __init__(self, graph: Any, states: int, terms: Iterable[Term]) -> None:
+        self.graph = graph if isinstance(graph, Sites) else Graph(graph)
+        self.states = checked_states(states)
+        self.terms = (terms,) if isinstance(terms, Term) else tuple(terms)
+        if not self.terms or not all(isinstance(term, Term) for term in self.terms):
+            raise ValueError("A model needs a list of terms, such as [Agreement(), Count(1)].")
+        for term in self.terms:
+            term.check(self.graph, self.states)
+        self.names = _made_distinct([name for term in self.terms for name in term.names])
+
+    @cached_property
+    def features(self) -> tuple[Features, ...]:
+        """Each term as arrays over the graph's sites."""
+        return tuple(term.features(self.graph, self.states) for term in self.terms)
+
+    def checked_theta(self, theta: ArrayLike) -> Floats:
+        """`theta` as an (M,) array, or a ValueError that says what is wrong with it."""
+        try:
+            values = np.array(theta, float, ndmin=1)
+        except (TypeError, ValueError):
+            raise ValueError(f"theta must be numbers, not {theta!r}.") from None
+        if values.shape != (len(self.names),):
+            given = values.size if values.ndim == 1 else f"shape {values.shape}"
+            shown = ", ".join(self.names[:6]) + (", ..." if len(self.names) > 6 else "")
+            raise ValueError(
+                f"theta needs {counted(len(self.names), 'value')} ({shown}), but has {given}."
+            )
+        if not np.isfinite(values).all():
+            first = np.argmin(np.isfinite(values))
+            raise ValueError(f'theta must be finite, but "{self.names[first]}" is {values[first]}.')
+        return values
+
+    def split(self, theta: Floats) -> list[Floats]:
+        """The parameters of each term."""
+        return np.split(theta, starts([len(term.names) for term in self.terms])[1:-1])
+
+    def statistics(self, labels: ArrayLike) -> Floats:
+        """Φ(z): shape (M,) for labels in the graph's shape, or (..., M) for a stack of them."""
+        values, shape = np.asarray(labels), self.graph.shape
+        if values.shape[-len(shape) :] != shape:
+            raise ValueError(f"Labels need shape {shape}, or a stack of it, not {values.shape}.")
+        on_sites = self.graph.on_sites(values)
+        if on_sites.size and not 0 <= on_sites.min() <= on_sites.max() < self.states:
+            raise ValueError(f"Labels must lie in 0..{self.states - 1}, with none missing.")
+        rows = [
+            np.concatenate([part.evaluate(whole_numbers(row, "Labels")) for part in self.features])
+            for row in on_sites.reshape(-1, self.graph.size)
+        ]
+        return np.reshape(rows, (*on_sites.shape[:-1], len(self.names)))
+
+    def at(self, theta: ArrayLike) -> Field:
+        """The one distribution that these parameter values give."""
+        parameters = self.split(self.checked_theta(theta))
+        return weigh_features(self.graph, self.states, self.features, parameters)
+
+    def describe(self) -> str:
+        return f"{self.states} states on {self.graph.describe()}"
+
+    def __repr__(self) -> str:
+        return f"<Model: {self.describe()}; {counted(len(self.names), 'parameter')}>"
+
+
+def checked_states(states: Any) -> int:
+    if not isinstance(states, int | np.integer) or not 2 <= states <= MAX_STATES:
+        raise ValueError(
+            f"states must be a whole number, at least 2 and at most {MAX_STATES}, not {states}."
+        )
+    return int(states)
+
+
+def _made_distinct(names: list[str]) -> tuple[str, ...]:
+    seen: Counter[str] = Counter()
+    distinct = []
+    for name in names:
+        seen[name] += 1
+        distinct.append(name if seen[name] == 1 else f"{name} #{seen[name]}")
+    return tuple(distinct)

@@ -1,0 +1,1 @@
+"""Compilation, vector words, random streams and execution: what every other layer stands on."""

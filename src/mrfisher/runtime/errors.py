@@ -1,0 +1,27 @@
+"""The errors that mrfisher raises, beside ValueError for bad input."""
+
+from collections.abc import Sequence
+from typing import Any
+
+
+class ConvergenceError(RuntimeError):
+    """The Markov chains did not mix, so no number from them can be trusted.
+
+    `partial` holds the untrustworthy result so far, or None if there is none.
+    """
+
+    def __init__(self, message: str, partial: Any = None) -> None:
+        super().__init__(message)
+        self.partial = partial
+
+
+class NotIdentifiableError(ValueError):
+    """No data can tell some parameters apart. `names` lists them."""
+
+    def __init__(self, message: str, names: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.names = tuple(names)
+
+
+class TooLargeError(ValueError, MemoryError):
+    """The request needs more memory than is free, and was refused before allocating."""

@@ -1,0 +1,112 @@
+"""The one place that holds Numba's options and its disk cache.
+
+Numba's own cache misses edits to a callee in another file, and two processes that compile
+different signatures of one function can corrupt it. So here each compiled signature has its own
+files, in a folder named by a digest of every source file that holds compiled code.
+"""
+
+import functools
+import hashlib
+import os
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import platformdirs
+from numba.core import caching, codegen, compiler
+from numba.extending import register_jitable
+
+from mrfisher.runtime import progress
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Compiled code allocates nothing, so it needs no reference counts (`_nrt`).
+_OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    return specialized_kernel()(function)
+
+
+def specialized_kernel(*constants: int) -> Callable[[Function], Function]:
+    """Like `kernel`, for a function that a factory makes anew for each value of the constants."""
+
+    def decorate(function: Function) -> Function:
+        compiled = numba.njit(nogil=True, **_OPTIONS)(function)
+        compiled._cache = _DigestCache(f"{function.__module__}.{function.__name__}", constants)
+        return cast(Function, compiled)
+
+    return decorate
+
+
+def inline(function: Function) -> Function:
+    """Mark a helper of kernels. It is inlined, so constant arguments unroll its loops."""
+    register_jitable(forceinline=True, pipeline_class=_HelperCompiler, **_OPTIONS)(function)
+    return function
+
+
+def cache_folder() -> Path:
+    """Where compiled kernels are kept: under MRFISHER_CACHE, or else the user's cache folder."""
+    root = os.environ.get("MRFISHER_CACHE") or platformdirs.user_cache_dir("mrfisher")
+    return Path(root) / source_digest(Path(__file__).parents[1])
+
+
+@functools.cache
+def source_digest(package: Path) -> str:
+    """A digest of Numba's version and of each file in `package` that holds compiled code."""
+    digest = hashlib.sha256(numba.__version__.encode())
+    for path in sorted(package.rglob("*.py")):
+        source = path.read_bytes()
+        if b"runtime.jit" in source or b"numba" in source:
+            digest.update(source)
+    return digest.hexdigest()[:16]
+
+
+class _HelperLibrary(codegen.JITCodeLibrary):
+    """Leaves a helper unoptimised until it is inside a kernel.
+
+    Optimised alone, its loops would be unrolled for unknown lengths, and could no longer collapse
+    when the lengths turn out to be constants. That makes kernels half as fast.
+    """
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+
+class _HelperCompiler(compiler.Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        self.state.library = _HelperLibrary(self.state.targetctx.codegen(), function.__name__)
+        return super().compile_extra(function)
+
+
+class _DigestCache(caching.NullCache):
+    """Keeps one file per signature, written atomically. An unusable folder only costs time."""
+
+    def __init__(self, name: str, constants: tuple[int, ...]) -> None:
+        self._name, self._constants = name, constants
+
+    def _entry(self, signature: Any, target: Any) -> Any:
+        tag = sys.version, str(signature), self._constants, target.magic_tuple()
+        name = f"{self._name}-{hashlib.sha256(repr(tag).encode()).hexdigest()[:16]}"
+        return caching.IndexDataCacheFile(str(cache_folder()), name, source_stamp=None)
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        target_context.refresh()
+        try:
+            stored = self._entry(signature, target_context.codegen()).load("kernel")
+        except Exception:  # A damaged entry is compiled again, whatever unpickling it raised.
+            stored = None
+        if stored is None:
+            progress.report("Compiling for this kind of model (once)")
+            return None
+        return compiler.CompileResult._rebuild(target_context, *stored)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            cache_folder().mkdir(parents=True, exist_ok=True)
+            self._entry(signature, result.codegen).save("kernel", result._reduce())
+        except Exception:  # A read-only or full disk, or a damaged entry.
+            return

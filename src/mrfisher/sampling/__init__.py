@@ -1,0 +1,1 @@
+"""Markov chain samplers, and the one driver that runs them."""

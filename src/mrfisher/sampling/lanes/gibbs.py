@@ -1,0 +1,114 @@
+"""The Gibbs sweep for any field: each site draws a label given all the others."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfisher.graphs.adjacency import adjacency, color_classes
+from mrfisher.models.field import Field
+from mrfisher.runtime.arrays import Array, Integers, starts
+from mrfisher.runtime.jit import inline
+from mrfisher.runtime.vectors import Pointer, convert, gather, scalars, scratch, where
+from mrfisher.sampling.lanes.numbers import draw_label, floats, integers
+
+_LARGEST_POTENTIAL = 1e30
+
+
+class Neighborhoods(NamedTuple):
+    """What each site's conditional distribution depends on.
+
+    Site i has the couplings from `link_start[i]` to `link_start[i + 1]`, and likewise its seats in
+    factors. A seat is one place in one factor's scope; the seats of factor f are consecutive.
+
+    Attributes:
+        seats: For each site in turn, its seats.
+        factors: For each seat, its factor's first seat, arity, and offset in `tables`.
+        seat_site, seat_stride, seat_weight: For each seat.
+    """
+
+    visits: Integers
+    unary: Array
+    link_start: Integers
+    neighbor: Integers
+    coupling: Array
+    seat_start: Integers
+    seats: Integers
+    factors: Integers
+    seat_site: Integers
+    seat_stride: Integers
+    seat_weight: Array
+    tables: Array
+
+
+def neighborhoods(field: Field) -> Neighborhoods:
+    size = field.graph.size
+    links = adjacency(field.pairs, size)
+
+    sites, strides, weights, factors = [np.empty(0, int)], [np.empty(0)], [np.empty(0)], []
+    seats = offset = 0
+    for scopes, table, scope_weights in field.factors:
+        count, arity = scopes.shape
+        sites.append(scopes.ravel())
+        strides.append(np.tile(field.states ** np.arange(arity)[::-1], count))
+        weights.append(np.repeat(scope_weights, arity))
+        first = seats + np.repeat(np.arange(count) * arity, arity)
+        factors.append(np.column_stack(np.broadcast_arrays(first, arity, offset)))
+        seats, offset = seats + scopes.size, offset + table.size
+    seat_site = np.concatenate(sites)
+    return Neighborhoods(
+        np.argsort(color_classes(links), kind="stable").astype(np.int32),
+        _single(field.unary - field.unary.max(axis=1, keepdims=True)),
+        links.start,
+        links.neighbor,
+        _single(field.couplings)[links.edge],
+        starts(np.bincount(seat_site, minlength=size)),
+        np.argsort(seat_site, kind="stable"),
+        np.concatenate([np.empty((0, 3), np.int64), *factors]),
+        seat_site.astype(np.int32),
+        np.concatenate(strides).astype(np.int32),
+        _single(np.concatenate(weights)),
+        _single(np.concatenate([[], *(f.table.ravel() - f.table.max() for f in field.factors)])),
+    )
+
+
+def _single(values: Array) -> Array:
+    if abs(values[np.isfinite(values)]).max(initial=0) > _LARGEST_POTENTIAL:
+        raise ValueError(f"theta times the weights passes {_LARGEST_POTENTIAL:g}: rescale them.")
+    return values.astype(np.float32)
+
+
+def gibbs_sweep_for(states: int) -> Callable[[Pointer, Pointer, Neighborhoods], None]:
+    """The sweep, with the number of states as a constant."""
+
+    @inline
+    def gibbs_sweep(labels: Pointer, streams: Pointer, near: Neighborhoods) -> None:
+        energies = scratch(states, floats(0.0))
+        link_start, seat_start = scalars(near.link_start), scalars(near.seat_start)
+        for site in near.visits:
+            for label in range(states):
+                energies[label] = floats(scalars(near.unary)[site * states + label])
+            for link in range(link_start[site], link_start[site + 1]):
+                other = convert(labels[scalars(near.neighbor)[link]], np.int32)
+                coupling = floats(scalars(near.coupling)[link])
+                for label in range(states):
+                    energies[label] += where(other == label, coupling, 0.0)
+            for entry in range(seat_start[site], seat_start[site + 1]):
+                _add_factor(energies, states, labels, near, scalars(near.seats)[entry])
+            labels[site] = convert(draw_label(energies, states, streams), np.uint8)
+
+    return gibbs_sweep
+
+
+@inline
+def _add_factor(
+    energies: Pointer, states: int, labels: Pointer, near: Neighborhoods, own_seat: int
+) -> None:
+    factor, stride = scalars(near.factors) + 3 * own_seat, scalars(near.seat_stride)
+    cell = integers(0)
+    for seat in range(factor[0], factor[0] + factor[1]):
+        if seat != own_seat:
+            cell += convert(labels[scalars(near.seat_site)[seat]], np.int32) * stride[seat]
+    for label in range(states):
+        row = scalars(near.tables) + (factor[2] + label * stride[own_seat])
+        energies[label] += gather(row, cell) * scalars(near.seat_weight)[own_seat]

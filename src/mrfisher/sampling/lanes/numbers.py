@@ -1,0 +1,69 @@
+"""Arithmetic on one number for each chain of a block."""
+
+import numpy as np
+
+from mrfisher.runtime.jit import inline
+from mrfisher.runtime.random import random_bits
+from mrfisher.runtime.vectors import Pointer, Vector, convert, reinterpret, splat, where
+
+CHAINS = 16
+STREAMS = CHAINS // 2
+"""Each 64-bit stream gives 32 bits to each of two chains."""
+
+
+@inline
+def floats(value: float) -> Vector:
+    return splat(np.float32(value), CHAINS)
+
+
+@inline
+def integers(value: int) -> Vector:
+    return splat(np.int32(value), CHAINS)
+
+
+@inline
+def random_words(streams: Pointer) -> Vector:
+    """32 random bits in each lane."""
+    return reinterpret(random_bits(streams), np.uint32)
+
+
+@inline
+def uniform(streams: Pointer) -> Vector:
+    """A float in (0, 1] in each lane, with a resolution of 2^−31 near 0."""
+    return (convert(random_words(streams) >> 1, np.float32) + 0.5) * 2.0**-31
+
+
+@inline
+def exp_of_negative(x: Vector) -> Vector:
+    """exp(x) for x ≤ 0, to a relative error of 3e-7 × (1 + |x|). It stops falling at e^−80."""
+    twos = where(x > -80.0, x, -80.0) * 1.4426950408889634
+    whole = convert(twos - 0.5, np.int32)
+    rest = (twos - convert(whole, np.float32)) * 0.6931471805599453
+    series = rest * (1 / 720) + 1 / 120
+    for coefficient in (1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
+        series = series * rest + coefficient
+    return reinterpret(reinterpret(series, np.int32) + (whole << 23), np.float32)
+
+
+@inline
+def draw_label(energies: Pointer, states: int, streams: Pointer) -> Vector:
+    """A label with probability ∝ exp(energy) in each lane. The energies are overwritten.
+
+    The likeliest label comes last, so that rare ones are decided where floats are finest.
+    """
+    top, likeliest = energies[0], integers(0)
+    for label in range(1, states):
+        higher = energies[label] > top
+        top, likeliest = where(higher, energies[label], top), where(higher, label, likeliest)
+    if states == 2:
+        odds = exp_of_negative(energies[0] - top + (energies[1] - top))
+        return where(uniform(streams) * (odds + 1.0) < odds, likeliest ^ 1, likeliest)
+    others = floats(0.0)
+    for label in range(states):
+        others += where(likeliest == label, 0.0, exp_of_negative(energies[label] - top))
+        energies[label] = others
+    point = uniform(streams) * (others + 1.0)
+    drawn = likeliest
+    for label in range(states - 1, -1, -1):
+        drawn = where(point < energies[label], label, drawn)
+    return drawn

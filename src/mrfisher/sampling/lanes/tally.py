@@ -1,0 +1,94 @@
+"""Evaluate any statistics for every chain of a block."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfisher.models.features import Features
+from mrfisher.runtime.arrays import Floats, Integers, starts
+from mrfisher.runtime.jit import inline
+from mrfisher.runtime.vectors import Pointer, Vector, convert, gather, scalars, splat, where
+from mrfisher.sampling.lanes.numbers import CHAINS, integers
+
+_KINDS = "agreement", "count", "table"
+_AGREEMENT, _COUNT, _TABLE = range(3)
+
+
+class Tallies(NamedTuple):
+    """One entry for each column, and flat arrays into which `*_start` point.
+
+    Attributes:
+        weight_start: −1 where all the weights are 1.
+        color: What a column of kind "count" counts.
+    """
+
+    kind: Integers
+    scopes: Integers
+    arity: Integers
+    color: Integers
+    site_start: Integers
+    weight_start: Integers
+    table_start: Integers
+    sites: Integers
+    weights: Floats
+    tables: Floats
+
+
+def tallies(columns: Sequence[Features]) -> Tallies:
+    site_start, sites = _shared([part.scopes for part in columns])
+    weight_start, weights = _shared([part.weights for part in columns])
+    return Tallies(
+        np.array([_KINDS.index(part.kind) for part in columns]),
+        np.array([len(part.scopes) for part in columns]),
+        np.array([part.arity for part in columns]),
+        np.array([part.table.argmax() for part in columns]),
+        site_start,
+        weight_start,
+        starts([part.table.size for part in columns]),
+        sites.astype(np.int32),
+        weights.astype(float),
+        np.concatenate([part.table.ravel() for part in columns]),
+    )
+
+
+def _shared(arrays: Sequence[np.ndarray | None]) -> tuple[Integers, np.ndarray]:
+    """Where each array starts in one flat array that holds repeated ones once; −1 for None."""
+    distinct = {id(array): array.ravel() for array in arrays if array is not None}
+    start = dict(zip(distinct, starts([len(a) for a in distinct.values()]), strict=False))
+    flat = np.concatenate([np.empty(0, np.int32), *distinct.values()])
+    return np.array([start.get(id(array), -1) for array in arrays]), flat
+
+
+@inline
+def tally(labels: Pointer, states: int, columns: Tallies, out: Pointer) -> None:
+    for column in range(len(columns.kind)):
+        kind, arity, color = columns.kind[column], columns.arity[column], columns.color[column]
+        sites = scalars(columns.sites) + columns.site_start[column]
+        weighted = columns.weight_start[column] >= 0
+        weights = scalars(columns.weights) + columns.weight_start[column]
+        total = splat(0.0, CHAINS)
+        if kind == _TABLE:
+            table = scalars(columns.tables) + columns.table_start[column]
+            for scope in range(columns.scopes[column]):
+                cell = integers(0)
+                for seat in range(scope * arity, (scope + 1) * arity):
+                    cell = cell * states + convert(labels[sites[seat]], np.int32)
+                total += gather(table, cell) * (weights[scope] if weighted else 1.0)
+        elif weighted:
+            for scope in range(columns.scopes[column]):
+                hits = _hits(labels, sites, scope, kind, color)
+                total += where(hits, splat(weights[scope], CHAINS), 0.0)
+        else:
+            count = integers(0)
+            for scope in range(columns.scopes[column]):
+                count += where(_hits(labels, sites, scope, kind, color), integers(1), 0)
+            total = convert(count, np.float64)
+        out[column] = total
+
+
+@inline
+def _hits(labels: Pointer, sites: Pointer, scope: int, kind: int, color: int) -> Vector:
+    if kind == _COUNT:
+        return labels[sites[scope]] == color
+    return labels[sites[2 * scope]] == labels[sites[2 * scope + 1]]

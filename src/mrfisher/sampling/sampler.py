@@ -1,0 +1,46 @@
+"""The contract between the driver and every sampler."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfisher.runtime.arrays import Array, Floats, Integers
+
+
+class Block(NamedTuple):
+    """The whole state of some chains that advance together: labels and random streams."""
+
+    labels: Array
+    streams: Array
+
+
+class Sampler(ABC):
+    """A Markov kernel that advances a block of independent chains, one in each vector lane.
+
+    Attributes:
+        name: The moves in one sweep, for results.
+        chains: How many chains one block holds.
+        sweep_cost: Nominal nanoseconds for one sweep of one block. It steers choices in place of
+            a clock, so that a seed always gives the same result.
+        block_bytes: The memory that one block needs while it runs.
+        is_symmetric: Whether renaming the labels is known to leave the distribution as it is.
+    """
+
+    name: str
+    chains: int
+    sweep_cost: float
+    block_bytes: int
+    is_symmetric: bool
+
+    @abstractmethod
+    def start(self, seed: np.random.SeedSequence, first_labels: Integers) -> Block:
+        """A new block. Chain c starts all in `first_labels[c]`, or at random where that is −1."""
+
+    @abstractmethod
+    def advance(self, block: Block, sweeps: int) -> Floats:
+        """Run the block in place, and return the (sweeps, columns, chains) statistics."""
+
+    @abstractmethod
+    def labels(self, block: Block, chains: int) -> Integers:
+        """The (chains, sites) current labels of the block's first chains."""
