@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from mrfisher.bounds.result import Bound as Bound
     from mrfisher.graphs import Graph as Graph
     from mrfisher.graphs import Lattice as Lattice
+    from mrfisher.io import read_graph as read_graph
+    from mrfisher.io import read_mask as read_mask
     from mrfisher.models.families import critical_theta as critical_theta
     from mrfisher.models.families import ising as ising
     from mrfisher.models.families import potts as potts
@@ -29,6 +31,7 @@ _NAMES_BY_MODULE = {
     "bounds.bound": ["bound"],
     "bounds.result": ["Bound"],
     "graphs": ["Graph", "Lattice"],
+    "io": ["read_graph", "read_mask"],
     "models.families": ["critical_theta", "ising", "potts"],
     "models.field": ["Field"],
     "models.model": ["Model"],

@@ -21,7 +21,7 @@ def bound(
     theta: ArrayLike,
     method: str = "auto",
     rtol: float = 0.01,
-    samples: int | None = None,
+    samples: float | None = None,
     observations: int = 1,
     seed: int | np.random.Generator | None = None,
     workers: int | None = None,
@@ -33,7 +33,7 @@ def bound(
     Args:
         model: The model.
         theta: A value for each parameter, or a number if there is one.
-        method: "auto" or "monte-carlo" takes the best sampler; "gibbs" and "swendsen-wang" name one.
+        method: "auto" or "monte-carlo" takes the best sampler; "gibbs" or "swendsen-wang" is one.
         rtol: The relative standard error wanted in each parameter's bound.
         samples: The number of sweeps to retain over all chains, in place of `rtol`. It is rounded
             up to a whole number of sweeps in each chain.
@@ -52,13 +52,13 @@ def bound(
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
     if not 1e-15 <= rtol < 1:
         raise ValueError(f"rtol must lie between 1e-15 and 1, such as 0.01 for 1%, not {rtol}.")
-    samples = None if samples is None else at_least(samples, 1, "samples")
+    sweeps = None if samples is None else at_least(samples, 1, "samples")
     observations = at_least(observations, 1, "observations")
     with running(seed, workers, executor, max_seconds) as run:
         require_identifiable(model)
         try:
             moments = sampled_moments(
-                model, values, "monte-carlo" if method == "auto" else method, rtol, samples, run
+                model, values, "monte-carlo" if method == "auto" else method, rtol, sweeps, run
             )
         except ConvergenceError as error:
             error.partial = Bound.from_moments(error.partial, model, values, observations, run.seed)

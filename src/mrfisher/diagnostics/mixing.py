@@ -33,7 +33,10 @@ def objection(early: Summary, late: Summary, long_enough: bool = True) -> Object
     limit = 3.9 + 0.3 * np.log(len(gap)) + 20 / len(whole.sums)
     tests = [
         (gap / limit, "chains from ordered and from random starts disagree about {}"),
-        (long_enough * np.minimum(whole.spread / MAX_SPREAD, 1e300), "the chains stay at different values of {}"),
+        (
+            long_enough * np.minimum(whole.spread / MAX_SPREAD, 1e300),
+            "the chains stay at different values of {}",
+        ),
         (_contrast(late.chain_means - early.chain_means) / limit, "{} is still drifting"),
     ]
     for excess, reason in tests:

@@ -70,7 +70,9 @@ class Moments:
     def relative_error(self) -> float:
         """The largest relative error in a diagonal entry of the inverse: what `rtol` limits."""
         value, error = self.inverse
-        return float(np.max(np.diag(error) / np.diag(value))) if np.isfinite(value).all() else np.inf
+        return (
+            float(np.max(np.diag(error) / np.diag(value))) if np.isfinite(value).all() else np.inf
+        )
 
     def _propagated(self, inverse: Floats, units: Floats) -> Inverse:
         """Works in units that give the covariance a diagonal of ones, so nothing overflows."""

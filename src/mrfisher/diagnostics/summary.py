@@ -93,7 +93,9 @@ class Summary:
         chains, within = len(self.sums), self.chain_variances.mean(axis=0)
         samples = chains * self.sweeps
         # Antithetic chains can beat independent draws, but by no more than Stan's limit here.
-        ess = np.minimum(chains * ratio(within + self.between, self.between), samples * np.log10(samples))
+        ess = np.minimum(
+            chains * ratio(within + self.between, self.between), samples * np.log10(samples)
+        )
         rhat = np.sqrt((1 + self.spread) * (1 - 1 / self.sweeps))
         return Sampling(samples, chains, burn_in, ess, rhat)
 
@@ -113,7 +115,9 @@ def summarize(values: Floats, weights: Floats | None, center: Floats, groups: in
         products = np.einsum("tvic,tvjc->cij", weighted, values)
         products = products.reshape(groups, -1, size, size).sum(axis=1)
     else:
-        left, right = (x.transpose(3, 0, 1, 2).reshape(groups, -1, size) for x in (weighted, values))
+        left, right = (
+            x.transpose(3, 0, 1, 2).reshape(groups, -1, size) for x in (weighted, values)
+        )
         products = left.transpose(0, 2, 1) @ right
     group_sums = chain_sums.reshape(groups, chains // groups, size).sum(axis=1)
     return Summary(sweeps, center, sums, squares, group_sums, products)

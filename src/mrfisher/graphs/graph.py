@@ -67,7 +67,7 @@ class Graph(Sites):
         return self._number_of[places]  # type: ignore[return-value]
 
     def describe(self) -> str:
-        return f"a graph of {counted(self.size, 'node')} and {counted(len(self.edges), 'edge')}"
+        return f"the graph of {counted(self.size, 'node')} and {counted(len(self.edges), 'edge')}"
 
     @cached_property
     def _number_of(self) -> dict[Hashable, int]:
@@ -122,7 +122,9 @@ def _node_list(nodes: Any, pairs: Any) -> Sequence[Hashable]:
         if isinstance(pairs, np.ndarray) or all(
             isinstance(node, int | np.integer) for pair in pairs for node in pair
         ):
-            return range(whole_numbers(pairs, "Node numbers").max(initial=0) + 1 if len(pairs) else 0)
+            return range(
+                whole_numbers(pairs, "Node numbers").max(initial=0) + 1 if len(pairs) else 0
+            )
         return tuple(dict.fromkeys(node for pair in pairs for node in pair))
     names = tuple(nodes.tolist() if isinstance(nodes, np.ndarray) else nodes)
     if len(set(names)) < len(names):

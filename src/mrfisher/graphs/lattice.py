@@ -94,7 +94,9 @@ class Lattice(Sites):
         if self.mask is not None:
             return len(self.pairs_along([offset]))
         axes = zip(offset, self.shape, self.periodic, strict=True)
-        starts = math.prod(side if wraps else max(side - abs(step), 0) for step, side, wraps in axes)
+        starts = math.prod(
+            side if wraps else max(side - abs(step), 0) for step, side, wraps in axes
+        )
         return starts // 2 if self._is_own_opposite(offset) else starts
 
     def locate(self, places: Any, ndim: int) -> Integers:
@@ -122,7 +124,7 @@ class Lattice(Sites):
         kind = "torus" if all(self.periodic) else "cylinder" if any(self.periodic) else "lattice"
         masked = "" if self.mask is None else f", masked to {counted(self.size, 'site')}"
         sides = "×".join(map(str, self.shape))
-        return f"a {sides} {kind} with {2 * len(self.offsets)} neighbours{masked}"
+        return f"the {sides} {kind} with {2 * len(self.offsets)} neighbours{masked}"
 
     def _is_own_opposite(self, offset: Offset) -> bool:
         return self._wrapped(offset) == self._wrapped(np.negative(offset))

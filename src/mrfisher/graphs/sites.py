@@ -33,7 +33,7 @@ class Sites(ABC):
 
     @abstractmethod
     def describe(self) -> str:
-        """A phrase such as "a 32×32 torus with 4 neighbours"."""
+        """A phrase such as "the 32×32 torus with 4 neighbours"."""
 
     @cached_property
     def numbers(self) -> Integers:

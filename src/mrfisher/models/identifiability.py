@@ -77,6 +77,7 @@ def _shared_edges(model: Model) -> Floats | None:
 def _expand(part: Features, states: int) -> list[tuple[Array, Floats]]:
     """For each parameter, a key and a coefficient for every product of contrasts in it."""
     basis = np.linalg.qr(np.column_stack([np.ones(states), np.eye(states)[:, 1:]]))[0]
+    basis[:, 0] = abs(basis[:, 0])  # QR may return the constant with either sign.
     expansion = []
     for table in part.table:
         for _ in range(part.arity):

@@ -140,7 +140,9 @@ class Table(Term):
         self.scopes = scopes.copy() if isinstance(scopes, np.ndarray) else list(scopes)
         arities = {len(s) if hasattr(s, "__len__") else 0 for s in self.scopes}
         if len(arities) != 1 or (arity := arities.pop()) == 0:
-            raise ValueError("Table needs a list of scopes of one length, such as [(0, 1), (1, 2)].")
+            raise ValueError(
+                "Table needs a list of scopes of one length, such as [(0, 1), (1, 2)]."
+            )
         table = np.array(features, float)
         if table.ndim not in (arity, arity + 1) or not table.size or not np.isfinite(table).all():
             raise ValueError(

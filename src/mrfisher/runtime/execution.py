@@ -2,12 +2,22 @@
 
 import os
 import time
-from collections.abc import Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+
+
+class InThisThread(Executor):
+    """Runs each task as it is submitted."""
+
+    def submit(self, task: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        future.set_result(task(*arguments, **options))
+        return future
 
 
 @dataclass
@@ -34,14 +44,10 @@ class Budget:
 
 @dataclass(frozen=True)
 class Run:
-    """What one call may use: its random seed, its workers and its time.
-
-    Attributes:
-        executor: None to work in the calling thread.
-    """
+    """What one call may use: its random seed, its workers and its time."""
 
     seed: int
-    executor: Executor | None
+    executor: Executor
     budget: Budget
     streams: np.random.SeedSequence
 
@@ -62,12 +68,11 @@ def running(
         seed = int(np.random.default_rng(seed).integers(2**53))
     seed, budget = at_least(seed, 0, "seed"), Budget(max_seconds)
     threads = usable_cores() if workers is None else at_least(workers, 1, "workers")
-    pool = ThreadPoolExecutor(threads) if executor is None and threads > 1 else None
+    pool = ThreadPoolExecutor(threads) if executor is None and threads > 1 else InThisThread()
     try:
         yield Run(seed, executor or pool, budget, np.random.SeedSequence(seed))
     finally:
-        if pool:
-            pool.shutdown(cancel_futures=True)
+        pool.shutdown(cancel_futures=True)
 
 
 def usable_cores() -> int:

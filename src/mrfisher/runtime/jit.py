@@ -107,6 +107,8 @@ class _DigestCache(caching.NullCache):
     def save_overload(self, signature: Any, result: Any) -> None:
         try:
             cache_folder().mkdir(parents=True, exist_ok=True)
-            self._entry(signature, result.codegen).save("kernel", result._reduce())
-        except Exception:  # A read-only or full disk, or a damaged entry.
+            entry = self._entry(signature, result.codegen)
+            entry.flush()  # Its index may be the damaged part.
+            entry.save("kernel", result._reduce())
+        except OSError:
             return

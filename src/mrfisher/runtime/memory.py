@@ -21,8 +21,7 @@ def require_memory(needed: float, purpose: str) -> None:
     """Raise TooLargeError unless `needed` bytes are free. `purpose` starts the message."""
     if needed > _ALWAYS_FITS and needed > (free := free_bytes()):
         raise TooLargeError(
-            f"{purpose} needs about {_gigabytes(needed)} of memory, "
-            f"and {_gigabytes(free)} is free."
+            f"{purpose} needs about {_gigabytes(needed)} of memory, and {_gigabytes(free)} is free."
         )
 
 

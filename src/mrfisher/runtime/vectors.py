@@ -97,7 +97,9 @@ for _symbol, _name in [
     ("add", "add"), ("sub", "sub"), ("mul", "mul"), ("and", "and_"), ("or", "or_"),
     ("xor", "xor"), ("lshift", "shl"), ("rshift", "lshr"),
 ]:  # fmt: skip
-    _define_operator([getattr(operator, f"__{i}{_symbol}__") for i in ("", "i")], _arithmetic(_name))
+    _define_operator(
+        [getattr(operator, f"__{i}{_symbol}__") for i in ("", "i")], _arithmetic(_name)
+    )
 for _symbol, _name in [("eq", "=="), ("ne", "!="), ("lt", "<"), ("gt", ">")]:
     _define_operator([getattr(operator, _symbol)], _comparison(_name), compares=True)
 
@@ -234,7 +236,9 @@ def convert(_: Any, vector: Any, dtype: Any) -> Any:
     else:
         name = "trunc" if target.bitwidth < source.bitwidth else "zext"
     result = VectorType(target, vector.count)
-    return result(vector, dtype), lambda c, b, s, v: getattr(b, name)(v[0], c.get_value_type(result))
+    return result(vector, dtype), lambda c, b, s, v: getattr(b, name)(
+        v[0], c.get_value_type(result)
+    )
 
 
 @intrinsic

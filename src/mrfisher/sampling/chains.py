@@ -1,13 +1,14 @@
 """Blocks of chains that advance side by side, in slices short enough to interrupt."""
 
 from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 
 import numpy as np
 
 from mrfisher.diagnostics.summary import Summary, summarize
 from mrfisher.runtime.arrays import Floats, Integers
-from mrfisher.runtime.execution import Run
+from mrfisher.runtime.execution import InThisThread, Run
 from mrfisher.runtime.memory import require_memory
 from mrfisher.sampling.sampler import Block, Sampler
 
@@ -31,7 +32,9 @@ class Chains:
         self.sampler, self.count, self.sweeps = sampler, blocks * sampler.chains, 0
         self._theta, self._orbit, self._run = theta, orbit, run
         groups = np.clip(_PRODUCT_VALUES // len(theta) ** 2, 32, _MAX_GROUPS)
-        self._groups_per_block = int(np.clip(2 ** int(np.log2(groups)) // blocks, 1, sampler.chains))
+        self._groups_per_block = int(
+            np.clip(2 ** int(np.log2(groups)) // blocks, 1, sampler.chains)
+        )
         require_memory(
             blocks * (sampler.block_bytes + 64 * self._groups_per_block * len(theta) ** 2),
             f"Running {self.count} chains",
@@ -54,11 +57,37 @@ class Chains:
         by_time = _SLICE_NANOSECONDS / min(len(self._blocks), 8) / sampler.sweep_cost
         by_size = _SLICE_VALUES / (self._orbit.size * sampler.chains)
         longest = max(int(min(by_time, by_size)), 1)
-        total = self._slice(min(longest, sweeps))
-        while total.sweeps < sweeps and self._run.budget.left > 0:
-            on_slice(total.sweeps)
-            total += self._slice(min(longest, sweeps - total.sweeps))
-        return total
+        worth_threads = min(longest, sweeps) * sampler.sweep_cost > _WORTH_A_THREAD_NANOSECONDS
+        executor = self._run.executor if worth_threads else InThisThread()
+        task = partial(
+            _advance_block, sampler, self._theta, self._orbit, self._center, self._groups_per_block
+        )
+        totals: dict[int, Summary] = {}
+        promised = [0] * len(self._blocks)
+
+        def submit(index: int) -> None:
+            length = min(longest, sweeps - promised[index])
+            promised[index] += length
+            running[executor.submit(task, self._blocks[index], length)] = index
+
+        # No block waits for another, except that all stop at the same sweep.
+        running: dict[Future[tuple[Block, Summary, Floats]], int] = {}
+        for index in range(len(self._blocks)):
+            submit(index)
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                index = running.pop(future)
+                self._blocks[index], summary, latest = future.result()
+                totals[index] = totals[index] + summary if index in totals else summary
+                if index == 0:
+                    self._latest = latest
+                    on_slice(totals[0].sweeps)
+                if self._run.budget.left <= 0:
+                    sweeps = max(promised)
+                if promised[index] < sweeps:
+                    submit(index)
+        self.sweeps += sweeps
+        return Summary.side_by_side([totals[index] for index in sorted(totals)])
 
     def labels(self, chains: int) -> Integers:
         """The (chains, sites) current labels of the first chains."""
@@ -71,30 +100,15 @@ class Chains:
             ]
         )
 
-    def _slice(self, sweeps: int) -> Summary:
-        task = partial(
-            _advance_block,
-            self.sampler, sweeps, self._theta, self._orbit, self._center, self._groups_per_block,
-        )  # fmt: skip
-        executor = self._run.executor
-        if executor and sweeps * self.sampler.sweep_cost > _WORTH_A_THREAD_NANOSECONDS:
-            results = [f.result() for f in [executor.submit(task, b) for b in self._blocks]]
-        else:
-            results = list(map(task, self._blocks))
-        self._blocks = [block for block, _, _ in results]
-        self._latest = results[0][2]
-        self.sweeps += sweeps
-        return Summary.side_by_side([summary for _, summary, _ in results])
-
 
 def _advance_block(
     sampler: Sampler,
-    sweeps: int,
     theta: Floats,
     orbit: Integers,
     center: Floats,
     groups: int,
     block: Block,
+    sweeps: int,
 ) -> tuple[Block, Summary, Floats]:
     """One task: the advanced block, its sums, and the last Φ of its first chain."""
     values = sampler.advance(block, sweeps).take(orbit, axis=1)

@@ -75,7 +75,7 @@ def candidates(
         )
     is_free = method == "monte-carlo"
     layout = _bit_layout(model, theta, columns, demand)
-    first: Sampler | None = layout and BitSampler(layout, eager=is_free, floods=False)
+    first: Sampler | None = BitSampler(layout, eager=is_free, floods=False) if layout else None
     lanes_cost = gibbs_cost(model.states, model.graph.size, scopes) * demand.sweeps(CHAINS)
     if first is None or first.sweep_cost * demand.sweeps(first.chains) > lanes_cost:
         layout, first = None, LaneSampler(model.at(theta), columns, gibbs=True, clusters=False)

@@ -32,7 +32,8 @@ def columns_of(features: Sequence[Features], shifts: int) -> Columns:
     if all(part.kind == "agreement" for part in features):
         shifts = 1
     distinct: dict[tuple[int, int, bytes], int] = {}
-    recorded, orbit = [], []
+    recorded: list[Features] = []
+    orbit = []
     for part in features:
         for table in part.table:
             row = []

@@ -83,7 +83,7 @@ def sample(
 
 
 def _sublattice(graph: Sites) -> Booleans:
-    """Sites that are not neighbours, so that alternating order shows in them as plain order does."""
+    """Sites that are not neighbours, so that alternating order shows as plain order does."""
     if isinstance(graph, Lattice):
         chosen = np.zeros(graph.shape, bool)
         chosen[(slice(None, None, 2),) * chosen.ndim] = True

@@ -39,7 +39,7 @@ def equilibrate(
 
     def start_second() -> BurnIn | None:
         sampler = make_second()
-        return sampler and start(sampler)
+        return start(sampler) if sampler else None
 
     return _require_mixed(settle(start(first), start_second, run.budget), model, method, run.budget)
 
@@ -52,7 +52,9 @@ def sampled_moments(
     # A fixed number of sweeps may hold few independent draws, so it buys few chains.
     demand = Demand(chains, 2 / rtol**2 if samples is None else samples / 100)
     burn_in = equilibrate(model, theta, method, demand, model.states, run)
-    while (moments := _retain(burn_in, min(rtol, _MEANINGLESS_ERROR / 2), samples, run.budget)) is None:
+    while (
+        moments := _retain(burn_in, min(rtol, _MEANINGLESS_ERROR / 2), samples, run.budget)
+    ) is None:
         _require_mixed(settle(burn_in, lambda: None, run.budget), model, method, run.budget)
     if moments.relative_error > _MEANINGLESS_ERROR:
         raise ConvergenceError(_too_few_changes(moments, model, samples), moments)
@@ -72,21 +74,27 @@ def _retain(burn_in: BurnIn, rtol: float, samples: int | None, budget: Budget) -
 
     def report(sweeps: int) -> None:
         by_time = 1 - budget.left / seconds_left
-        progress.report(f"Sampling ({name})", max((sweeps + (kept.sweeps if kept else 0)) / goal, by_time))
+        progress.report(
+            f"Sampling ({name})", max((sweeps + (kept.sweeps if kept else 0)) / goal, by_time)
+        )
 
     while budget.left > 0:
         if kept is None:
             kept = chains.advance(goal // 2, report)
             continue
         latest = chains.advance(goal - kept.sweeps, report)
-        burn_in.objection = objection(kept, latest, kept.sweeps + latest.sweeps >= 2 * window.sweeps)
+        burn_in.objection = objection(
+            kept, latest, kept.sweeps + latest.sweeps >= 2 * window.sweeps
+        )
         kept += latest
         if burn_in.objection:
             burn_in.window = kept
             return None
         moments = kept.moments(name, discarded)
         # While nothing varies, 10 events would take over 10 times as long as has been spent.
-        frozen = np.isinf(moments.relative_error) and 30 * (seconds_left - budget.left) > budget.left
+        frozen = (
+            np.isinf(moments.relative_error) and 30 * (seconds_left - budget.left) > budget.left
+        )
         if fixed or frozen or moments.relative_error <= rtol:
             break
         goal = max(_sweeps_needed(kept, moments, rtol), kept.sweeps + kept.sweeps // 16 + 1)
@@ -97,9 +105,8 @@ def _retain(burn_in: BurnIn, rtol: float, samples: int | None, budget: Budget) -
 
 
 def _sweeps_needed(seen: Summary, moments: Moments, rtol: float) -> int:
-    """The sweeps in each chain that should reach `rtol`. A rough error is not extrapolated far."""
-    error = moments.relative_error
-    growth = 4 if error > _MEANINGLESS_ERROR else 1.03 * (error / rtol) ** 2
+    """The sweeps in each chain to aim for next. An early error is too rough to extrapolate far."""
+    growth = min(1.03 * (moments.relative_error / rtol) ** 2, 6)
     return max(math.ceil(seen.sweeps * growth), 8)
 
 
@@ -128,9 +135,10 @@ def _require_mixed(burn_in: BurnIn, model: Model, method: str, budget: Budget) -
 def _too_few_changes(moments: Moments, model: Model, samples: int | None) -> str:
     variances = np.diag(moments.covariance)
     errors = np.where(variances > 0, ratio(np.diag(moments.covariance_error), variances), np.inf)
+    limit = "max_seconds" if samples is None else "samples"
     assert moments.sampling is not None
     return (
         f'In {moments.sampling.samples:,} sweeps "{model.names[errors.argmax()]}" varied too '
-        f"rarely to measure its information. Raise {'max_seconds' if samples is None else 'samples'}, "
+        f"rarely to measure its information. Raise {limit}, "
         "or move θ towards 0: the field is nearly frozen here."
     )

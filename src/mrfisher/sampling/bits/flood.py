@@ -18,8 +18,8 @@ from mrfisher.runtime.vectors import Pointer, any_bit, scalars, scratch
 from mrfisher.sampling.bits.folding import Edges, Folding
 from mrfisher.sampling.bits.words import (
     DIGITS,
-    digit_changes,
     blend,
+    digit_changes,
     lanes_equal_to,
     planes_for,
     rotated,

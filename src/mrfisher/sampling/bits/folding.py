@@ -75,7 +75,9 @@ class Folding:
         low, high = np.where(ascending, pairs.T, pairs.T[::-1])
         rotation = (self.bit_of[high] - self.bit_of[low]) & 63
         # Sorted by the later word, so that a pass over the edges runs through memory in order.
-        keys = (self.word_of[high].astype(np.int64) * self.words + self.word_of[low]) * 64 + rotation
+        keys = (
+            self.word_of[high].astype(np.int64) * self.words + self.word_of[low]
+        ) * 64 + rotation
         order = np.argsort(keys, kind="stable")
         heads = np.flatnonzero(np.diff(keys[order], prepend=-1))
         mask = np.bitwise_or.reduceat(self.lanes_of(low[order]), heads)

@@ -36,7 +36,9 @@ def link_words(edges: Edges, occupied: Array) -> tuple[Links, Integers]:
     target = np.concatenate([edges.second, edges.first])
     rotation = np.concatenate([edges.rotation, -edges.rotation & 63])
     mask = np.concatenate([edges.mask, turned_mask])
-    slot = source.astype(np.int64) * terms + np.tile(np.repeat(range(terms), np.diff(edges.start)), 2)
+    slot = source.astype(np.int64) * terms + np.tile(
+        np.repeat(range(terms), np.diff(edges.start)), 2
+    )
     partial = mask != occupied[source]
 
     degrees = [np.bincount(slots, minlength=words * terms) for slots in (slot, slot[partial])]

@@ -68,10 +68,17 @@ def local_sweep_for(
                         count_neighbor(counts, far, 0, word(-1), reference)
                 else:
                     for link in range(run[0], run[1]):
-                        count_neighbor(counts, labels + target[link] * planes, 0, word(-1), reference)
+                        count_neighbor(
+                            counts, labels + target[link] * planes, 0, word(-1), reference
+                        )
                     for link in range(run[1], run[2]):
-                        far, present = labels + target[link] * planes, word(scalars(links.mask)[link])
-                        count_neighbor(counts, far, scalars(links.rotation)[link], present, reference)
+                        far, present = (
+                            labels + target[link] * planes,
+                            word(scalars(links.mask)[link]),
+                        )
+                        count_neighbor(
+                            counts, far, scalars(links.rotation)[link], present, reference
+                        )
                 if order == BY_COUNT:
                     _sort_by_count(counts, bits, candidates, planes, states)
                 for candidate in range(states):
@@ -84,9 +91,13 @@ def local_sweep_for(
             groups = kind[1] - kind[0]
             classes = scalars(rules.counts) + kind[0] * GROUP * rows
             for group in range(LEAST_GROUPS):
-                _unite(unions + (group << GROUP), classes + group * GROUP * rows, decoded, rows, values)
+                _unite(
+                    unions + (group << GROUP), classes + group * GROUP * rows, decoded, rows, values
+                )
             for group in range(LEAST_GROUPS, groups):
-                _unite(unions + (group << GROUP), classes + group * GROUP * rows, decoded, rows, values)
+                _unite(
+                    unions + (group << GROUP), classes + group * GROUP * rows, decoded, rows, values
+                )
 
             picks = scalars(rules.unions) + kind[0] * (states - 1) * DIGITS
             passing = word(-1)
@@ -95,7 +106,9 @@ def local_sweep_for(
             for stage in range(1, states):
                 passing = _toss_by_class(passing, unions, picks, groups, streams, stage == 1)
                 for plane in range(planes):
-                    chosen[plane] = blend(passing, candidates[stage * planes + plane], chosen[plane])
+                    chosen[plane] = blend(
+                        passing, candidates[stage * planes + plane], chosen[plane]
+                    )
                 picks = picks + DIGITS * groups
             for plane in range(planes):
                 own[plane] = chosen[plane] ^ reference

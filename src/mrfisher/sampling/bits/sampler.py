@@ -114,7 +114,12 @@ class BitSampler(Sampler):
         self._layout, self._floods = layout, floods
         eagerness = _eagerness(layout) if eager else 0.0
         self._rules = rules.tabulate(
-            layout.shapes, layout.classes, layout.couplings, layout.external, layout.order, eagerness
+            layout.shapes,
+            layout.classes,
+            layout.couplings,
+            layout.external,
+            layout.order,
+            eagerness,
         )
         self._bonding = bonding(layout.couplings, layout.folding)
         words, edges, states = layout.folding.words, len(layout.edges.first), layout.states
@@ -126,7 +131,9 @@ class BitSampler(Sampler):
         self.chains, self.is_symmetric = layout.folding.chains, layout.is_symmetric
         groups = np.diff(self._rules.start)[layout.links.kinds].sum()
         local = (states - 1) * (7 * words + 7 * groups) + (1 + 3 * states) * edges
-        self.sweep_cost = float(local + floods * 60 * edges + 3 * self.chains * len(layout.tallies.term))
+        self.sweep_cost = float(
+            local + floods * 60 * edges + 3 * self.chains * len(layout.tallies.term)
+        )
         self.block_bytes = WORD_BYTES * (words * self._planes + self._room)
 
     def start(self, seed: np.random.SeedSequence, first_labels: Integers) -> Block:
@@ -137,11 +144,11 @@ class BitSampler(Sampler):
             labels[:, plane] = generator.bit_generator.random_raw((folding.words, PARTS))
         if states < 2**self._planes:
             _fold_into_range(labels, states)
-        for chain in np.flatnonzero(first_labels >= 0):
-            lanes = self._layout.tallies.chain_lanes[chain // PARTS]
-            bits = (first_labels[chain] >> np.arange(self._planes) & 1).astype(np.uint64)
-            own = labels[:, :, chain % PARTS]
-            own[:] = (own & ~lanes) | (bits * lanes)
+        wanted = first_labels.reshape(-1, PARTS)
+        lanes = np.where(wanted >= 0, self._layout.tallies.chain_lanes[:, None], np.uint64(0))
+        for plane in range(self._planes):
+            labels[:, plane] &= ~lanes.sum(axis=0)
+            labels[:, plane] |= lanes.sum(axis=0, where=(wanted >> plane & 1) == 1)
         return Block(labels, new_streams(seed, PARTS))
 
     def advance(self, block: Block, sweeps: int) -> Floats:
@@ -149,7 +156,14 @@ class BitSampler(Sampler):
         out = np.empty((sweeps, len(layout.tallies.term), self.chains))
         room = aligned_zeros((self._room, PARTS), np.uint64)
         _sweeps_for(*self._sizes)(
-            *block, layout.links, self._rules, layout.edges, self._bonding, layout.tallies, room, out
+            *block,
+            layout.links,
+            self._rules,
+            layout.edges,
+            self._bonding,
+            layout.tallies,
+            room,
+            out,
         )
         return out
 
@@ -167,7 +181,7 @@ class BitSampler(Sampler):
 
 
 def _eagerness(layout: Layout) -> float:
-    """Near Metropolis for strong couplings. With weak ones it would only flip every site in step."""
+    """Near Metropolis for strong couplings. With weak ones it would flip every site in step."""
     if layout.order != rules.OWN_FIRST:
         return 0.0
     degrees = layout.shapes[layout.links.kinds, :, 0].mean(axis=0)

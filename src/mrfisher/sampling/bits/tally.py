@@ -54,7 +54,9 @@ def tally_for(states: int) -> Callable[[Pointer, Edges, Tallies, Pointer], None]
                     low[place] = word(0)
                 if term < 0:
                     for index in range(batch, min(batch + _BATCH, end)):
-                        hits = lanes_equal_to(tallies.color[column], labels + index * planes, planes)
+                        hits = lanes_equal_to(
+                            tallies.color[column], labels + index * planes, planes
+                        )
                         increment(low, _LOW_BITS, hits & word(counted[index]))
                 elif batch + _BATCH <= end:  # The constant length lets the compiler drop carries.
                     for edge in range(_BATCH):

@@ -45,7 +45,8 @@ class LaneSampler(Sampler):
         self.name = "+".join(["swendsen-wang"] * clusters + ["gibbs"] * gibbs)
         seats = sum(factors.scopes.size for factors in field.factors)
         self.sweep_cost = (
-            gibbs * (gibbs_cost(self._states, self._sites, len(field.pairs)) + 8 * self._states * seats)
+            gibbs
+            * (gibbs_cost(self._states, self._sites, len(field.pairs)) + 8 * self._states * seats)
             + clusters * (cluster_cost(self._sites, len(field.pairs)) + 50 * self._gain_rows)
             + sum(len(c.scopes) * (10 if c.kind == "table" else 1) + 50 for c in columns.features)
         )
@@ -53,7 +54,9 @@ class LaneSampler(Sampler):
 
     def start(self, seed: np.random.SeedSequence, first_labels: Integers) -> Block:
         labels = aligned_zeros((self._sites, CHAINS), np.uint8)
-        labels[:] = np.random.default_rng(seed).integers(self._states, size=labels.shape, dtype="u1")
+        labels[:] = np.random.default_rng(seed).integers(
+            self._states, size=labels.shape, dtype="u1"
+        )
         np.copyto(labels, first_labels, casting="unsafe", where=first_labels >= 0)
         return Block(labels, new_streams(seed, STREAMS))
 
@@ -61,7 +64,9 @@ class LaneSampler(Sampler):
         out = np.empty((sweeps, len(self._tallies.kind), CHAINS))
         parents = aligned_zeros((self._parent_rows, CHAINS), np.int32)
         gains = aligned_zeros((self._gain_rows, CHAINS), np.float64)
-        _sweeps_for(self._states)(*block, self._near, self._bonds, parents, gains, self._tallies, out)
+        _sweeps_for(self._states)(
+            *block, self._near, self._bonds, parents, gains, self._tallies, out
+        )
         return out
 
     def labels(self, block: Block, chains: int) -> Integers:

@@ -1,0 +1,82 @@
+"""The samplers beside mcising, in one run: python benchmarks/sampling.py"""
+
+import numpy as np
+from timing import Mcising, header, machine_scale, row, seconds, versus, versus_header
+
+import mrfisher as mrf
+from mrfisher.runtime.execution import running
+from mrfisher.sampling.chains import Chains
+from mrfisher.sampling.choice import Demand, candidates
+from mrfisher.sampling.columns import columns_of
+
+R_POTTS_SECONDS = {3: 10.4, 4: 26.5}
+
+
+def critical_torus(side, states):
+    return mrf.potts(mrf.Lattice((side, side), periodic=True), states), mrf.critical_theta(states)
+
+
+def site_nanoseconds(side, states, method):
+    """One site's update in the chains that `bound` would run, with statistics and sums."""
+    model, theta = critical_torus(side, states)
+    theta, columns, demand = np.array([theta]), columns_of(model.features, 1), Demand(128, 2e4)
+    sampler = candidates(model, theta, columns, method, demand).first
+    with running(seed=0, workers=1, executor=None, max_seconds=600) as run:
+        blocks = demand.blocks(sampler.chains)
+        chains = Chains(sampler, blocks, states, theta, columns.orbit, run)
+        sweeps = int(2e8 / (blocks * sampler.sweep_cost)) + 1
+        time = seconds(lambda _: chains.advance(sweeps, lambda _: None))
+    return 1e9 * time / (sweeps * chains.count * side * side)
+
+
+def wolff_seconds_to_one_percent(steps=400_000, batches=400):
+    """The peer is charged only for its cluster flips: not for burn-in, nor for reading energies."""
+    peer = Mcising(32, "wolff")
+    step_seconds = seconds(lambda _: peer.sweep(20_000)) / 20_000
+    energies = np.empty(steps)
+    for step in range(steps):
+        peer.sweep(1)
+        energies[step] = peer.simulation.energy()
+    variances = ((energies - energies.mean()) ** 2).reshape(batches, -1).mean(axis=1)
+    relative_error = variances.std(ddof=1) / np.sqrt(batches) / variances.mean()
+    return step_seconds * steps * (relative_error / 0.01) ** 2
+
+
+def bound_seconds(side, states, workers, rtol=0.01, repeats=9):
+    def work(seed):
+        model, theta = critical_torus(side, states)
+        mrf.bound(model, theta, "monte-carlo", rtol, seed=seed, workers=workers)
+
+    return seconds(work, repeats)
+
+
+def main():
+    versus_header()
+    for side in 32, 256:
+        metropolis = Mcising(side, "metropolis").site_nanoseconds()
+        for states, target in (2, 40), (3, 10), (4, 10):
+            ours = site_nanoseconds(side, states, "gibbs")
+            work = f"Gibbs update of a site, K = {states}, {side}×{side}"
+            versus(work, ours, "mcising Metropolis", metropolis, "ns", target)
+        clusters = Mcising(side, "swendsen_wang").site_nanoseconds()
+        for states in 2, 4:
+            ours = site_nanoseconds(side, states, "swendsen-wang")
+            work = f"Swendsen-Wang for a site, K = {states}, {side}×{side}"
+            versus(work, ours, "mcising Swendsen-Wang", clusters, "ns", 4)
+
+    scale = machine_scale()
+    peers = {2: ("mcising Wolff", wolff_seconds_to_one_percent())}
+    peers |= {k: ("R potts (recorded, scaled)", scale * t) for k, t in R_POTTS_SECONDS.items()}
+    for states, (name, peer) in peers.items():
+        ours = bound_seconds(32, states, workers=1, repeats=21 if states == 2 else 9)
+        versus(f"Information to 1%, K = {states}, 32×32", ours, name, peer, "s", 20)
+
+    header("bound at critical θ", "one core", "two cores", "ratio")
+    for side, states, rtol in (32, 2, 0.01), (32, 2, 0.002), (32, 4, 0.01), (64, 3, 0.01):
+        one, two = (bound_seconds(side, states, workers, rtol, 5) for workers in (1, 2))
+        work = f"K = {states}, {side}×{side}, to {100 * rtol:g}%"
+        row(work, f"{one:.3g} s", f"{two:.3g} s", f"{one / two:.2f}×")
+
+
+if __name__ == "__main__":
+    main()

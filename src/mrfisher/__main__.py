@@ -1,0 +1,3 @@
+from mrfisher.cli import main
+
+raise SystemExit(main())

@@ -1,0 +1,61 @@
+"""The command line: one subcommand for each verb."""
+
+import os
+import re
+import sys
+from collections.abc import Sequence
+
+from cyclopts import App, CycloptsError, Parameter
+
+from mrfisher.cli import bound, sample
+from mrfisher.runtime.errors import ConvergenceError
+from mrfisher.runtime.version import __version__
+
+BAD_INPUT, NO_CONVERGENCE, INTERRUPTED, CLOSED_PIPE = 2, 3, 130, 141
+
+app = App(
+    name="mrfisher",
+    help="Fisher information and Cramér-Rao bounds for Markov random fields.",
+    version=__version__,
+    default_parameter=Parameter(negative=()),
+    result_action="return_value",
+    suppress_keyboard_interrupt=False,
+)
+app.command(bound.bound)
+app.command(sample.sample)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. A user's mistake gives one line, no traceback."""
+    try:
+        app(
+            _split_number_lists(sys.argv[1:] if arguments is None else arguments),
+            exit_on_error=False,
+            print_error=False,
+        )
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _fail("interrupted", INTERRUPTED)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return CLOSED_PIPE
+    except ConvergenceError as error:
+        return _fail(str(error), NO_CONVERGENCE)
+    except OSError as error:
+        return _fail(
+            f"{error.filename}: {error.strerror}" if error.filename else str(error), BAD_INPUT
+        )
+    except (CycloptsError, ValueError, MemoryError, ModuleNotFoundError) as error:
+        return _fail(str(error) or "out of memory", BAD_INPUT)
+    return 0
+
+
+def _split_number_lists(arguments: Sequence[str]) -> list[str]:
+    """The parser knows -0.5 for a number, but would take -0.5,1 for a flag."""
+    lists = (word.split(",") if re.match(r"-[\d.]", word) else [word] for word in arguments)
+    return [word for words in lists for word in words if word or len(words) == 1]
+
+
+def _fail(message: str, status: int) -> int:
+    print("mrfisher:", *message.split(), file=sys.stderr)
+    return status

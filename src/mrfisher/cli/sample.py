@@ -1,0 +1,64 @@
+"""`mrfisher sample`."""
+
+import secrets
+import sys
+from dataclasses import replace
+from json import dumps
+from pathlib import Path
+
+import mrfisher as mrf
+from mrfisher.cli.options import ModelFlags, RunFlags, Theta, parse_theta
+from mrfisher.cli.progress import progress_bar
+
+
+def sample(
+    *,
+    theta: Theta,
+    size: int = 1,
+    method: str = "monte-carlo",
+    json: bool = False,
+    out: Path | None = None,
+    flags: ModelFlags = ModelFlags(),
+    run: RunFlags = RunFlags(),
+) -> None:
+    """Draw fields from equilibrium.
+
+    Args:
+        theta: A number for each parameter, or "critical".
+        size: The number of fields.
+        method: monte-carlo, gibbs or swendsen-wang.
+        json: Print JSON: the settings, each draw's statistics and, without --out, its labels.
+        out: A .npy, .csv, .png, .tif or .nii file. Without it the labels are printed as CSV.
+    """
+    from mrfisher.io import labels as writers
+    from mrfisher.io.atomic import check_output
+    from mrfisher.runtime.reporting import FORMAT_VERSION
+
+    model = flags.model()
+    values = parse_theta(theta, model)
+    if out:
+        check_output(out, [flags.mask, flags.graph])
+        writers.check_label_format(out, model.graph, size)
+    if run.seed is None:
+        run = replace(run, seed=secrets.randbits(53))
+    with progress_bar():
+        labels = mrf.sample(model, values, size, method=method.lower(), **vars(run))
+    if out:
+        writers.write_labels(out, labels, model.graph, model.states, like=flags.mask)
+    if json:
+        record = {
+            "format": FORMAT_VERSION,
+            "names": model.names,
+            "theta": values,
+            "statistics": model.statistics(labels).tolist(),
+            "method": method,
+            "model": model.describe(),
+            "seed": run.seed,
+            "version": mrf.__version__,
+        }
+        print(dumps(record | ({"out": str(out)} if out else {"labels": labels.tolist()})))
+    elif out:
+        fields = "1 field" if size == 1 else f"{size:,} fields"
+        print(f"Wrote {fields} of {model.describe()} to {out}; seed {run.seed}.")
+    else:
+        writers.write_label_table(sys.stdout, labels, model.graph)

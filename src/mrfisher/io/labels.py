@@ -1,0 +1,75 @@
+"""Write sampled labels."""
+
+import csv
+from pathlib import Path
+from typing import TextIO
+
+import numpy as np
+
+from mrfisher.graphs import Graph, Sites
+from mrfisher.io.atomic import replacing
+from mrfisher.io.grids import file_kind
+from mrfisher.io.text import as_text
+from mrfisher.runtime.arrays import Integers
+from mrfisher.runtime.extras import optional_module
+
+_LIBRARIES = {"npy": "numpy", "csv": "csv", "png": "imageio", "tif": "tifffile", "nii": "nibabel"}
+
+
+def check_label_format(path: Path, graph: Sites, size: int) -> None:
+    """Refuse, before sampling, a format that cannot hold `size` fields on this graph."""
+    kind, ndim = file_kind(path), len(graph.shape)
+    if kind not in _LIBRARIES or (kind != "nii" and path.suffix.lower() == ".gz"):
+        raise ValueError(f"{path} needs the extension .npy, .csv, .png, .tif, .nii or .nii.gz.")
+    optional_module(_LIBRARIES[kind], "images")
+    holds = {
+        "png": ("one 2-D field", ndim == 2 and size == 1),
+        "tif": ("2-D or 3-D fields", ndim in (2, 3)),
+        "nii": ("up to 32,767 2-D or 3-D fields", ndim in (2, 3) and size < 2**15),
+    }
+    what, fits = holds.get(kind, ("", True))
+    if not fits:
+        raise ValueError(f"A .{kind} file holds {what}: use .npy or .csv.")
+
+
+def write_labels(
+    path: Path, labels: Integers, graph: Sites, states: int, like: Path | None
+) -> None:
+    """Write (size, *shape) labels. A NIfTI file takes its geometry from the NIfTI file `like`."""
+    kind = file_kind(path)
+    with replacing(path) as draft:
+        if kind == "npy":
+            np.save(draft, labels)
+        elif kind == "csv":
+            with draft.open("w", newline="", encoding="utf-8") as file:
+                write_label_table(file, labels, graph)
+        elif kind == "png":
+            optional_module("imageio.v3", "images").imwrite(draft, _picture(labels[0], states))
+        elif kind == "tif":
+            pages = labels[0] if len(labels) == 1 else labels
+            optional_module("tifffile", "images").imwrite(draft, pages, photometric="minisblack")
+        else:
+            nibabel = optional_module("nibabel", "images")
+            affine = nibabel.load(like).affine if like and file_kind(like) == "nii" else np.eye(4)
+            volumes = np.moveaxis(labels.reshape(*labels.shape[:3], -1), 0, -1)
+            image = volumes[..., 0] if len(labels) == 1 else volumes
+            nibabel.save(nibabel.Nifti1Image(image.astype(np.int16), affine), draft)
+
+
+def write_label_table(file: TextIO, labels: Integers, graph: Sites) -> None:
+    """One 2-D field as a matrix. Otherwise a header, and a row for each draw."""
+    writer = csv.writer(file, lineterminator="\n")
+    if labels.ndim == 3 and len(labels) == 1:
+        writer.writerows(labels[0].tolist())
+        return
+    if isinstance(graph, Graph):
+        writer.writerow(map(as_text, graph.nodes))
+    else:
+        writer.writerow("z_" + "_".join(map(str, cell)) for cell in np.ndindex(graph.shape))
+    writer.writerows(draw.ravel().tolist() for draw in labels)
+
+
+def _picture(labels: Integers, states: int) -> Integers:
+    """Labels as evenly spaced greys, transparent outside the mask."""
+    grey = (np.maximum(labels, 0).astype(int) * 255 // (states - 1)).astype(np.uint8)
+    return grey if labels.min() >= 0 else np.dstack([grey, (255 * (labels >= 0)).astype(np.uint8)])

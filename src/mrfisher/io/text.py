@@ -1,0 +1,66 @@
+"""Rows of cells from delimited text, as spreadsheets and statistics programs save it."""
+
+import csv
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from mrfisher.runtime.memory import require_memory
+
+_SEPARATORS = "\t;,|"
+_BYTES_PER_CHARACTER = 40
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+
+def read_rows(path: Path) -> list[Row]:
+    """The rows that hold anything, without # comments, padding, or empty cells at their ends."""
+    require_memory(_BYTES_PER_CHARACTER * path.stat().st_size, f"Reading {path}")
+    try:
+        lines = path.read_text(encoding="utf-8-sig").split("\n")
+        lines = ["" if line.lstrip(' "').startswith("#") else line for line in lines]
+        separator = _separator(lines)
+        if separator == " ":
+            lines = [line.replace("\t", " ").strip() for line in lines]
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=False)
+        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+    except (UnicodeDecodeError, csv.Error):
+        raise ValueError(f"{path} is not a table in UTF-8 text: save it as CSV UTF-8.") from None
+    for row in rows:
+        while row.cells and not row.cells[-1]:
+            row.cells.pop()
+    if not (rows := [row for row in rows if row.cells]):
+        raise ValueError(f"{path} is empty.")
+    return rows
+
+
+def as_number(cell: str) -> float | None:
+    """The number in a cell, which may have a decimal comma; None if it holds text."""
+    try:
+        return float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
+
+
+def usual_width(rows: list[Row]) -> int:
+    widths = Counter(len(row.cells) for row in rows)
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def as_text(cell: object) -> str:
+    """A user's text, such that a spreadsheet will not run it as a formula."""
+    text = str(cell)
+    is_formula = text.startswith(("=", "+", "-", "@", "\t", "\r")) and as_number(text) is None
+    return f"'{text}" if is_formula else text
+
+
+def _separator(lines: list[str]) -> str:
+    """The first separator that at least half of the last lines have; the first may be a title."""
+    last = [line.strip() for line in lines if line.strip()][-200:]
+    for separator in _SEPARATORS:
+        if last and 2 * sum(separator in line for line in last) >= len(last):
+            return separator
+    return "," if last and not any(" " in line or "\t" in line for line in last[-2:]) else " "
