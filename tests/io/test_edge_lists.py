@@ -50,6 +50,8 @@ def test_weights_may_have_decimal_commas(read):
         ("0,1,1\n1,0,1\n1,1,0\n", "line 1 has 3 columns"),
         ("i,j\n0,1\n1,2\n2,NA\n", "line 4: 'NA' is not a node number"),
         ("here,there\na,b\nb,c\n", "could be a heading or data"),
+        ("i,j\n0,1\n#REF!,2\n1,2\n", "line 3: '#REF!'"),
+        ("from,to\nKent,Essex\nKENT,Surrey\n", "both 'Kent' and 'KENT'"),
         ("i,j,weight\n0,1,\n", "line 2: the weight"),
         (b"\xff\xfe0\x00", "UTF-8"),
     ],

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import unicodedata
 from pathlib import Path
 
 from mrfisher.graphs import Graph
@@ -91,9 +92,21 @@ def _nodes(names: list[str], rows: list[Row], path: Path) -> tuple[dict[str, obj
         line = next(row.line for row in rows if texts[0] in row.cells)
         raise ValueError(f"{path}, line {line}: {texts[0]!r} is not a node number like the others.")
     if texts or not whole:
+        _require_one_spelling(texts, path)
         return {name: name for name in numbers}, list(numbers)
     counts_up = whole[0] in (0, 1) and whole[-1] <= 2 * len(whole) + 10
     return dict(numbers), list(range(whole[0], whole[-1] + 1) if counts_up else whole)
+
+
+def _require_one_spelling(names: list[str], path: Path) -> None:
+    spellings: dict[str, str] = {}
+    for name in names:
+        other = spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name)
+        if other != name:
+            raise ValueError(
+                f"{path} has both {other!r} and {name!r}. If they are one node, spell it one way; "
+                "if two, rename one."
+            )
 
 
 def _whole_number(name: str) -> int | None:

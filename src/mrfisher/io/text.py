@@ -1,6 +1,7 @@
 """Rows of cells from delimited text, as spreadsheets and statistics programs save it."""
 
 import csv
+import re
 from collections import Counter
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +10,8 @@ from mrfisher.runtime.memory import require_memory
 
 _SEPARATORS = "\t;,|"
 _BYTES_PER_CHARACTER = 40
+# A space must follow, because "#N/A" and "#hashtag" are data.
+_COMMENT = re.compile(r'[ "]*(#+(\s|$)|```)')
 
 
 class Row(NamedTuple):
@@ -21,7 +24,7 @@ def read_rows(path: Path) -> list[Row]:
     require_memory(_BYTES_PER_CHARACTER * path.stat().st_size, f"Reading {path}")
     try:
         lines = path.read_text(encoding="utf-8-sig").split("\n")
-        lines = ["" if line.lstrip(' "').startswith("#") else line for line in lines]
+        lines = ["" if _COMMENT.match(line) else line for line in lines]
         separator = _separator(lines)
         if separator == " ":
             lines = [line.replace("\t", " ").strip() for line in lines]
