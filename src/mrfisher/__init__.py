@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from mrfisher.models.terms import Table as Table
     from mrfisher.runtime.errors import ConvergenceError as ConvergenceError
     from mrfisher.runtime.errors import NotIdentifiableError as NotIdentifiableError
+    from mrfisher.runtime.errors import OutOfReachError as OutOfReachError
     from mrfisher.runtime.errors import TooLargeError as TooLargeError
     from mrfisher.runtime.progress import watch_progress as watch_progress
     from mrfisher.sampling.draws import sample as sample
@@ -36,7 +37,12 @@ _NAMES_BY_MODULE = {
     "models.field": ["Field"],
     "models.model": ["Model"],
     "models.terms": ["Agreement", "Count", "Table"],
-    "runtime.errors": ["ConvergenceError", "NotIdentifiableError", "TooLargeError"],
+    "runtime.errors": [
+        "ConvergenceError",
+        "NotIdentifiableError",
+        "OutOfReachError",
+        "TooLargeError",
+    ],
     "runtime.progress": ["watch_progress"],
     "sampling.draws": ["sample"],
 }

@@ -5,15 +5,13 @@ from concurrent.futures import Executor
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrfisher.bounds.engines import Request, compute_moments
 from mrfisher.bounds.result import Bound
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
-from mrfisher.runtime.errors import ConvergenceError
-from mrfisher.runtime.execution import at_least, running
-from mrfisher.sampling.choice import SAMPLING_METHODS
-from mrfisher.sampling.driver import sampled_moments
-
-METHODS = "auto", *SAMPLING_METHODS
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import ConvergenceError, OutOfReachError
+from mrfisher.runtime.execution import Run, at_least, running
 
 
 def bound(
@@ -33,7 +31,9 @@ def bound(
     Args:
         model: The model.
         theta: A value for each parameter, or a number if there is one.
-        method: "auto" or "monte-carlo" takes the best sampler; "gibbs" or "swendsen-wang" is one.
+        method: "auto" takes the cheapest engine that meets `rtol`, "exact" never samples, and
+            "monte-carlo" always does. "gibbs" and "swendsen-wang" run the paper's Algorithm 1.
+            "closed-form", "elimination" and "corner-transfer" name one engine.
         rtol: The relative standard error wanted in each parameter's bound.
         samples: The number of sweeps to retain over all chains, in place of `rtol`. It is rounded
             up to a whole number of sweeps in each chain.
@@ -46,21 +46,23 @@ def bound(
     Raises:
         NotIdentifiableError: No data could tell some parameters apart.
         ConvergenceError: The chains did not mix.
+        OutOfReachError: `rtol` cannot be met without sampling, and the method forbids it.
     """
-    values = model.checked_theta(theta)
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
-    if not 1e-15 <= rtol < 1:
-        raise ValueError(f"rtol must lie between 1e-15 and 1, such as 0.01 for 1%, not {rtol}.")
-    sweeps = None if samples is None else at_least(samples, 1, "samples")
+    values, request = model.checked_theta(theta), Request.checked(method, rtol, samples)
     observations = at_least(observations, 1, "observations")
     with running(seed, workers, executor, max_seconds) as run:
-        require_identifiable(model)
-        try:
-            moments = sampled_moments(
-                model, values, "monte-carlo" if method == "auto" else method, rtol, sweeps, run
-            )
-        except ConvergenceError as error:
-            error.partial = Bound.from_moments(error.partial, model, values, observations, run.seed)
-            raise
-        return Bound.from_moments(moments, model, values, observations, run.seed)
+        return bound_within(run, model, values, request, observations)
+
+
+def bound_within(
+    run: Run, model: Model, theta: Floats, request: Request, observations: int
+) -> Bound:
+    """`bound`, for checked arguments and within a run that has begun."""
+    require_identifiable(model)
+    try:
+        moments = compute_moments(model, theta, request, run)
+    except (ConvergenceError, OutOfReachError) as error:
+        if error.partial:
+            error.partial = Bound.from_moments(error.partial, model, theta, observations, run.seed)
+        raise
+    return Bound.from_moments(moments, model, theta, observations, run.seed)

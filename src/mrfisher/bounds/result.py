@@ -22,6 +22,7 @@ class Bound(Result):
         std: (M,) the least standard deviation of an unbiased estimate of each parameter.
         mean: (M,) E[Φ] for one observation.
         relative_error: The largest relative error in a parameter's bound, to compare with `rtol`.
+        log_c: The log of the normalising constant, unless the field was sampled.
         method: What computed it.
         ess, rhat: (M,) the effective sample size and R-hat of each statistic.
         samples: The retained sweeps, over all the `chains`.
@@ -40,6 +41,7 @@ class Bound(Result):
     mean: Floats
     mean_error: Floats
     relative_error: float
+    log_c: float | None
     observations: int
     method: str
     model: str
@@ -69,6 +71,7 @@ class Bound(Result):
             mean=moments.mean,
             mean_error=moments.mean_error,
             relative_error=moments.relative_error,
+            log_c=moments.log_c,
             observations=observations,
             method=moments.method,
             model=model.describe(),
@@ -88,7 +91,7 @@ class Bound(Result):
             ]
             for i, name in enumerate(self.names)
         ]
-        note = f"Method: {self.method}. Relative error {100 * self.relative_error:.2g}%."
+        note = f"Method: {self.method}. Relative error {_share(self.relative_error)}."
         if self.ess is not None and self.rhat is not None:
             header += ["ESS", "R-hat"]
             for row, ess, rhat in zip(rows, self.ess, self.rhat, strict=True):
@@ -96,3 +99,7 @@ class Bound(Result):
             note += f" {self.samples:,} sweeps in {self.chains} chains; seed {self.seed}."
         data = f", {counted(self.observations, 'observation')}" if self.observations > 1 else ""
         return Table(f"Cramér-Rao bound for {self.model}{data}", header, rows, [note])
+
+
+def _share(error: float) -> str:
+    return f"{100 * error:.2g}%" if error >= 1e-4 else f"{error:.0e}"

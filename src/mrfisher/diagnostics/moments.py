@@ -8,6 +8,10 @@ import numpy as np
 
 from mrfisher.runtime.arrays import Floats
 
+_ROUNDING = 1e-12
+_SINGULAR = 1e-14
+_SMALLEST_SCALE = 1e-100
+
 
 class Inverse(NamedTuple):
     """The inverse of a covariance, and its error. Both are infinite if there is no inverse."""
@@ -34,7 +38,7 @@ class Moments:
     Attributes:
         deviations: (D, M, M) independent perturbations of the covariance. The squared error of any
             smooth function of it is the sum of the squared changes that they cause.
-        rounding: A relative error that holds in every entry whatever the deviations are.
+        slack: (M, M) limits on further errors of unknown sign, from rounding and truncation.
         log_c: The log of the normalising constant, where the engine knows it.
     """
 
@@ -43,13 +47,31 @@ class Moments:
     mean_error: Floats
     covariance: Floats
     deviations: Floats
-    rounding: float
+    slack: Floats
     log_c: float | None = None
     sampling: Sampling | None = None
 
+    @classmethod
+    def computed(
+        cls,
+        method: str,
+        log_c: float,
+        mean: Floats,
+        covariance: Floats,
+        mean_error: Floats | float = 0.0,
+        covariance_error: Floats | float = 0.0,
+    ) -> "Moments":
+        """The moments from an engine that does not sample. A failure gives infinite errors."""
+        if not np.isfinite(covariance).all():
+            covariance, covariance_error = np.zeros_like(covariance), np.inf
+        scale = np.sqrt(abs(np.diag(covariance)))
+        mean_error = mean_error + _ROUNDING * (abs(mean) + scale)
+        slack = covariance_error + _ROUNDING * np.outer(scale, scale)
+        return cls(method, mean, mean_error, covariance, np.empty((0, *slack.shape)), slack, log_c)
+
     @property
     def covariance_error(self) -> Floats:
-        return _combined(self.deviations, self.covariance, self.rounding)
+        return np.hypot(np.hypot.reduce(self.deviations, initial=0), self.slack)
 
     @cached_property
     def inverse(self) -> Inverse:
@@ -79,14 +101,6 @@ class Moments:
         pulls = inverse @ (self.deviations / units)
         changes = pulls @ inverse
         bias = np.tensordot(pulls, changes, ((0, 2), (0, 1)))
-        error = _combined(changes, inverse, self.rounding * np.diag(inverse).max())
-        return Inverse(inverse / units, np.hypot(error, 2 * bias) / units)
-
-
-_SINGULAR = 1e-14
-_SMALLEST_SCALE = 1e-145
-
-
-def _combined(changes: Floats, matrix: Floats, rounding: float) -> Floats:
-    scale = np.sqrt(abs(np.diag(matrix)))
-    return np.hypot(np.hypot.reduce(changes, initial=0), rounding * np.outer(scale, scale))
+        slack = abs(inverse) @ np.minimum(self.slack / units, 1e100) @ abs(inverse)
+        error = np.hypot.reduce([*changes, 2 * bias, slack])
+        return Inverse(inverse / units, error / units)

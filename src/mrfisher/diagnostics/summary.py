@@ -9,7 +9,7 @@ import numpy as np
 from mrfisher.diagnostics.moments import Moments, Sampling
 from mrfisher.runtime.arrays import Floats
 
-_SAMPLER_ROUNDING = 1e-8
+_ROUNDING = 1e-10
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,30 +18,40 @@ class Summary:
 
     Attributes:
         sums, squares: (chains, M), of the values that the chains took. They judge the mixing.
-        group_sums, group_products: (groups, M) and (groups, M, M), over equal groups of chains,
-            of the values or of unbiased stand-ins for them. They give the estimates.
+        group_weights, group_sums, group_products: Weighted sums of 1, of the values and of their
+            outer products, over equal groups of chains. They give the estimates.
+        strata: The chains may come in so many equal runs, each at its own θ.
     """
 
     sweeps: int
     center: Floats
     sums: Floats
     squares: Floats
+    group_weights: Floats
     group_sums: Floats
     group_products: Floats
+    strata: int = 1
 
     def __add__(self, later: "Summary") -> "Summary":
         sums = (a + b for a, b in zip(self._sums, later._sums, strict=True))
-        return Summary(self.sweeps + later.sweeps, self.center, *sums)
+        return Summary(self.sweeps + later.sweeps, self.center, *sums, strata=self.strata)
 
     @staticmethod
-    def side_by_side(parts: Sequence["Summary"]) -> "Summary":
+    def side_by_side(parts: Sequence["Summary"], strata: int) -> "Summary":
         """One summary of different chains over the same sweeps."""
         sums = map(np.concatenate, zip(*(part._sums for part in parts), strict=True))
-        return Summary(parts[0].sweeps, parts[0].center, *sums)
+        return Summary(parts[0].sweeps, parts[0].center, *sums, strata=strata)
 
     @property
     def _sums(self) -> tuple[Floats, ...]:
-        return self.sums, self.squares, self.group_sums, self.group_products
+        return self.sums, self.squares, self.group_weights, self.group_sums, self.group_products
+
+    @property
+    def typical(self) -> Floats:
+        """The mean, as a whole number if it is nearly one, so that constant counts leave zeros."""
+        mean = self.center + self.group_sums.sum(axis=0) / max(self.group_weights.sum(), 1e-300)
+        deviation = np.sqrt(self.chain_variances.mean(axis=0) + self.between)
+        return np.where(abs(mean - mean.round()) <= deviation + 1e-9, mean.round(), mean)
 
     @cached_property
     def chain_means(self) -> Floats:
@@ -52,9 +62,15 @@ class Summary:
         return np.maximum(self.squares / self.sweeps - self.chain_means**2, 0)
 
     @cached_property
+    def chain_offsets(self) -> Floats:
+        """Each chain's mean, less that of its stratum."""
+        means = self.chain_means.reshape(self.strata, -1, len(self.center))
+        return (means - means.mean(axis=1, keepdims=True)).reshape(self.sums.shape)
+
+    @cached_property
     def between(self) -> Floats:
         """The variance of the chains' means."""
-        return self.chain_means.var(axis=0, ddof=1)
+        return (self.chain_offsets**2).sum(axis=0) / (len(self.sums) - self.strata)
 
     @cached_property
     def spread(self) -> Floats:
@@ -66,44 +82,45 @@ class Summary:
 
         That needs no estimate of an autocorrelation time, and holds for short chains too.
         """
-        chains, groups = len(self.sums), len(self.group_sums)
-        per_group = self.sweeps * chains // groups
-        means = self.group_sums / per_group
-        mean = means.mean(axis=0)
-        offsets = means - mean
-        cross = means[:, :, None] * mean
-        seconds = self.group_products / per_group - cross - cross.transpose(0, 2, 1)
-        pooled = seconds.mean(axis=0)
-        mean_covariance = offsets.T @ offsets / (groups * (groups - 1))
-        covariance = pooled + np.outer(mean, mean) + mean_covariance
-        # Errors from few groups are widened so that ±1.96 of them is Student's 95% interval.
-        widening = 1 + 1.21 / (groups - 1) + 1.6 / (groups - 1) ** 2
-        rounding = _SAMPLER_ROUNDING * np.sqrt(abs(np.diag(covariance)))
+        groups, total = len(self.group_sums), max(self.group_weights.sum(), 1e-300)
+        shares, sums = self.group_weights / total, self.group_sums / total
+        mean = sums.sum(axis=0)
+        offsets = sums - shares[:, None] * mean
+        cross = (sums - shares[:, None] * mean / 2)[:, :, None] * mean
+        seconds = self.group_products / total - cross - cross.transpose(0, 2, 1)
+        pooled = seconds.sum(axis=0)
+        mean_covariance = offsets.T @ offsets * (groups / (groups - 1))
+        covariance = (pooled + pooled.T) / 2 + mean_covariance
+        scale, widen = np.sqrt(abs(np.diag(covariance))), widening(groups - 1)
         return Moments(
             method,
             self.center + mean,
-            np.hypot(widening * np.sqrt(np.diag(mean_covariance)), rounding),
-            (covariance + covariance.T) / 2,
-            (seconds - pooled) * (widening / np.sqrt(groups * (groups - 1))),
-            _SAMPLER_ROUNDING,
-            sampling=self._sampling(burn_in),
+            np.hypot(widen * np.sqrt(np.diag(mean_covariance)), _ROUNDING * scale),
+            covariance,
+            (seconds - shares[:, None, None] * pooled) * (widen * np.sqrt(groups / (groups - 1))),
+            _ROUNDING * np.outer(scale, scale),
+            sampling=self.sampling(burn_in, ratio(scale**2, np.diag(mean_covariance))),
         )
 
-    def _sampling(self, burn_in: int) -> Sampling:
+    def sampling(self, burn_in: int, most_ess: Floats | float = np.inf) -> Sampling:
         chains, within = len(self.sums), self.chain_variances.mean(axis=0)
         samples = chains * self.sweeps
         # Antithetic chains can beat independent draws, but by no more than Stan's limit here.
-        ess = np.minimum(
-            chains * ratio(within + self.between, self.between), samples * np.log10(samples)
-        )
-        rhat = np.sqrt((1 + self.spread) * (1 - 1 / self.sweeps))
+        most_ess = np.minimum(most_ess, samples * np.log10(samples))
+        ess = np.minimum(chains * ratio(within + self.between, self.between), most_ess)
+        rhat = np.sqrt((1 + self.spread) * max(1 - 1 / self.sweeps, 0.5))
         return Sampling(samples, chains, burn_in, ess, rhat)
+
+
+def widening(freedom: float) -> float:
+    """What makes ±1.96 errors Student's 95% interval, for these degrees of freedom."""
+    return 1 + 1.21 / freedom + 1.6 / freedom**2
 
 
 def summarize(values: Floats, weights: Floats | None, center: Floats, groups: int) -> Summary:
     """Sum (sweeps, variants, M, chains) values, of which the chains took variant 0.
 
-    `weights` are the (sweeps, variants, chains) probabilities of the variants, or None for one.
+    `weights` have shape (sweeps, variants, chains). None means one variant, of weight 1.
     """
     sweeps, _, size, chains = values.shape
     values = values - center[:, None]
@@ -120,7 +137,9 @@ def summarize(values: Floats, weights: Floats | None, center: Floats, groups: in
         )
         products = left.transpose(0, 2, 1) @ right
     group_sums = chain_sums.reshape(groups, chains // groups, size).sum(axis=1)
-    return Summary(sweeps, center, sums, squares, group_sums, products)
+    totals = np.full(chains, float(sweeps)) if weights is None else weights.sum(axis=(0, 1))
+    group_weights = totals.reshape(groups, -1).sum(axis=1)
+    return Summary(sweeps, center, sums, squares, group_weights, group_sums, products)
 
 
 def ratio(above: Floats, below: Floats) -> Floats:

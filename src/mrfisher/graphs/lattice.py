@@ -99,6 +99,18 @@ class Lattice(Sites):
         )
         return starts // 2 if self._is_own_opposite(offset) else starts
 
+    def solid_box(self) -> tuple[int, ...]:
+        """The shape of some box that lies wholly inside the mask; no side is doubled past 32."""
+        if self.mask is None:
+            return self.shape
+        corners, sides = self.mask, [1] * len(self.shape)
+        for axis in list(range(len(sides))) * 5:
+            turned = np.moveaxis(corners, axis, 0)
+            doubled = turned[sides[axis] :] & turned[: -sides[axis]]
+            if doubled.any():
+                corners, sides[axis] = np.moveaxis(doubled, 0, axis), 2 * sides[axis]
+        return tuple(sides)
+
     def locate(self, places: Any, ndim: int) -> Integers:
         """Places are flat cell indices in C order, or coordinates along one more axis."""
         cells = whole_numbers(places, "Places on a lattice")

@@ -33,6 +33,21 @@ class Features:
     def scope_weights(self) -> Floats:
         return np.ones(len(self.scopes)) if self.weights is None else self.weights
 
+    def changes(
+        self, labels: Integers, new_labels: Integers, set_of: Integers, sets: int
+    ) -> Floats:
+        """The (sets, parameters) change in the statistics if one set alone took its new labels."""
+        old, new, owners = labels[self.scopes.T], new_labels[self.scopes.T], set_of[self.scopes.T]
+        before = self.table[(slice(None), *old)]
+        changes = np.zeros((len(self.table), sets))
+        for seat, owner in enumerate(owners):
+            moves = owners == owner
+            # A scope with several sites in one set counts once, at the first of them.
+            weights = self.scope_weights * ~moves[:seat].any(axis=0)
+            differences = self.table[(slice(None), *np.where(moves, new, old))] - before
+            changes += [np.bincount(owner, row * weights, sets) for row in differences]
+        return changes.T
+
     def evaluate(self, labels: Integers) -> Floats:
         """The (parameters,) statistics of one labelling of the sites."""
         cells = np.ravel_multi_index(tuple(labels[self.scopes].T), self.table.shape[1:])

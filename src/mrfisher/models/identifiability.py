@@ -8,7 +8,7 @@ import numpy as np
 
 from mrfisher.graphs import Lattice
 from mrfisher.models.features import Features
-from mrfisher.models.model import Model
+from mrfisher.models.model import Model, per_model
 from mrfisher.models.terms import Agreement
 from mrfisher.runtime.arrays import Array, Floats
 from mrfisher.runtime.errors import NotIdentifiableError
@@ -33,13 +33,16 @@ def require_identifiable(model: Model) -> None:
     if flat.size:
         shares = np.linalg.norm(flat, axis=1)
         names = [name for name, share in zip(model.names, shares, strict=True) if share > 1e-6]
+        weighted = any(term.weights is not None for term in model.terms)
+        advice = ", or centre weights that vary little about a large mean" * weighted
         raise NotIdentifiableError(
             f"{_listed(names)} cannot be told apart: a combination of their statistics is the "
-            f"same for every labelling. Remove {flat.shape[1]} of them.",
+            f"same for every labelling. Remove {flat.shape[1]} of them{advice}.",
             names,
         )
 
 
+@per_model
 def information_at_zero(model: Model) -> Floats:
     """Cov[Φ] at θ = 0, from the expansion of Φ in orthonormal products of single-site contrasts."""
     if (shared := _shared_edges(model)) is not None:

@@ -1,9 +1,10 @@
 """A model: a graph, a number of states and terms, with no parameter values."""
 
 from collections import Counter
-from collections.abc import Iterable
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterable
+from functools import cached_property, wraps
+from typing import Any, TypeVar
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,10 +13,11 @@ from mrfisher.graphs import Graph, Sites
 from mrfisher.graphs.sites import counted, whole_numbers
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field, weigh_features
-from mrfisher.models.terms import Term
+from mrfisher.models.terms import LARGEST_NUMBER, Term
 from mrfisher.runtime.arrays import Floats, starts
 
 MAX_STATES = 256
+Fact = TypeVar("Fact")
 
 
 class Model:
@@ -42,6 +44,12 @@ class Model:
         """Each term as arrays over the graph's sites."""
         return tuple(term.features(self.graph, self.states) for term in self.terms)
 
+    def extended(self, term: Term) -> "Model":
+        """This model with one more term, sharing the arrays that it has already built."""
+        model = Model(self.graph, self.states, [*self.terms, term])
+        model.features = (*self.features, term.features(self.graph, self.states))
+        return model
+
     def checked_theta(self, theta: ArrayLike) -> Floats:
         """`theta` as an (M,) array, or a ValueError that says what is wrong with it."""
         try:
@@ -54,9 +62,11 @@ class Model:
             raise ValueError(
                 f"theta needs {counted(len(self.names), 'value')} ({shown}), but has {given}."
             )
-        if not np.isfinite(values).all():
-            first = np.argmin(np.isfinite(values))
-            raise ValueError(f'theta must be finite, but "{self.names[first]}" is {values[first]}.')
+        if not (usable := abs(values) < LARGEST_NUMBER).all():
+            name, value = self.names[usable.argmin()], values[usable.argmin()]
+            raise ValueError(
+                f'theta must be finite and below {LARGEST_NUMBER:g}, but "{name}" is {value}.'
+            )
         return values
 
     def split(self, theta: Floats) -> list[Floats]:
@@ -87,6 +97,19 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<Model: {self.describe()}; {counted(len(self.names), 'parameter')}>"
+
+
+def per_model(function: Callable[[Model], Fact]) -> Callable[[Model], Fact]:
+    """Remember a fact that does not depend on θ, for as long as its model lives."""
+    facts: WeakKeyDictionary[Model, Fact] = WeakKeyDictionary()
+
+    @wraps(function)
+    def remembered(model: Model) -> Fact:
+        if model not in facts:
+            facts[model] = function(model)
+        return facts[model]
+
+    return remembered
 
 
 def checked_states(states: Any) -> int:

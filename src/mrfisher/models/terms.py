@@ -13,6 +13,9 @@ from mrfisher.graphs.sites import whole_numbers
 from mrfisher.models.features import Features
 from mrfisher.runtime.arrays import Floats
 
+LARGEST_NUMBER = 1e30
+"""Fourth powers of larger parameters and weights would soon overflow."""
+
 
 class Term(ABC):
     """One or more statistics of the labels, each with a parameter."""
@@ -144,7 +147,11 @@ class Table(Term):
                 "Table needs a list of scopes of one length, such as [(0, 1), (1, 2)]."
             )
         table = np.array(features, float)
-        if table.ndim not in (arity, arity + 1) or not table.size or not np.isfinite(table).all():
+        if (
+            table.ndim not in (arity, arity + 1)
+            or not table.size
+            or not (abs(table) < LARGEST_NUMBER).all()
+        ):
             raise ValueError(
                 f"Table features must be finite, with an axis for each of a scope's {arity} sites."
             )
@@ -193,5 +200,7 @@ def _check_weights(term: Term, weights: Floats | None, shape: tuple[int], item: 
             f'"{term.names[0]}" needs {shape[0]} weights, one for each {item}, '
             f"but they have shape {weights.shape}."
         )
-    if unusable := np.count_nonzero(~np.isfinite(weights)):
-        raise ValueError(f'{unusable} of the weights of "{term.names[0]}" are missing or infinite.')
+    if unusable := np.count_nonzero(~(abs(weights) < LARGEST_NUMBER)):
+        raise ValueError(
+            f'{unusable} of the weights of "{term.names[0]}" are missing, or past {LARGEST_NUMBER:g}.'
+        )

@@ -25,3 +25,14 @@ class NotIdentifiableError(ValueError):
 
 class TooLargeError(ValueError, MemoryError):
     """The request needs more memory than is free, and was refused before allocating."""
+
+
+class OutOfReachError(ValueError):
+    """No engine that avoids sampling can give the precision wanted.
+
+    `partial` holds the closest result, with its true error, or None.
+    """
+
+    def __init__(self, message: str, partial: Any = None) -> None:
+        super().__init__(message)
+        self.partial = partial

@@ -1,14 +1,20 @@
 """Spread independent tasks over threads, or over any Executor."""
 
+import functools
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
+import threadpoolctl
+
+from mrfisher.runtime import progress
+
+Outcome = TypeVar("Outcome")
 
 
 class InThisThread(Executor):
@@ -44,16 +50,32 @@ class Budget:
 
 @dataclass(frozen=True)
 class Run:
-    """What one call may use: its random seed, its workers and its time."""
+    """What one call may use: its random seed, its workers and its time.
+
+    Attributes:
+        executor: For tasks that can travel to another process.
+        threads: For tasks that share memory.
+    """
 
     seed: int
     executor: Executor
+    threads: Executor
     budget: Budget
     streams: np.random.SeedSequence
 
     def new_seed(self) -> np.random.SeedSequence:
         """The next of a fixed sequence of independent seeds."""
         return self.streams.spawn(1)[0]
+
+    def map(
+        self, task: Callable[[Any], Outcome], items: Sequence[Any], stage: str
+    ) -> list[Outcome]:
+        """`task` of each item, in order, reporting progress."""
+        outcomes: list[Outcome] = []
+        for outcome in self.threads.map(task, items):
+            outcomes.append(outcome)
+            progress.report(stage, len(outcomes) / len(items))
+        return outcomes
 
 
 @contextmanager
@@ -68,11 +90,18 @@ def running(
         seed = int(np.random.default_rng(seed).integers(2**53))
     seed, budget = at_least(seed, 0, "seed"), Budget(max_seconds)
     threads = usable_cores() if workers is None else at_least(workers, 1, "workers")
-    pool = ThreadPoolExecutor(threads) if executor is None and threads > 1 else InThisThread()
+    pool = ThreadPoolExecutor(threads) if threads > 1 else InThisThread()
     try:
-        yield Run(seed, executor or pool, budget, np.random.SeedSequence(seed))
+        # The work is already spread over the workers, and BLAS's own threads would fight them.
+        with _blas().limit(limits=1, user_api="blas"):
+            yield Run(seed, executor or pool, pool, budget, np.random.SeedSequence(seed))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@functools.cache
+def _blas() -> Any:
+    return threadpoolctl.ThreadpoolController()
 
 
 def usable_cores() -> int:

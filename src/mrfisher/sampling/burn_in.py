@@ -1,12 +1,17 @@
 """Run chains until they forget their starts, and so choose between samplers."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
 
 from mrfisher.diagnostics.mixing import MAX_SPREAD, Objection, objection
 from mrfisher.diagnostics.summary import Summary
+from mrfisher.graphs.sites import counted
 from mrfisher.runtime import progress
-from mrfisher.runtime.execution import Budget
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.sampling.chains import Chains
+from mrfisher.sampling.choice import Chooser
+from mrfisher.sampling.sampler import Sampler
 
 _FIRST_WINDOW = 8
 _HEAD_START = 64
@@ -21,10 +26,10 @@ class BurnIn:
         objection: What was wrong with it, or None if the chains have mixed.
     """
 
-    def __init__(self, chains: Chains, budget: Budget) -> None:
-        self.chains, self._budget = chains, budget
+    def __init__(self, chains: Chains) -> None:
+        self.chains, self._budget = chains, chains.job.run.budget
         self.objection: Objection | None = Objection(0, "there was no time to judge {}")
-        self.window = self._advance(_FIRST_WINDOW)
+        self.window = self.first_window = self._advance(_FIRST_WINDOW)
         self._history: list[Summary] = []
         self._window_seconds = 0.0
 
@@ -51,9 +56,36 @@ class BurnIn:
         if self._budget.left > 0:
             late = self._advance(half)
             if late.sweeps == half:
-                self.window, self.objection = early + late, objection(early, late)
+                self.window, self.objection = (
+                    early + late,
+                    objection(early, late, self.chains.job.model.states),
+                )
                 self._history = [*self._history[-3:], self.window]
                 self._window_seconds = seconds_left - self._budget.left
+
+    def finish(self) -> "BurnIn":
+        """Go on until the chains have mixed, or raise ConvergenceError."""
+        while self.objection and self._budget.left > 0 and not self.is_hopeless:
+            self.step()
+        if self.objection:
+            chains, window = self.chains, self.window
+            partial = window.moments(chains.sampler.name, chains.sweeps - window.sweeps)
+            raise ConvergenceError(self._explanation(self.objection), partial)
+        return self
+
+    def _explanation(self, objection: Objection) -> str:
+        job, name = self.chains.job, self.chains.sampler.name
+        reason = objection.reason.format(f'"{job.model.names[objection.statistic]}"')
+        if self._budget.left <= 0:
+            advice = f"The time limit of {self._budget.seconds:g} s ran out: raise max_seconds"
+        else:
+            advice = "They show no sign of meeting in the time allowed: raise max_seconds greatly"
+        if job.method != "monte-carlo":
+            advice += ', or use method="monte-carlo", which has better moves'
+        elif self._budget.left > 0:
+            advice += ", or move θ away from a first-order transition or a glassy state"
+        sweeps = counted(self.chains.sweeps, "sweep")
+        return f"The {name} chains did not mix: after {sweeps}, {reason}. {advice}."
 
     def _advance(self, sweeps: int) -> Summary:
         stage = f"Burning in ({self.chains.sampler.name})"
@@ -61,19 +93,39 @@ class BurnIn:
         return self.chains.advance(sweeps, lambda _: progress.report(stage))
 
 
-def settle(first: BurnIn, make_second: Callable[[], BurnIn | None], budget: Budget) -> BurnIn:
-    """The first contender to mix; failing that, the one with the stronger moves.
+class Race:
+    """A cheap sampler against one with cluster moves, with chains at each of some θ.
 
-    The two race on nominal cost, which ranks them by cost per independent draw. The second gets
-    twice the share, since cluster moves are the safer bet where local ones are slow.
+    They race on nominal cost, which ranks them by cost per independent draw. The second gets twice
+    the share, since cluster moves are the safer bet where local ones are slow.
     """
-    while first.objection and first.chains.sweeps < _HEAD_START and budget.left > 0:
-        first.step()
-    second = make_second() if first.objection and budget.left > 0 else None
-    shares = {first: 1} if second is None else {first: 1, second: 2}
-    while all(contender.objection for contender in shares) and budget.left > 0:
-        hopeful = [contender for contender in shares if not contender.is_hopeless]
-        if (second or first) not in hopeful:
-            break
-        min(hopeful, key=lambda contender: contender.next_cost / shares[contender]).step()
-    return second if second and first.objection else first
+
+    def __init__(self, chooser: Chooser, thetas: Sequence[Floats]) -> None:
+        self._chooser, self._thetas = chooser, thetas
+        self._first = self._strongest = self._start(list(map(chooser.first, thetas)))
+        self._has_asked = False
+
+    def winner(self) -> BurnIn:
+        """The first to mix, or else a ConvergenceError."""
+        return self.leader().finish()
+
+    def leader(self, most_sweeps: float = math.inf) -> BurnIn:
+        """The first to mix; or the stronger one, once it is hopeless or has made `most_sweeps`."""
+        first, budget = self._first, self._chooser.job.run.budget
+        while first.objection and self._strongest.objection and budget.left > 0:
+            if first.chains.sweeps >= min(_HEAD_START, most_sweeps) and not self._has_asked:
+                self._has_asked = True
+                samplers = list(filter(None, map(self._chooser.second, self._thetas)))
+                if len(samplers) == len(self._thetas):
+                    self._strongest = self._start(samplers)
+            strongest = self._strongest
+            if strongest.is_hopeless or strongest.chains.sweeps >= most_sweeps:
+                break
+            is_behind = 2 * first.next_cost <= strongest.next_cost
+            is_in = first.chains.sweeps < most_sweeps and not first.is_hopeless
+            (first if is_behind and is_in else strongest).step()
+        return self._strongest if first.objection else first
+
+    def _start(self, samplers: Sequence[Sampler]) -> BurnIn:
+        blocks = self._chooser.demand.blocks(samplers[0].chains)
+        return BurnIn(Chains(samplers, blocks, self._chooser.job))

@@ -1,15 +1,17 @@
 """Blocks of chains that advance side by side, in slices short enough to interrupt."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 
 import numpy as np
 
+from mrfisher.diagnostics.mixing import first_labels
 from mrfisher.diagnostics.summary import Summary, summarize
 from mrfisher.runtime.arrays import Floats, Integers
-from mrfisher.runtime.execution import InThisThread, Run
+from mrfisher.runtime.execution import InThisThread
 from mrfisher.runtime.memory import require_memory
+from mrfisher.sampling.job import Job
 from mrfisher.sampling.sampler import Block, Sampler
 
 _SLICE_NANOSECONDS = 6e7
@@ -20,47 +22,52 @@ _PRODUCT_VALUES = 2**23
 
 
 class Chains:
-    """Independent chains of one sampler. Even ones start in one colour, odd ones at random.
+    """Independent chains: `blocks` blocks for each of some like samplers.
 
     Attributes:
+        sampler: The first, which stands for them all.
         sweeps: How many each chain has made.
     """
 
-    def __init__(
-        self, sampler: Sampler, blocks: int, states: int, theta: Floats, orbit: Integers, run: Run
-    ) -> None:
-        self.sampler, self.count, self.sweeps = sampler, blocks * sampler.chains, 0
-        self._theta, self._orbit, self._run = theta, orbit, run
-        groups = np.clip(_PRODUCT_VALUES // len(theta) ** 2, 32, _MAX_GROUPS)
-        self._groups_per_block = int(
-            np.clip(2 ** int(np.log2(groups)) // blocks, 1, sampler.chains)
-        )
-        require_memory(
-            blocks * (sampler.block_bytes + 64 * self._groups_per_block * len(theta) ** 2),
-            f"Running {self.count} chains",
-        )
-        chains = np.arange(self.count)
-        first_labels = np.where(chains % 2, -1, chains // 2 % states).reshape(blocks, -1)
-        self._blocks = [sampler.start(run.new_seed(), labels) for labels in first_labels]
-        self._center = self._latest = np.zeros(len(theta))
-        with run.budget.paused():  # Compile here, once, before threads share the kernel.
-            sampler.advance(self._blocks[0], 0)
+    def __init__(self, samplers: Sequence[Sampler], blocks: int, job: Job) -> None:
+        self.sampler, self.job, self.sweeps = samplers[0], job, 0
+        self._samplers, self._strata = [s for s in samplers for _ in range(blocks)], len(samplers)
+        self.count = len(self._samplers) * self.sampler.chains
+        parameters = len(job.theta)
+        groups = 2 ** int(np.log2(np.clip(_PRODUCT_VALUES // parameters**2, 32, _MAX_GROUPS)))
+        self._groups_per_block = int(np.clip(groups // blocks, 1, self.sampler.chains))
+        each = self.sampler.block_bytes + 64 * self._groups_per_block * parameters**2
+        require_memory(len(self._samplers) * each, f"Running {self.count} chains")
+        starts = first_labels(self.count, job.model.states).reshape(len(self._samplers), -1)
+        self._blocks = [
+            sampler.start(job.run.new_seed(), labels)
+            for sampler, labels in zip(self._samplers, starts, strict=True)
+        ]
+        self._center = self._latest = np.zeros(parameters)
+        with job.run.budget.paused():  # Compile here, once, before threads share the kernels.
+            for sampler in samplers:
+                sampler.advance(self._blocks[0], 0)
 
     def recenter(self) -> None:
-        """Take later sums about a value just seen, so that small variances keep their digits."""
+        """Take later sums about the latest mean, so that small variances keep their digits."""
         self._center = self._latest
 
     def advance(self, sweeps: int, on_slice: Callable[[int], None]) -> Summary:
         """Make so many sweeps, or as many as time allows. `on_slice` hears how many so far."""
-        sampler = self.sampler
+        sampler, run, orbit = self.sampler, self.job.run, self.job.columns.orbit
         # Slices depend on nominal costs alone, so sums round the same way on every run.
         by_time = _SLICE_NANOSECONDS / min(len(self._blocks), 8) / sampler.sweep_cost
-        by_size = _SLICE_VALUES / (self._orbit.size * sampler.chains)
+        by_size = _SLICE_VALUES / (orbit.size * sampler.chains)
         longest = max(int(min(by_time, by_size)), 1)
         worth_threads = min(longest, sweeps) * sampler.sweep_cost > _WORTH_A_THREAD_NANOSECONDS
-        executor = self._run.executor if worth_threads else InThisThread()
+        executor = run.executor if worth_threads else InThisThread()
         task = partial(
-            _advance_block, sampler, self._theta, self._orbit, self._center, self._groups_per_block
+            _advance_block,
+            self.job.theta,
+            orbit,
+            self.job.log_weights,
+            self._center,
+            self._groups_per_block,
         )
         totals: dict[int, Summary] = {}
         promised = [0] * len(self._blocks)
@@ -68,26 +75,29 @@ class Chains:
         def submit(index: int) -> None:
             length = min(longest, sweeps - promised[index])
             promised[index] += length
-            running[executor.submit(task, self._blocks[index], length)] = index
+            running[executor.submit(task, self._samplers[index], self._blocks[index], length)] = (
+                index
+            )
 
         # No block waits for another, except that all stop at the same sweep.
-        running: dict[Future[tuple[Block, Summary, Floats]], int] = {}
+        running: dict[Future[tuple[Block, Summary]], int] = {}
         for index in range(len(self._blocks)):
             submit(index)
         while running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 index = running.pop(future)
-                self._blocks[index], summary, latest = future.result()
+                self._blocks[index], summary = future.result()
                 totals[index] = totals[index] + summary if index in totals else summary
                 if index == 0:
-                    self._latest = latest
                     on_slice(totals[0].sweeps)
-                if self._run.budget.left <= 0:
+                if run.budget.left <= 0:
                     sweeps = max(promised)
                 if promised[index] < sweeps:
                     submit(index)
         self.sweeps += sweeps
-        return Summary.side_by_side([totals[index] for index in sorted(totals)])
+        whole = Summary.side_by_side([totals[index] for index in sorted(totals)], self._strata)
+        self._latest = whole.typical
+        return whole
 
     def labels(self, chains: int) -> Integers:
         """The (chains, sites) current labels of the first chains."""
@@ -102,19 +112,22 @@ class Chains:
 
 
 def _advance_block(
-    sampler: Sampler,
     theta: Floats,
     orbit: Integers,
+    log_weights: Callable[[Floats], Floats] | None,
     center: Floats,
     groups: int,
+    sampler: Sampler,
     block: Block,
     sweeps: int,
-) -> tuple[Block, Summary, Floats]:
-    """One task: the advanced block, its sums, and the last Φ of its first chain."""
-    values = sampler.advance(block, sweeps).take(orbit, axis=1)
-    weights = None
+) -> tuple[Block, Summary]:
+    """One task: the advanced block, and its sums."""
+    series = sampler.advance(block, sweeps)
+    values, weights = series.take(orbit, axis=1), None
     if len(orbit) > 1:
         energies = np.einsum("tvic,i->tvc", values, theta)
         weights = np.exp(energies - energies.max(axis=1, keepdims=True))
         weights /= weights.sum(axis=1, keepdims=True)
-    return block, summarize(values, weights, center, groups), values[-1, 0, :, 0].copy()
+    if log_weights:
+        weights = np.exp(log_weights(series))[:, None] * (1 if weights is None else weights)
+    return block, summarize(values, weights, center, groups)

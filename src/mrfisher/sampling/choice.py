@@ -1,24 +1,23 @@
 """Which samplers to try for a model, and how many chains to give them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import cached_property
 
 import numpy as np
 
-from mrfisher.models.model import Model
+from mrfisher.graphs import Lattice, Sites
+from mrfisher.models.model import Model, per_model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.memory import require_memory
-from mrfisher.sampling.bits.folding import Folding, fold
-from mrfisher.sampling.bits.sampler import BitSampler, Layout, lay_out, suits_bit_lanes
+from mrfisher.sampling.bits.folding import fold
+from mrfisher.sampling.bits.layout import Layout, suits_bit_lanes
+from mrfisher.sampling.bits.sampler import BitSampler
 from mrfisher.sampling.bits.words import LANES
-from mrfisher.sampling.columns import Columns
+from mrfisher.sampling.job import Job
 from mrfisher.sampling.lanes.numbers import CHAINS
-from mrfisher.sampling.lanes.sampler import LaneSampler, gibbs_cost
+from mrfisher.sampling.lanes.sampler import LaneSampler, cluster_cost, gibbs_cost
 from mrfisher.sampling.lanes.swendsen_wang import allows_clusters
 from mrfisher.sampling.sampler import Sampler
-
-SAMPLING_METHODS = "monte-carlo", "gibbs", "swendsen-wang"
 
 _BURN_IN = 20
 """What each chain's burn-in costs, in independent draws."""
@@ -27,6 +26,8 @@ _MAX_BLOCKS = 64
 _LEAST_WORDS = 512
 """Below this, the fixed cost of a sweep outweighs what folding saves."""
 _SETUP_BYTES_PER_SCOPE = 160
+_WEAK_INFLUENCE = 1.25
+"""Near 1, the sum of tanh(J / 2) over a site's edges guarantees that local moves mix (Dobrushin)."""
 
 
 @dataclass(frozen=True)
@@ -38,77 +39,110 @@ class Demand:
 
     chains: int
     draws: float
+    least_blocks: int = 2
 
     def blocks(self, chains_per_block: int) -> int:
         """A power of two. Long runs get more, for more cores, while burn-in stays a small share."""
         affordable = min(self.draws / (10 * _BURN_IN) / chains_per_block, _MAX_BLOCKS)
-        return 1 << int(np.log2(max(self.chains / chains_per_block, affordable, 2)))
+        return 1 << int(np.log2(max(self.chains / chains_per_block, affordable, self.least_blocks)))
 
     def sweeps(self, chains_per_block: int) -> float:
         """The sweeps of one block that it all takes, in autocorrelation times."""
         return self.blocks(chains_per_block) * _BURN_IN + self.draws / chains_per_block
 
 
-class Candidates(NamedTuple):
-    """The sampler to try first, and how to make a dearer one with cluster moves if there is one."""
+class Chooser:
+    """Makes samplers for one job, at its θ or at others nearby, laying the model out only once."""
 
-    first: Sampler
-    make_second: Callable[[], Sampler | None] = lambda: None
+    def __init__(self, job: Job, demand: Demand) -> None:
+        self.job, self.demand = job, demand
+        self._scopes = sum(len(part.scopes) for part in job.model.features)
+        needed = _SETUP_BYTES_PER_SCOPE * self._scopes
+        require_memory(needed, f"Sampling on {job.model.graph.describe()}")
 
-
-def candidates(
-    model: Model, theta: Floats, columns: Columns, method: str, demand: Demand
-) -> Candidates:
-    scopes = sum(len(part.scopes) for part in model.features)
-    require_memory(_SETUP_BYTES_PER_SCOPE * scopes, f"Sampling on {model.graph.describe()}")
-
-    def with_clusters(gibbs: bool) -> Sampler | None:
-        field = model.at(theta)
-        return LaneSampler(field, columns, gibbs, True) if allows_clusters(field) else None
-
-    if method == "swendsen-wang":
-        if sampler := with_clusters(gibbs=False):
-            return Candidates(sampler)
-        raise ValueError(
-            "Swendsen-Wang needs a field of couplings and external terms, and a Table here is "
-            'neither. Use method="monte-carlo".'
+    def first(self, theta: Floats) -> Sampler:
+        """The sampler that the method names, or else the cheapest that is safe."""
+        method = self.job.method
+        if method == "swendsen-wang":
+            if sampler := self._with_clusters(theta, gibbs=False):
+                return sampler
+            raise ValueError(
+                "Swendsen-Wang needs a field of couplings and external terms, and a Table here is "
+                'neither. Use method="monte-carlo".'
+            )
+        if self._needs_clusters and (sampler := self._with_clusters(theta, gibbs=True)):
+            return sampler
+        return self._in_bits(theta, floods=False) or LaneSampler(
+            self.job.model.at(theta), self.job.columns, gibbs=True, clusters=False
         )
-    is_free = method == "monte-carlo"
-    layout = _bit_layout(model, theta, columns, demand)
-    first: Sampler | None = BitSampler(layout, eager=is_free, floods=False) if layout else None
-    lanes_cost = gibbs_cost(model.states, model.graph.size, scopes) * demand.sweeps(CHAINS)
-    if first is None or first.sweep_cost * demand.sweeps(first.chains) > lanes_cost:
-        layout, first = None, LaneSampler(model.at(theta), columns, gibbs=True, clusters=False)
-    if not is_free:
-        return Candidates(first)
-    if layout and layout.is_symmetric:
-        return Candidates(first, lambda: BitSampler(layout, eager=True, floods=True))
-    return Candidates(first, lambda: with_clusters(gibbs=True))
+
+    def second(self, theta: Floats) -> Sampler | None:
+        """A dearer sampler with cluster moves, if the method allows one and the first has none."""
+        if self.job.method != "monte-carlo" or self._needs_clusters:
+            return None
+        return self._in_bits(theta, floods=True) or self._with_clusters(theta, gibbs=True)
+
+    def _with_clusters(self, theta: Floats, gibbs: bool) -> Sampler | None:
+        field = self.job.model.at(theta)
+        return LaneSampler(field, self.job.columns, gibbs, True) if allows_clusters(field) else None
+
+    def _in_bits(self, theta: Floats, floods: bool) -> Sampler | None:
+        model, demand = self.job.model, self.demand
+        if not suits_bit_lanes(model, theta):
+            return None
+        layouts = (self._layout(tiles) for tiles in _tile_counts(model.graph, demand))
+        layout = next((each for each in layouts if each and each.serves(theta)), None)
+        if layout is None:
+            return None
+        sampler = BitSampler(layout, theta, self.job.method == "monte-carlo", floods)
+        in_lanes = gibbs_cost(model.states, model.graph.size, self._scopes)
+        in_lanes += floods * cluster_cost(model.graph.size, self._scopes)
+        is_cheaper = sampler.sweep_cost * demand.sweeps(sampler.chains) <= in_lanes * demand.sweeps(
+            CHAINS
+        )
+        return sampler if is_cheaper and (sampler.is_symmetric or not floods) else None
+
+    def _layout(self, tiles: int) -> Layout | None:
+        """The layout in so many tiles, unless a mask would make it dearer than no folding."""
+        model, demand = self.job.model, self.demand
+        known, key = _layouts(model), (tiles, len(self.job.columns.orbit))
+        folding = known[key].folding if key in known else fold(model.graph, tiles)
+        padding = folding.words * folding.tiles / model.graph.size
+        # A mask wastes lanes, and also makes most words ragged, which is slower.
+        cost = folding.words * padding * demand.sweeps(folding.chains)
+        if cost > 1.25 * model.graph.size * demand.sweeps(LANES):
+            return None
+        if key not in known:
+            known[key] = Layout(model, self.job.columns, folding)
+        return known[key]
+
+    @cached_property
+    def _needs_clusters(self) -> bool:
+        """Whether a small, tightly bound part could freeze without showing in any test of mixing.
+
+        That takes an uneven graph, strong couplings, and a statistic that sees the part's colour.
+        """
+        model, graph = self.job.model, self.job.model.graph
+        if self.job.method != "monte-carlo" or all(p.kind == "agreement" for p in model.features):
+            return False
+        coupled = [part for part in model.features if part.arity > 1]
+        is_whole = isinstance(graph, Lattice) and graph.mask is None
+        if is_whole and all(p.kind == "agreement" and p.weights is None for p in coupled):
+            return False
+        field = model.at(self.job.theta)
+        pulls = np.tanh(abs(field.couplings) / 2)
+        return np.bincount(field.pairs.ravel(), np.repeat(pulls, 2), 1).max() > _WEAK_INFLUENCE
 
 
-def _bit_layout(model: Model, theta: Floats, columns: Columns, demand: Demand) -> Layout | None:
-    if not suits_bit_lanes(model, theta):
-        return None
-    folding = _best_folding(model, demand)
-    layout = lay_out(model, theta, columns, folding)
-    if layout is None and folding.tiles > 1:  # Folding makes ragged neighbourhoods: more classes.
-        return lay_out(model, theta, columns, fold(model.graph, 1))
-    return layout
+@per_model
+def _layouts(model: Model) -> dict[tuple[int, int], Layout]:
+    return {}
 
 
-def _best_folding(model: Model, demand: Demand) -> Folding:
-    graph = model.graph
-    tiles = min(LANES * _BLOCKS_FOR_CORES // demand.chains, 64)
-    pairs = [part.scopes for part in model.features if part.kind == "agreement"]
-    while tiles > 1:
-        if graph.size >= _LEAST_WORDS * tiles:
-            folding = fold(graph, tiles)
-            if all(map(folding.separates, pairs)):
-                padding = folding.words * folding.tiles / graph.size
-                # A mask wastes lanes, and also makes most words ragged, which is slower.
-                cost = folding.words * padding * demand.sweeps(folding.chains)
-                if cost <= 1.25 * graph.size * demand.sweeps(LANES):
-                    return folding
-                break
-        tiles //= 2
-    return fold(graph, 1)
+def _tile_counts(graph: Sites, demand: Demand) -> list[int]:
+    """The numbers of tiles to try. Fewer have plainer neighbourhoods, and one suits any graph."""
+    most = min(LANES * _BLOCKS_FOR_CORES // demand.chains, 64, graph.size // _LEAST_WORDS)
+    if most < 2 or not isinstance(graph, Lattice):
+        return [1]
+    best = 1 << most.bit_length() - 1
+    return sorted({best, best // 2, 1}, reverse=True)

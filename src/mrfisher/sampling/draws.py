@@ -15,8 +15,10 @@ from mrfisher.runtime.arrays import Booleans, Integers
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import at_least, running
 from mrfisher.runtime.memory import require_memory
-from mrfisher.sampling.choice import SAMPLING_METHODS, Demand
-from mrfisher.sampling.driver import equilibrate
+from mrfisher.sampling.burn_in import Race
+from mrfisher.sampling.choice import Chooser, Demand
+from mrfisher.sampling.columns import columns_of
+from mrfisher.sampling.job import SAMPLING_METHODS, Job
 
 _LEAST_CHAINS = 16
 _CORRELATION_TIMES_APART = 4
@@ -50,14 +52,13 @@ def sample(
         (2 * dtype.itemsize * size + 32) * math.prod(graph.shape), f"Holding {size:,} such fields"
     )
     # Φ can settle while whole domains stay frozen, so the order on a sublattice must mix too.
-    order = Count(0, weights=_sublattice(graph), name="the overall colour")
-    watched = Model(graph, model.states, [*model.terms, order])
-    watched.features = (*model.features, order.features(graph, model.states))
+    watched = model.extended(Count(0, weights=_sublattice(graph), name="the overall colour"))
     demand = Demand(_LEAST_CHAINS, _CORRELATION_TIMES_APART * size)
 
     with running(seed, workers, executor, max_seconds) as run:
+        job = Job(watched, np.append(values, 0), method, columns_of(watched.features, 1), run)
         try:
-            burn_in = equilibrate(watched, np.append(values, 0), method, demand, 1, run)
+            burn_in = Race(Chooser(job, demand), [job.theta]).winner()
         except ConvergenceError as error:
             raise ConvergenceError(str(error)) from None
         chains, window = burn_in.chains, burn_in.window

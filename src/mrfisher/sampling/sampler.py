@@ -9,10 +9,15 @@ from mrfisher.runtime.arrays import Array, Floats, Integers
 
 
 class Block(NamedTuple):
-    """The whole state of some chains that advance together: labels and random streams."""
+    """The whole state of some chains that advance together.
+
+    Attributes:
+        memory: Anything that a sampler carries from sweep to sweep, beside labels and random streams.
+    """
 
     labels: Array
     streams: Array
+    memory: Array = np.empty(0)
 
 
 class Sampler(ABC):

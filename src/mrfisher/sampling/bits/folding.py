@@ -50,19 +50,12 @@ class Folding:
         """The chains in one part of a word."""
         return 64 // self.tiles
 
-    def lanes_of(self, sites: Integers) -> Array:
-        """For each site, the bits of a part that hold it."""
-        return np.uint64(2**self.stride - 1) << self.bit_of[sites].astype(np.uint64)
-
     def lanes_holding(self, sites: Integers) -> Array:
         """For each word, the bits of a part that hold any of these sites."""
         lanes = np.zeros(self.words, np.uint64)
-        np.bitwise_or.at(lanes, self.word_of[sites], self.lanes_of(sites))
-        return lanes
-
-    def separates(self, pairs: Integers) -> bool:
-        """Whether no two neighbours share a word, where they would be updated at once."""
-        return bool((self.word_of[pairs[:, 0]] != self.word_of[pairs[:, 1]]).all())
+        firsts = np.uint64(1) << self.bit_of[sites].astype(np.uint64)
+        np.add.at(lanes, self.word_of[sites], firsts)
+        return lanes * np.uint64(2**self.stride - 1)
 
     def bundle(self, pairs_by_term: list[Integers]) -> Edges:
         """Merge the edges that join the same two words by the same rotation."""
@@ -71,22 +64,59 @@ class Folding:
         return Edges(starts([len(b[0]) for b in bundles]), first, second, rotation, mask)
 
     def _bundle(self, pairs: Integers) -> tuple[Integers, Integers, Integers, Array]:
-        ascending = self.word_of[pairs[:, 0]] < self.word_of[pairs[:, 1]]
-        low, high = np.where(ascending, pairs.T, pairs.T[::-1])
-        rotation = (self.bit_of[high] - self.bit_of[low]) & 63
-        # Sorted by the later word, so that a pass over the edges runs through memory in order.
-        keys = (
-            self.word_of[high].astype(np.int64) * self.words + self.word_of[low]
-        ) * 64 + rotation
-        order = np.argsort(keys, kind="stable")
-        heads = np.flatnonzero(np.diff(keys[order], prepend=-1))
-        mask = np.bitwise_or.reduceat(self.lanes_of(low[order]), heads)
-        kept = order[heads]
-        first, second = self.word_of[low[kept]], self.word_of[high[kept]]
-        waves = np.empty(len(kept), np.int64)
-        _number_waves(first, second, np.zeros(self.words, np.int64), waves)
-        order = np.argsort(waves, kind="stable")
-        return first[order], second[order], rotation[kept][order], mask[order]
+        bundles = np.empty((len(pairs), 4), np.int32)
+        firsts, latest = np.empty(len(pairs), np.uint64), np.full(self.words, -1, np.int32)
+        count = _merge(
+            np.ascontiguousarray(pairs),
+            self.word_of,
+            self.bit_of,
+            self.tiles > 1,
+            latest,
+            bundles,
+            firsts,
+        )
+        # In order of the later word, so that a pass over the edges runs through memory in order.
+        order = np.argsort(bundles[:count, 1], kind="stable")
+        waves = np.empty(count, np.int64)
+        _number_waves(bundles[order, 0], bundles[order, 1], np.zeros(self.words, np.int64), waves)
+        order = order[np.argsort(waves, kind="stable")]
+        mask = firsts[order] * np.uint64(2**self.stride - 1)
+        return bundles[order, 0], bundles[order, 1], bundles[order, 2].astype(np.uint8), mask
+
+
+@kernel
+def _merge(
+    pairs: Integers,
+    word_of: Integers,
+    bit_of: Integers,
+    folded: bool,
+    latest: Integers,
+    bundles: Integers,
+    firsts: Array,
+) -> int:
+    """Fill rows of (low word, high word, rotation, the high word's previous row), and count them.
+
+    `firsts` gets the first bit of each tile that has the edge.
+    """
+    count = 0
+    for edge in range(len(pairs)):
+        low, high = pairs[edge, 0], pairs[edge, 1]
+        if word_of[low] > word_of[high]:
+            low, high = high, low
+        rotation = (np.int64(bit_of[high]) - np.int64(bit_of[low])) & 63
+        row = latest[word_of[high]] if folded else -1
+        while row >= 0 and (bundles[row, 0] != word_of[low] or bundles[row, 2] != rotation):
+            row = bundles[row, 3]
+        if row < 0:
+            row, count = count, count + 1
+            bundles[row, 0], bundles[row, 1], bundles[row, 2] = (
+                word_of[low],
+                word_of[high],
+                rotation,
+            )
+            bundles[row, 3], latest[word_of[high]], firsts[row] = latest[word_of[high]], row, 0
+        firsts[row] |= np.uint64(1) << np.uint64(bit_of[low])
+    return count
 
 
 @kernel

@@ -1,107 +1,23 @@
-"""The bit-lane sampler: which models it takes, and how its sweeps are put together."""
+"""The bit-lane sampler: how its sweeps are put together, and how labels go in and out."""
 
 import functools
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
-from mrfisher.models.features import Features
-from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Array, Floats, Integers, aligned_zeros
 from mrfisher.runtime.jit import specialized_kernel
 from mrfisher.runtime.random import STATE_WORDS, copy_streams, new_streams
 from mrfisher.runtime.vectors import scalars, scratch, vectors
 from mrfisher.sampling.bits import rules
 from mrfisher.sampling.bits.flood import Bonding, bonding, flood_for, flood_room
-from mrfisher.sampling.bits.folding import Edges, Folding
-from mrfisher.sampling.bits.links import Links, link_words
-from mrfisher.sampling.bits.local import MAX_GROUPS, local_sweep_for
+from mrfisher.sampling.bits.folding import Edges
+from mrfisher.sampling.bits.layout import Layout
+from mrfisher.sampling.bits.links import Links
+from mrfisher.sampling.bits.local import local_sweep_for
 from mrfisher.sampling.bits.tally import Tallies, tally_for
 from mrfisher.sampling.bits.words import PARTS, WORD_BYTES, planes_for, word
-from mrfisher.sampling.columns import Columns
 from mrfisher.sampling.sampler import Block, Sampler
-
-MAX_STATES = 16
-MAX_TERMS = 6
-MAX_DEGREE = 63
-
-
-def suits_bit_lanes(model: Model, theta: Floats) -> bool:
-    """Whether the terms are Agreements and Counts, unweighted unless they are only observed."""
-
-    def suits(part: Features, parameters: Floats) -> bool:
-        if part.kind == "count" and part.weights is not None:
-            return not parameters.any() and bool(np.isin(part.weights, (0, 1)).all())
-        return part.kind != "table" and part.weights is None
-
-    return (
-        model.states <= MAX_STATES
-        and sum(part.kind == "agreement" for part in model.features) <= MAX_TERMS
-        and all(map(suits, model.features, model.split(theta)))
-    )
-
-
-@dataclass(frozen=True, eq=False)
-class Layout:
-    """A field in words: all that the sampler needs that does not depend on its moves."""
-
-    states: int
-    folding: Folding
-    edges: Edges
-    links: Links
-    tallies: Tallies
-    shapes: Integers
-    classes: list[Integers]
-    couplings: Floats
-    external: Floats
-    order: int
-
-    @property
-    def is_symmetric(self) -> bool:
-        return not np.ptp(self.external)
-
-
-def lay_out(model: Model, theta: Floats, columns: Columns, folding: Folding) -> Layout | None:
-    """The layout under this folding, or None if a neighbourhood has too many classes."""
-    pairs, couplings, external = [], [], np.zeros(model.states)
-    for part, (value,) in zip(model.features, model.split(theta), strict=True):
-        if part.kind == "agreement":
-            pairs.append(part.scopes)
-            couplings.append(value)
-        else:
-            external += value * part.table[0]
-    edges = folding.bundle(pairs)
-    links, shapes = link_words(edges, folding.lanes_holding(model.graph.numbers))
-    order = rules.candidate_order(model.states, shapes.shape[1], not np.ptp(external))
-    if shapes.max() > MAX_DEGREE:
-        return None
-    limit, classes = MAX_GROUPS * rules.GROUP, []
-    for shape in shapes:
-        classes.append(rules.list_classes(shape, model.states, order, limit + 1))
-        if len(classes[-1]) > limit:
-            return None
-    tallies = _tallies(columns, pairs, folding)
-    strengths = np.array(couplings or [0.0])
-    return Layout(
-        model.states, folding, edges, links, tallies, shapes, classes, strengths, external, order
-    )
-
-
-def _tallies(columns: Columns, pairs: list[Integers], folding: Folding) -> Tallies:
-    term_of = {id(scopes): term for term, scopes in enumerate(pairs)}
-    counted = [
-        folding.lanes_holding(np.flatnonzero(part.scope_weights))
-        for part in columns.features
-        if part.kind == "count"
-    ]
-    first_chain = sum(1 << bit for bit in range(0, 64, folding.stride))
-    return Tallies(
-        np.array([term_of.get(id(part.scopes), -1) for part in columns.features]),
-        np.array([part.table.argmax() for part in columns.features]),
-        np.array(counted, np.uint64).reshape(-1, folding.words),
-        np.array([first_chain << chain for chain in range(folding.stride)], np.uint64),
-    )
 
 
 class BitSampler(Sampler):
@@ -110,25 +26,22 @@ class BitSampler(Sampler):
     Chain c of a block lives in part c % PARTS of each word.
     """
 
-    def __init__(self, layout: Layout, eager: bool, floods: bool) -> None:
+    def __init__(self, layout: Layout, theta: Floats, eager: bool, floods: bool) -> None:
         self._layout, self._floods = layout, floods
-        eagerness = _eagerness(layout) if eager else 0.0
+        couplings, external = layout.couplings @ theta, layout.external @ theta
+        order = layout.order_at(theta)
+        eagerness = _eagerness(layout, couplings) if eager and order == rules.OWN_FIRST else 0.0
         self._rules = rules.tabulate(
-            layout.shapes,
-            layout.classes,
-            layout.couplings,
-            layout.external,
-            layout.order,
-            eagerness,
+            layout.shapes, layout.classes(order), couplings, external, order, eagerness
         )
-        self._bonding = bonding(layout.couplings, layout.folding)
+        self._bonding = bonding(couplings, layout.folding)
         words, edges, states = layout.folding.words, len(layout.edges.first), layout.states
         self._planes = planes_for(states)
         self._room = flood_room(layout.edges, words, states) if floods else 0
-        self._sizes = states, layout.shapes.shape[1], max(int(layout.shapes.max()), 1), layout.order
+        self._sizes = states, len(couplings), max(int(layout.shapes.max()), 1), order
 
         self.name = ("wolff+" if floods else "") + ("metropolis" if eagerness else "gibbs")
-        self.chains, self.is_symmetric = layout.folding.chains, layout.is_symmetric
+        self.chains, self.is_symmetric = layout.folding.chains, not np.ptp(external)
         groups = np.diff(self._rules.start)[layout.links.kinds].sum()
         local = (states - 1) * (7 * words + 7 * groups) + (1 + 3 * states) * edges
         self.sweep_cost = float(
@@ -156,7 +69,8 @@ class BitSampler(Sampler):
         out = np.empty((sweeps, len(layout.tallies.term), self.chains))
         room = aligned_zeros((self._room, PARTS), np.uint64)
         _sweeps_for(*self._sizes)(
-            *block,
+            block.labels,
+            block.streams,
             layout.links,
             self._rules,
             layout.edges,
@@ -180,12 +94,10 @@ class BitSampler(Sampler):
         return labels
 
 
-def _eagerness(layout: Layout) -> float:
+def _eagerness(layout: Layout, couplings: Floats) -> float:
     """Near Metropolis for strong couplings. With weak ones it would flip every site in step."""
-    if layout.order != rules.OWN_FIRST:
-        return 0.0
     degrees = layout.shapes[layout.links.kinds, :, 0].mean(axis=0)
-    return float(np.clip(degrees @ abs(layout.couplings) / 2 - 0.5, 0, 0.99))
+    return float(np.clip(degrees @ abs(couplings) / 2 - 0.5, 0, 0.99))
 
 
 def _fold_into_range(labels: Array, states: int) -> None:

@@ -37,7 +37,7 @@ class LaneSampler(Sampler):
         self._states, self._sites = field.states, field.graph.size
         self._near = neighborhoods(field) if gibbs else None
         self._bonds = bonds(field) if clusters else None
-        self._tallies = tallies(columns.features)
+        self._tallies = tallies(columns)
         self._parent_rows = self._sites * clusters
         self.is_symmetric = field.is_symmetric
         self._gain_rows = self._parent_rows * (not self.is_symmetric)
@@ -65,7 +65,7 @@ class LaneSampler(Sampler):
         parents = aligned_zeros((self._parent_rows, CHAINS), np.int32)
         gains = aligned_zeros((self._gain_rows, CHAINS), np.float64)
         _sweeps_for(self._states)(
-            *block, self._near, self._bonds, parents, gains, self._tallies, out
+            block.labels, block.streams, self._near, self._bonds, parents, gains, self._tallies, out
         )
         return out
 

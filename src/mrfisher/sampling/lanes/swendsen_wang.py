@@ -76,17 +76,13 @@ def swendsen_wang_sweep(
 ) -> None:
     """`parents` and `gains` are room for a number for each site and lane; `gains` may be empty."""
     choice = draw_recoloring(random_bits(streams)[0], states, True)
-    _link_clusters(labels, states, choice, streams, edges, parents)
+    link_clusters(labels, states, choice, streams, edges, parents, None)
+    if not edges.reflect:
+        paint_clusters(labels, states, streams, parents)
+        return
     if len(gains):
         _sum_gains(labels, states, choice, edges.unary, parents, gains)
-    # Every site draws, and then copies from its parent, which is earlier. So roots decide.
     label_of, parent_of = vectors(labels, CHAINS), vectors(parents, CHAINS)
-    if not edges.reflect:
-        for site in range(len(labels)):
-            color = (convert(random_words(streams), np.uint64) * states) >> 32
-            label_of[site] = convert(color, np.uint8)
-            label_of[site] = gather(scalars(labels), parent_of[site])
-        return
     energies = scratch(2, floats(0.0))
     for site in range(len(labels)):
         energies[0] = energies[1] = floats(0.0)
@@ -100,15 +96,38 @@ def swendsen_wang_sweep(
 
 
 @inline
+def paint_clusters(labels: Array, states: int, streams: Pointer, parents: Integers) -> None:
+    """Every site draws a colour, and then copies its parent's, which is earlier. So roots decide."""
+    label_of = vectors(labels, CHAINS)
+    for site in range(len(labels)):
+        label_of[site] = convert(_below(streams, states), np.uint8)
+        label_of[site] = gather(scalars(labels), vectors(parents, CHAINS)[site])
+
+
+@inline
+def _below(streams: Pointer, limit: Vector) -> Vector:
+    return (convert(random_words(streams), np.uint64) * limit) >> 32
+
+
+@inline
 def _reflected(colors: Vector, choice: int, states: int) -> Vector:
     return (~colors + (choice + 1)) + where(colors > choice, states, colors ^ colors)
 
 
 @inline
-def _link_clusters(
-    labels: Array, states: int, choice: int, streams: Pointer, edges: Bonds, parents: Integers
+def link_clusters(
+    labels: Array,
+    states: int,
+    choice: int,
+    streams: Pointer,
+    edges: Bonds,
+    parents: Integers,
+    quota: Pointer | None,
 ) -> None:
-    """Draw the bonds, and leave a forest whose trees are the clusters. Parents come earlier."""
+    """Draw the bonds, and leave a forest whose trees are the clusters. Parents come earlier.
+
+    A `quota` fixes how many bonds each lane draws, and out of how many eligible edges.
+    """
     label_of, parent_of = vectors(labels, CHAINS), vectors(parents, CHAINS)
     start = scalars(edges.start)
     for site in range(len(labels)):
@@ -120,7 +139,14 @@ def _link_clusters(
             eligible = label_of[other] == own
             if scalars(edges.repels)[edge]:
                 eligible = (label_of[other] == image) & ~eligible
-            bonded = eligible & ~(random_words(streams) < scalars(edges.breaking)[edge])
+            if quota is None:
+                bonded = eligible & ~(random_words(streams) < scalars(edges.breaking)[edge])
+            else:
+                bonded = eligible & (
+                    convert(_below(streams, convert(quota[1], np.uint64)), np.int32) < quota[0]
+                )
+                quota[0] = where(bonded, quota[0] - 1, quota[0])
+                quota[1] = where(eligible, quota[1] - 1, quota[1])
             theirs = parent_of[other]
             parent = where(bonded & (parent == itself), theirs, parent)
             clashes = pack(bonded & (parent != theirs))

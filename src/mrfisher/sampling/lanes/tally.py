@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfisher.models.features import Features
-from mrfisher.runtime.arrays import Floats, Integers, starts
+from mrfisher.runtime.arrays import Array, Floats, Integers, starts
 from mrfisher.runtime.jit import inline
 from mrfisher.runtime.vectors import Pointer, Vector, convert, gather, scalars, splat, where
+from mrfisher.sampling.columns import Columns
 from mrfisher.sampling.lanes.numbers import CHAINS, integers
 
 _KINDS = "agreement", "count", "table"
@@ -35,9 +35,10 @@ class Tallies(NamedTuple):
     tables: Floats
 
 
-def tallies(columns: Sequence[Features]) -> Tallies:
-    site_start, sites = _shared([part.scopes for part in columns])
-    weight_start, weights = _shared([part.weights for part in columns])
+def tallies(recorded: Columns) -> Tallies:
+    columns = recorded.features
+    site_start, sites = _once_per_term(recorded.terms, [part.scopes for part in columns])
+    weight_start, weights = _once_per_term(recorded.terms, [part.weights for part in columns])
     return Tallies(
         np.array([_KINDS.index(part.kind) for part in columns]),
         np.array([len(part.scopes) for part in columns]),
@@ -52,12 +53,12 @@ def tallies(columns: Sequence[Features]) -> Tallies:
     )
 
 
-def _shared(arrays: Sequence[np.ndarray | None]) -> tuple[Integers, np.ndarray]:
-    """Where each array starts in one flat array that holds repeated ones once; −1 for None."""
-    distinct = {id(array): array.ravel() for array in arrays if array is not None}
+def _once_per_term(terms: Sequence[int], arrays: Sequence[Array | None]) -> tuple[Integers, Array]:
+    """Where each column's array starts in one flat array, or −1 if it has none."""
+    distinct = {t: a.ravel() for t, a in zip(terms, arrays, strict=True) if a is not None}
     start = dict(zip(distinct, starts([len(a) for a in distinct.values()]), strict=False))
     flat = np.concatenate([np.empty(0, np.int32), *distinct.values()])
-    return np.array([start.get(id(array), -1) for array in arrays]), flat
+    return np.array([start.get(term, -1) for term in terms]), flat
 
 
 @inline

@@ -1,0 +1,1 @@
+"""Engines that do not sample: closed forms, elimination and corner transfer."""

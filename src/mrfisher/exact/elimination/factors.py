@@ -1,0 +1,76 @@
+"""A model's factors, as the flat arrays that elimination reads."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfisher.models.features import Features
+from mrfisher.runtime.arrays import Floats, Integers, starts
+
+
+class Scopes(NamedTuple):
+    """Factor f has the seats from `start[f]` to `start[f + 1]`: a site, and its stride in a table."""
+
+    start: Integers
+    site: Integers
+    stride: Integers
+
+
+class Tables(NamedTuple):
+    """For each factor: where its potentials start, and its share of the statistics.
+
+    Attributes:
+        layout: (F, 5). The offset in `potentials`; the offset in `features`; the cells in one
+            parameter's table; the first parameter; the number of parameters.
+        weights: (F,) what multiplies the factor's features.
+        potentials: Logs, each table less its first entry. Those entries add up to `offset`.
+        spans: (F,) the range of each factor's log-potentials.
+    """
+
+    layout: Integers
+    weights: Floats
+    features: Floats
+    potentials: Floats
+    offset: float
+    spans: Floats
+
+
+def scopes_of(features: Sequence[Features], states: int) -> Scopes:
+    return Scopes(
+        starts(np.repeat([p.arity for p in features], [len(p.scopes) for p in features])),
+        np.concatenate([p.scopes.ravel() for p in features]).astype(np.int64),
+        np.concatenate(
+            [np.tile(states ** np.arange(p.arity)[::-1], len(p.scopes)) for p in features]
+        ),
+    )
+
+
+def table_cells(features: Sequence[Features]) -> int:
+    return sum(p.table[0].size * (1 if p.weights is None else len(p.scopes)) for p in features)
+
+
+def tables_at(features: Sequence[Features], parameters: Sequence[Floats]) -> Tables:
+    layouts, potentials, spans = [], [], []
+    potential_at = feature_at = first = 0
+    offset = 0.0
+    for part, theta in zip(features, parameters, strict=True):
+        table, weights = theta @ part.table.reshape(len(theta), -1), part.scope_weights
+        offset += table[0] * weights.sum()
+        # Unweighted factors share one table.
+        own = np.outer([1] if part.weights is None else weights, table - table[0])
+        own_at = potential_at + np.arange(len(weights)) * (table.size * (part.weights is not None))
+        columns = own_at, feature_at, table.size, first, len(theta)
+        layouts.append(np.column_stack(np.broadcast_arrays(*columns)))
+        potentials.append(own.ravel())
+        spans.append(abs(weights) * np.ptp(table))
+        potential_at, feature_at = potential_at + own.size, feature_at + part.table.size
+        first += len(theta)
+    return Tables(
+        np.concatenate(layouts),
+        np.concatenate([part.scope_weights for part in features]),
+        np.concatenate([part.table.ravel() for part in features]),
+        np.concatenate(potentials),
+        float(offset),
+        np.concatenate(spans),
+    )

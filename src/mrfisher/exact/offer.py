@@ -1,0 +1,26 @@
+"""What an engine says when asked about a model, before it does any work."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from mrfisher.diagnostics.moments import Moments
+from mrfisher.runtime.execution import Run
+
+FULL_PRECISION = 1e-8
+"""Engines that are exact up to rounding aim for this, whatever `rtol` is."""
+
+
+class Offer(NamedTuple):
+    """`compute(run, seconds)` gives the best moments that it can in so many nominal seconds.
+
+    Attributes:
+        seconds: The nominal time on one core; for a truncated engine, that of its roughest answer.
+    """
+
+    seconds: float
+    compute: Callable[[Run, float], Moments]
+    truncates: bool = False
+
+
+class Declined(Exception):
+    """The engine does not cover this case. The message completes a sentence after its name."""

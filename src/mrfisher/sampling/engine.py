@@ -1,0 +1,97 @@
+"""The Monte Carlo engine: the paper's Algorithm 1, and the ways round it where it is slow."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mrfisher.diagnostics.moments import Moments
+from mrfisher.diagnostics.summary import Summary, ratio
+from mrfisher.models.model import Model
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import ConvergenceError
+from mrfisher.runtime.execution import Run
+from mrfisher.sampling.burn_in import BurnIn, Race
+from mrfisher.sampling.choice import Chooser, Demand
+from mrfisher.sampling.columns import columns_of
+from mrfisher.sampling.driver import MEANINGLESS_ERROR, Goal, sample_until
+from mrfisher.sampling.job import Job
+from mrfisher.sampling.multicanonical import flattened_chains, may_be_first_order
+from mrfisher.sampling.rare_events import Jumps, find_jumps
+from mrfisher.sampling.slope import slope_moments
+from mrfisher.sampling.warming import Cooling, warmer_theta
+
+_LEAST_CHAINS = 128
+"""Enough that an error taken from their scatter is itself good to 6%."""
+_LEAST_SLOW_CHAINS = 32
+"""For chains whose burn-in is very dear: on huge fields, or across a barrier."""
+_HUGE_FIELD = 2**21
+_SWEEPS_BEFORE_SUSPICION = 64
+_LIVELY_VARIANCE = 100
+"""A count of edges that varies more than this is not frozen."""
+
+
+def sampled_moments(model: Model, theta: Floats, method: str, goal: Goal, run: Run) -> Moments:
+    """A named sampler gives the sample covariance. "monte-carlo" may do whatever is best."""
+    job = Job(model, theta, method, columns_of(model.features, model.states), run)
+    is_free = method == "monte-carlo"
+    if is_free and goal.samples is None and (moments := slope_moments(job, goal)):
+        return moments
+    chains = _LEAST_CHAINS if model.graph.size < _HUGE_FIELD else _LEAST_SLOW_CHAINS
+    demand = Demand(chains, goal.draws)
+    burn_in = _equilibrate(job, demand)
+    jumps = _jumps(burn_in)
+    if is_free and jumps and (warmer := warmer_theta(jumps)) is not None:
+        burn_in, jumps = _warmed(burn_in, warmer, demand), None
+    name = burn_in.chains.sampler.name + ", reweighted" * bool(burn_in.chains.job.log_weights)
+
+    def estimate(summary: Summary, discarded: int) -> Moments:
+        moments = summary.moments(name, discarded)
+        return jumps.widen(moments) if jumps else moments
+
+    moments = sample_until(goal, burn_in, estimate)
+    if moments.relative_error > MEANINGLESS_ERROR:
+        raise ConvergenceError(_too_little_seen(moments, job, goal), moments)
+    return moments
+
+
+def _equilibrate(job: Job, demand: Demand) -> BurnIn:
+    race = Race(Chooser(job, demand), [job.theta])
+    is_slow = job.method == "monte-carlo" and race.leader(_SWEEPS_BEFORE_SUSPICION).objection
+    if is_slow and may_be_first_order(job):
+        flattened = flattened_chains(job, replace(demand, chains=_LEAST_SLOW_CHAINS))
+        if flattened:
+            return flattened.finish()
+    return race.winner()
+
+
+def _jumps(burn_in: BurnIn) -> Jumps | None:
+    """The rare jumps, unless they cannot matter: counts of edges jump little."""
+    features = burn_in.chains.job.model.features
+    is_plain = all(part.kind == "agreement" and part.weights is None for part in features)
+    is_lively = burn_in.window.chain_variances.mean(axis=0).min() > _LIVELY_VARIANCE
+    if burn_in.chains.job.log_weights or (is_plain and is_lively):
+        return None
+    return find_jumps(burn_in.chains, clusters=not is_plain)
+
+
+def _warmed(frozen: BurnIn, warmer: Floats, demand: Demand) -> BurnIn:
+    job = frozen.chains.job
+    seen = job.model.statistics(job.model.graph.in_shape(frozen.chains.labels(4).astype(np.int64)))
+    shift = job.theta - warmer
+    cooling = Cooling(job.columns.orbit[0], shift, seen[np.argmax(seen @ shift)])
+    return Race(Chooser(replace(job, log_weights=cooling), demand), [warmer]).winner()
+
+
+def _too_little_seen(moments: Moments, job: Job, goal: Goal) -> str:
+    assert moments.sampling is not None
+    variances = np.diag(moments.covariance)
+    errors = np.where(variances > 0, ratio(np.diag(moments.covariance_error), variances), np.inf)
+    limit = "max_seconds" if goal.samples is None else "samples"
+    opening = f"In {moments.sampling.samples:,} sweeps"
+    if errors.max() < MEANINGLESS_ERROR:
+        return f"{opening} the {len(errors)} parameters could not be told apart. Raise {limit}."
+    advice = "" if job.method == "monte-carlo" else ', or use method="monte-carlo"'
+    return (
+        f'{opening} "{job.model.names[errors.argmax()]}" changed too seldom to measure its '
+        f"information, which rests on rare events. Raise {limit}{advice}."
+    )

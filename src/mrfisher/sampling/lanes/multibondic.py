@@ -1,0 +1,128 @@
+"""Swendsen-Wang with any weight on the number of bonds (Janke and Kappler's multibondic sampler).
+
+With one attracting coupling θ, a labelling and a set of b bonds on its S like-coloured edges have
+weight (e^θ − 1)^b. Another weight w(b) can flatten the barrier between two phases. A sweep draws b
+given S, picks that many of the edges, and recolours the clusters.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfisher.models.field import Field
+from mrfisher.runtime.arrays import Array, Floats, Integers, aligned_zeros
+from mrfisher.runtime.jit import inline, kernel
+from mrfisher.runtime.random import STATE_WORDS, copy_streams, random_bits, unit_interval
+from mrfisher.runtime.vectors import Pointer, Vector, convert, scalars, scratch, vectors, where
+from mrfisher.sampling.columns import Columns
+from mrfisher.sampling.lanes.numbers import CHAINS, STREAMS, integers
+from mrfisher.sampling.lanes.sampler import LaneSampler
+from mrfisher.sampling.lanes.swendsen_wang import Bonds, link_clusters, paint_clusters
+from mrfisher.sampling.lanes.tally import Tallies, tally
+from mrfisher.sampling.sampler import Block
+
+
+class Ensemble(NamedTuple):
+    """Tables over 0..E: log w(b), log b!, and twice the likeliest b for each S."""
+
+    log_weight: Floats
+    log_factorial: Floats
+    mirror: Integers
+
+
+class Multibondic(LaneSampler):
+    """Samples with log w(b) raised by `bias[b]`. Its last two columns are b and the new S."""
+
+    def __init__(self, field: Field, columns: Columns, bias: Floats) -> None:
+        super().__init__(field, columns, gibbs=False, clusters=True)
+        self.name, self.sweep_cost = "multicanonical", 1.3 * self.sweep_cost
+        counts = np.arange(len(bias))
+        log_weight = bias + counts * math.log(math.expm1(field.couplings[0]))
+        agreeing = counts[:-1] + counts[1:] / np.exp(np.diff(log_weight))
+        likeliest = np.interp(counts, np.maximum.accumulate(agreeing), counts[:-1] + 0.5)
+        log_factorial = np.concatenate([[0], np.cumsum(np.log(counts[1:]))])
+        self._ensemble = Ensemble(
+            log_weight, log_factorial, np.round(2 * likeliest).astype(np.int64)
+        )
+
+    def start(self, seed: np.random.SeedSequence, first_labels: Integers) -> Block:
+        return super().start(seed, first_labels)._replace(memory=np.full(CHAINS, -1, np.int32))
+
+    def advance(self, block: Block, sweeps: int) -> Floats:
+        return self._run(block, sweeps, np.empty((0, CHAINS), np.int32))
+
+    def steer(self, block: Block, counts: Integers) -> Floats:
+        """Advance with these (sweeps, chains) numbers of bonds, as far as the edges allow."""
+        return self._run(block, len(counts), np.ascontiguousarray(counts, np.int32))
+
+    def _run(self, block: Block, sweeps: int, schedule: Integers) -> Floats:
+        out = np.empty((sweeps, len(self._tallies.kind) + 2, CHAINS))
+        parents = aligned_zeros((self._sites, CHAINS), np.int32)
+        _run_sweeps(
+            *block, self._states, self._bonds, self._ensemble, schedule, parents, self._tallies, out
+        )
+        return out
+
+
+@kernel
+def _run_sweeps(
+    labels: Array,
+    saved_streams: Array,
+    counts: Integers,
+    states: int,
+    edges: Bonds,
+    ensemble: Ensemble,
+    schedule: Integers,
+    parents: Integers,
+    columns: Tallies,
+    out: Floats,
+) -> None:
+    saved = vectors(saved_streams, STREAMS)
+    streams, quota = scratch(STATE_WORDS, saved[0]), scratch(2, integers(0))
+    copy_streams(saved, streams)
+    agreeing = _count_agreeing(vectors(labels, CHAINS), edges)
+    for sweep in range(len(out)):
+        for lane in range(CHAINS):
+            if len(schedule):
+                counts[lane] = min(schedule[sweep, lane], agreeing[lane])
+            else:
+                counts[lane] = _next_count(counts[lane], agreeing[lane], ensemble, streams)
+        quota[0], quota[1] = vectors(counts, CHAINS)[0], agreeing
+        link_clusters(labels, states, 0, streams, edges, parents, quota)
+        paint_clusters(labels, states, streams, parents)
+        agreeing, row = _count_agreeing(vectors(labels, CHAINS), edges), vectors(out[sweep], CHAINS)
+        tally(vectors(labels, CHAINS), states, columns, row)
+        row[len(columns.kind)] = convert(vectors(counts, CHAINS)[0], np.float64)
+        row[len(columns.kind) + 1] = convert(agreeing, np.float64)
+    copy_streams(streams, saved)
+
+
+@inline
+def _count_agreeing(labels: Pointer, edges: Bonds) -> Vector:
+    count, start = integers(0), scalars(edges.start)
+    for site in range(len(edges.start) - 1):
+        for edge in range(start[site], start[site + 1]):
+            count += where(labels[scalars(edges.earlier)[edge]] == labels[site], integers(1), 0)
+    return count
+
+
+@inline
+def _next_count(count: int, agreeing: int, ensemble: Ensemble, streams: Pointer) -> int:
+    """A Metropolis step for b. Mirroring b in its mode travels twice as fast as a fresh draw."""
+    if count < 0:
+        return min(ensemble.mirror[agreeing] // 2, agreeing)
+    bits = random_bits(streams)
+    proposal = ensemble.mirror[agreeing] - count
+    if unit_interval(bits[0]) < 0.05:  # Mirroring alone would not be ergodic.
+        proposal = count + round((2 * unit_interval(bits[1]) - 1) * (1 + math.sqrt(agreeing)))
+    if not 0 <= proposal <= agreeing:
+        return count
+    gain = _log_chance(proposal, agreeing, ensemble) - _log_chance(count, agreeing, ensemble)
+    return proposal if unit_interval(bits[2]) < math.exp(gain) else count
+
+
+@inline
+def _log_chance(count: int, agreeing: int, ensemble: Ensemble) -> float:
+    log_factorial = ensemble.log_factorial
+    return ensemble.log_weight[count] - log_factorial[count] - log_factorial[agreeing - count]
