@@ -7,6 +7,8 @@ from mrfisher.runtime.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from mrfisher.bounds.bound import bound as bound
+    from mrfisher.bounds.curve import bound_curve as bound_curve
+    from mrfisher.bounds.curve_result import Curve as Curve
     from mrfisher.bounds.result import Bound as Bound
     from mrfisher.graphs import Graph as Graph
     from mrfisher.graphs import Lattice as Lattice
@@ -30,6 +32,8 @@ if TYPE_CHECKING:
 # Names load on first use, so that `mrfisher --help` does not wait for NumPy and Numba.
 _NAMES_BY_MODULE = {
     "bounds.bound": ["bound"],
+    "bounds.curve": ["bound_curve"],
+    "bounds.curve_result": ["Curve"],
     "bounds.result": ["Bound"],
     "graphs": ["Graph", "Lattice"],
     "io": ["read_graph", "read_mask"],

@@ -33,7 +33,7 @@ def test_edges_are_the_pairs_that_offsets_join_each_once(data):
 
     expected = pairs_by_walking(shape, periodic, offsets, mask)
     assert {frozenset(pair) for pair in lattice.edges.tolist()} == expected
-    assert len(lattice.edges) == len(expected) == sum(map(lattice.count_pairs, lattice.offsets))
+    assert len(lattice.edges) == len(expected) == lattice.count_pairs(lattice.offsets)
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 import tifffile
 
 import mrfisher as mrf
-from mrfisher.io.atomic import replacing
+from mrfisher.runtime.files import replacing
 
 MASK = np.array([[0, 1, 1], [1, 1, 0], [0, 1, 0], [1, 1, 1]], bool)
 GREY = MASK.astype(np.uint8) * 255

@@ -2,14 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mrfisher.diagnostics.moments import Moments
 from mrfisher.exact.closed_form import offer_closed_form
-from mrfisher.exact.corner_transfer import offer_corner_transfer
+from mrfisher.exact.corner_transfer import Family, offer_corner_transfer
 from mrfisher.exact.offer import FULL_PRECISION, Declined, Offer
 from mrfisher.graphs import Lattice
 from mrfisher.models.model import Model
@@ -62,6 +63,26 @@ def compute_moments(model: Model, theta: Floats, request: Request, run: Run) -> 
     return _sampled(model, theta, request, run)
 
 
+def moments_of_sizes(
+    models: Sequence[Model], theta: Floats, request: Request, run: Run
+) -> list[Moments | None]:
+    """Those of the sizes that one pass of corner transfer serves best; None for the rest."""
+    nothing: list[Moments | None] = [None] * len(models)
+    if len(models) == 1 or request.method not in ("auto", "corner-transfer"):
+        return nothing
+    if request.method == "auto":
+        with suppress(Declined, TooLargeError):
+            offer_closed_form(models[0], theta, request.rtol)
+            return nothing
+    try:
+        family = Family(models, theta, request.rtol)
+    except Declined:
+        return nothing
+    rival = sum(sampling_seconds(model, request.rtol) for model in models)
+    found = family.moments(run, min(_SLOWEST_MIXING * rival, run.budget.seconds))
+    return [moments if moments.relative_error <= request.rtol else None for moments in found]
+
+
 def sampling_seconds(model: Model, rtol: float) -> float:
     """A nominal time for sampling where chains mix well."""
     sites = model.graph.size * (model.states + len(model.names))
@@ -101,6 +122,8 @@ def _without_sampling(
     reasons: dict[str, str] = {}
     results: list[Moments] = []
     for name, offer in _offers(model, theta, rtol, names, rival, reasons):
+        if offer.truncates and any(moments.relative_error <= rtol for moments in results):
+            continue
         patience = rival * (_SLOWEST_MIXING if offer.truncates else 1)
         if offer.seconds > min(rival, run.budget.left):
             reasons[name] = f"would take about {offer.seconds:.2g} s, which is past max_seconds"

@@ -45,6 +45,9 @@ class Bound(Result):
     observations: int
     method: str
     model: str
+    states: int
+    shape: tuple[int, ...]
+    sites: int
     seed: int
     ess: Floats | None = None
     rhat: Floats | None = None
@@ -75,6 +78,9 @@ class Bound(Result):
             observations=observations,
             method=moments.method,
             model=model.describe(),
+            states=model.states,
+            shape=model.graph.shape,
+            sites=model.graph.size,
             seed=seed,
             **(vars(moments.sampling) if moments.sampling else {}),
         )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from mrfisher.cli import bound, sample
+from mrfisher.cli import bound, curve, sample
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.version import __version__
 
@@ -22,6 +22,7 @@ app = App(
     suppress_keyboard_interrupt=False,
 )
 app.command(bound.bound)
+app.command(curve.curve)
 app.command(sample.sample)
 
 
@@ -29,7 +30,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake gives one line, no traceback."""
     try:
         app(
-            _split_number_lists(sys.argv[1:] if arguments is None else arguments),
+            _shield_numbers(sys.argv[1:] if arguments is None else arguments),
             exit_on_error=False,
             print_error=False,
         )
@@ -50,10 +51,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0
 
 
-def _split_number_lists(arguments: Sequence[str]) -> list[str]:
-    """The parser knows -0.5 for a number, but would take -0.5,1 for a flag."""
-    lists = (word.split(",") if re.match(r"-[\d.]", word) else [word] for word in arguments)
-    return [word for words in lists for word in words if word or len(words) == 1]
+def _shield_numbers(arguments: Sequence[str]) -> list[str]:
+    """The parser knows -0.5 for a number, but would take -0.5,1 or -1:1:9 for a flag."""
+    return [f" {word}" if re.match(r"-[\d.].*[,:]", word) else word for word in arguments]
 
 
 def _fail(message: str, status: int) -> int:

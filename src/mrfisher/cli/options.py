@@ -63,6 +63,24 @@ class ModelFlags:
         )
 
 
+@Parameter(name="*", group="Precision")
+@dataclass(frozen=True, kw_only=True)
+class BoundFlags:
+    method: str = "auto"
+    """auto, exact or monte-carlo; or one of gibbs, swendsen-wang, closed-form, elimination and
+    corner-transfer."""
+    rtol: float = 0.01
+    """The relative standard error wanted in each parameter's bound."""
+    samples: float | None = None
+    """Retain this many sweeps over all chains, in place of --rtol."""
+    observations: int = 1
+    """The number of independent fields in the data."""
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return vars(self) | {"method": self.method.lower()}
+
+
 @Parameter(name="*", group="Running")
 @dataclass(frozen=True, kw_only=True)
 class RunFlags:
@@ -77,7 +95,7 @@ class RunFlags:
 def parse_shape(text: str) -> list[int]:
     sides = re.split(r"\s*[xX×,]\s*", text.strip())
     if not all(side.isdecimal() for side in sides):
-        raise ValueError(f"--shape needs whole numbers joined by x, such as 32x32, not {text!r}.")
+        raise ValueError(f"A shape needs whole numbers joined by x, such as 32x32, not {text!r}.")
     return [int(side) for side in sides]
 
 

@@ -31,7 +31,7 @@ def sample(
         out: A .npy, .csv, .png, .tif or .nii file. Without it the labels are printed as CSV.
     """
     from mrfisher.io import labels as writers
-    from mrfisher.io.atomic import check_output
+    from mrfisher.runtime.files import check_output
     from mrfisher.runtime.reporting import FORMAT_VERSION
 
     model = flags.model()

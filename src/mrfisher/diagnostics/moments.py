@@ -10,7 +10,7 @@ from mrfisher.runtime.arrays import Floats
 
 _ROUNDING = 1e-12
 _SINGULAR = 1e-14
-_SMALLEST_SCALE = 1e-100
+SMALLEST_VARIANCE = 1e-200
 
 
 class Inverse(NamedTuple):
@@ -81,7 +81,7 @@ class Moments:
         the error, so that it is a small part of the error at which sampling stops.
         """
         scale = np.sqrt(np.maximum(np.diag(self.covariance), 0))
-        if scale.min() > _SMALLEST_SCALE:
+        if scale.min() ** 2 > SMALLEST_VARIANCE:
             values, vectors = np.linalg.eigh(self.covariance / np.outer(scale, scale))
             if values[0] > _SINGULAR * values[-1]:
                 root = vectors / np.sqrt(values)

@@ -25,22 +25,22 @@ class Summary:
 
     sweeps: int
     center: Floats
+    strata: int
     sums: Floats
     squares: Floats
     group_weights: Floats
     group_sums: Floats
     group_products: Floats
-    strata: int = 1
 
     def __add__(self, later: "Summary") -> "Summary":
         sums = (a + b for a, b in zip(self._sums, later._sums, strict=True))
-        return Summary(self.sweeps + later.sweeps, self.center, *sums, strata=self.strata)
+        return Summary(self.sweeps + later.sweeps, self.center, self.strata, *sums)
 
     @staticmethod
     def side_by_side(parts: Sequence["Summary"], strata: int) -> "Summary":
         """One summary of different chains over the same sweeps."""
         sums = map(np.concatenate, zip(*(part._sums for part in parts), strict=True))
-        return Summary(parts[0].sweeps, parts[0].center, *sums, strata=strata)
+        return Summary(parts[0].sweeps, parts[0].center, strata, *sums)
 
     @property
     def _sums(self) -> tuple[Floats, ...]:
@@ -139,7 +139,7 @@ def summarize(values: Floats, weights: Floats | None, center: Floats, groups: in
     group_sums = chain_sums.reshape(groups, chains // groups, size).sum(axis=1)
     totals = np.full(chains, float(sweeps)) if weights is None else weights.sum(axis=(0, 1))
     group_weights = totals.reshape(groups, -1).sum(axis=1)
-    return Summary(sweeps, center, sums, squares, group_weights, group_sums, products)
+    return Summary(sweeps, center, 1, sums, squares, group_weights, group_sums, products)
 
 
 def ratio(above: Floats, below: Floats) -> Floats:

@@ -166,8 +166,8 @@ def _at_floor(history: list[Derivatives]) -> bool:
 def _with_truncation_error(history: list[Derivatives]) -> Moments:
     """The latest result, with an error from how the last three approach their limit.
 
-    The last change bounds the error if the changes shrink fast. If they shrink slowly, the error is
-    twice the rest of their geometric series. The change before guards against a chance agreement.
+    The error is twice the last change or, if the changes shrink slowly, three times the rest of
+    their geometric series. The change before the last guards against a chance agreement.
     """
     last = history[-1]
     if len(history) < 3:
@@ -175,11 +175,11 @@ def _with_truncation_error(history: list[Derivatives]) -> Moments:
         return Moments.computed("corner-transfer", **vars(replace(last, covariance_error=unknown)))
     earlier, latest = _changes(history)[-2:]
     rate = 0.0 if _at_floor(history) else min(latest / max(earlier, 1e-300), 0.98)
-    factor = max(1, 2 * rate / (1 - rate))
+    factor = max(2, 3 * rate / (1 - rate))
 
     def error(name: str) -> Floats:
         first, second, third = (getattr(step, name) for step in history[-3:])
-        change = np.maximum(factor * abs(third - second), abs(second - first) / 8)
+        change = np.maximum(factor * abs(third - second), abs(second - first) / 4)
         return change + getattr(last, f"{name}_error")
 
     return Moments.computed(

@@ -12,7 +12,7 @@ import numpy as np
 
 from mrfisher.diagnostics.moments import Moments
 from mrfisher.exact.differences import Stencil
-from mrfisher.exact.offer import FULL_PRECISION, Offer
+from mrfisher.exact.offer import FULL_PRECISION, POLISHING_SECONDS, Offer
 from mrfisher.exact.rectangle import Rectangle
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
@@ -26,19 +26,21 @@ def offer_free(rectangle: Rectangle, theta: Floats, rtol: float) -> Offer:
     width, sites = min(rectangle.shape), rectangle.sites
     require_memory(200.0 * width**2, "It")
     first = Stencil.first_guess(theta, np.full(len(theta), math.sqrt(sites)), _REACH)
-    seconds = len(first.points) * (2e-4 + 1e-7 * width**2 + 2e-10 * width**3)
+    seconds = len(first.points) * (2e-4 + 1e-7 * width**2 + 1.5e-10 * width**3)
 
     def compute(run: Run, allowed: float) -> Moments:
         stencil: Stencil | None = first
         tries: list[Moments] = []
         while stencil and len(tries) < min(max(allowed / seconds, 1), _MOST_TRIES):
             couplings = [rectangle.couplings[:2] @ point for point in stencil.points]
-            values = np.array(run.map(partial(_log_c, rectangle.shape), couplings, "Closed form"))
-            noise = 2 * 2.0**-52 * (abs(values[0]) + sites)
+            found = run.map(partial(_log_c, rectangle.shape), couplings, "Closed form")
+            values, largest_terms = np.transpose(found)
+            noise = 2 * 2.0**-52 * largest_terms.max()
             tries.append(
                 Moments.computed("closed-form", **vars(stencil.derivatives(values, noise)))
             )
-            if tries[-1].relative_error <= min(rtol, FULL_PRECISION):
+            wanted = rtol if seconds > POLISHING_SECONDS else min(rtol, FULL_PRECISION)
+            if tries[-1].relative_error <= wanted:
                 break
             stencil = stencil.retuned(values, noise)
         return min(tries, key=lambda moments: moments.relative_error)
@@ -46,26 +48,32 @@ def offer_free(rectangle: Rectangle, theta: Floats, rtol: float) -> Offer:
     return Offer(seconds, compute)
 
 
-def _log_c(shape: tuple[int, ...], couplings: Floats) -> float:
+def _log_c(shape: tuple[int, ...], couplings: Floats) -> tuple[float, float]:
+    """log C, and the size of the largest terms in it."""
     order = np.argsort(shape, kind="stable")
     (width, rows), (within, between) = np.take(shape, order).tolist(), couplings[order]
     # Flipping alternate rows or columns turns a repelling coupling into an attracting one.
     gauge = min(within, 0) * rows * (width - 1) + min(between, 0) * (rows - 1) * width
-    within, between = abs(within), max(abs(between), 1e-100)
-    if within > 200 or between > 200:
-        return math.nan
+    within, between = abs(within), abs(between)
+    if max(within, between) > 200:
+        return math.nan, math.nan
+    if between < 1e-9:  # The modes' energies diverge, but the rows are then independent chains.
+        chains = rows * (math.log(2) + (width - 1) * np.logaddexp(0, within))
+        return gauge + chains + between * (rows - 1) * width / 2, chains
 
     # The dual coupling of `between` is `dual`; both it and `within` are 2K in Onsager's terms.
     dual = 2 * math.atanh(math.exp(-between)) if between > 1 else -math.log(math.tanh(between / 2))
-    left, sinh_gamma, right = np.linalg.svd(_mode_matrix(width, within, dual))
-    gamma = np.arcsinh(sinh_gamma)
+    # Mirrored, the matrix is symmetric, so its eigenvectors give both sets of singular vectors.
+    signed, left = np.linalg.eigh(_mode_matrix(width, within, dual)[:, ::-1])
+    gamma, right = np.arcsinh(abs(signed)), left[::-1] * np.copysign(1, signed)
     decay = np.exp(-rows * gamma)
-    overlap = (1 - decay)[:, None] * (left.T @ right.T)
+    overlap = (1 - decay)[:, None] * (left.T @ right)
     overlap[np.diag_indices(width)] += 1 + decay
 
     edge = within * rows * (width - 1) / 2 + width * math.log(2)
     steps = (rows - 1) * width * (math.log1p(math.exp(between)) - dual / 2) - width * dual / 2
-    return float(gauge + edge + steps + rows * gamma.sum() / 2 + np.linalg.slogdet(overlap / 2)[1])
+    log_c = gauge + edge + steps + rows * gamma.sum() / 2 + np.linalg.slogdet(overlap / 2)[1]
+    return float(log_c), rows * width * (1 + within + between + dual)
 
 
 def _mode_matrix(width: int, within: float, dual: float) -> Floats:

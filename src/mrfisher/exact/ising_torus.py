@@ -12,7 +12,7 @@ import numpy as np
 
 from mrfisher.diagnostics.moments import Moments
 from mrfisher.exact.jets import Jet, arithmetic
-from mrfisher.exact.offer import FULL_PRECISION, Offer
+from mrfisher.exact.offer import FULL_PRECISION, POLISHING_SECONDS, Offer
 from mrfisher.exact.rectangle import Rectangle
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
@@ -28,7 +28,7 @@ def offer_torus(rectangle: Rectangle, theta: Floats, rtol: float) -> Offer:
     lost = _digits_lost(rectangle, theta)
 
     def seconds(digits: int | None) -> float:
-        each = 1e-7 if digits is None else 1e-4 * (1 + (digits / 150) ** 1.7)
+        each = 1e-7 if digits is None else 2e-4 * (1 + (digits / 150) ** 1.7)
         return 2e-3 + modes * (1 + len(theta)) ** 2 * each
 
     def compute(run: Run, allowed: float) -> Moments:
@@ -36,6 +36,8 @@ def offer_torus(rectangle: Rectangle, theta: Floats, rtol: float) -> Offer:
         while True:
             moments = _moments(rectangle, theta, digits)
             digits = 25 + lost if digits is None else 2 * digits
+            if moments.relative_error <= rtol:
+                allowed = min(allowed, POLISHING_SECONDS)
             precise = moments.relative_error <= min(rtol, FULL_PRECISION)
             if precise or digits > 8 * (25 + lost) or seconds(digits) > allowed:
                 return moments
@@ -80,7 +82,8 @@ def _log_c(rectangle: Rectangle, theta: Floats, numbers: Any) -> tuple[Jet, Any]
 
     logs, factors = [], []
     for across in False, True:
-        for along, (log, factor) in enumerate(_products(*tanhs, *sides, across, numbers)):
+        products = _products(tanhs[0], tanhs[1], sides[0], sides[1], across, numbers)
+        for along, (log, factor) in enumerate(products):
             logs.append(log)
             factors.append(factor * (-1 if [across, along] == twists else 1))
     largest = max(logs, key=lambda log: log.value[0])

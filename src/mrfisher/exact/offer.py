@@ -8,6 +8,8 @@ from mrfisher.runtime.execution import Run
 
 FULL_PRECISION = 1e-8
 """Engines that are exact up to rounding aim for this, whatever `rtol` is."""
+POLISHING_SECONDS = 3.0
+"""Once they have met `rtol`, they take no further step that is dearer than this."""
 
 
 class Offer(NamedTuple):

@@ -46,9 +46,9 @@ class Lattice(Sites):
         self.periodic = tuple(np.broadcast_to(np.asarray(periodic, bool), sides.shape).tolist())
         if neighbors is not None and offsets is not None:
             raise ValueError("Give neighbors or offsets, not both.")
-        self.offsets = self.distinct_offsets(
-            _neighborhood(len(sides), neighbors) if offsets is None else offsets
-        )
+        # On a very small torus some steps coincide, and only the distinct ones are `offsets`.
+        self.steps = _neighborhood(len(sides), neighbors) if offsets is None else offsets
+        self.offsets = self.distinct_offsets(self.steps)
         self.mask = None if mask is None else _checked_mask(mask, self.shape)
         self.size = math.prod(self.shape) if self.mask is None else int(self.mask.sum())
 
@@ -75,7 +75,7 @@ class Lattice(Sites):
         require_memory(
             (24 + 16 * len(offsets)) * math.prod(self.shape), f"Building {self.describe()}"
         )
-        numbers = self.in_shape(self.numbers)
+        numbers = self._cell_numbers
         pairs = [np.empty((0, 2), np.int32)]
         for offset in offsets:
             ahead = np.roll(numbers, [-step for step in offset], range(numbers.ndim))
@@ -89,10 +89,13 @@ class Lattice(Sites):
             pairs.append(np.stack([numbers[joined], ahead[joined]], axis=1))
         return np.concatenate(pairs)
 
-    def count_pairs(self, offset: Offset) -> int:
-        """How many pairs of sites one offset joins. Without a mask, no pair is listed."""
-        if self.mask is not None:
-            return len(self.pairs_along([offset]))
+    def count_pairs(self, offsets: tuple[Offset, ...]) -> int:
+        """How many pairs of sites distinct offsets join. Without a mask, no pair is listed."""
+        if self.mask is None:
+            return sum(map(self._count_whole, offsets))
+        return len(self.edges if offsets == self.offsets else self.pairs_along(offsets))
+
+    def _count_whole(self, offset: Offset) -> int:
         axes = zip(offset, self.shape, self.periodic, strict=True)
         starts = math.prod(
             side if wraps else max(side - abs(step), 0) for step, side, wraps in axes
@@ -120,7 +123,7 @@ class Lattice(Sites):
             raise ValueError(f"A place lies outside the lattice of shape {self.shape}.")
         if is_coordinates:
             cells = np.asarray(np.ravel_multi_index(tuple(np.moveaxis(cells, -1, 0)), self.shape))
-        return cells if self.mask is None else self.in_shape(self.numbers).ravel()[cells]
+        return cells if self.mask is None else self._cell_numbers.ravel()[cells]
 
     def on_sites(self, values: Array) -> Array:
         return super().on_sites(values) if self.mask is None else values[..., self.mask]
@@ -137,6 +140,10 @@ class Lattice(Sites):
         masked = "" if self.mask is None else f", masked to {counted(self.size, 'site')}"
         sides = "×".join(map(str, self.shape))
         return f"the {sides} {kind} with {2 * len(self.offsets)} neighbours{masked}"
+
+    @cached_property
+    def _cell_numbers(self) -> Integers:
+        return self.in_shape(self.numbers)
 
     def _is_own_opposite(self, offset: Offset) -> bool:
         return self._wrapped(offset) == self._wrapped(np.negative(offset))

@@ -7,11 +7,11 @@ from typing import TextIO
 import numpy as np
 
 from mrfisher.graphs import Graph, Sites
-from mrfisher.io.atomic import replacing
 from mrfisher.io.grids import file_kind
-from mrfisher.io.text import as_text
 from mrfisher.runtime.arrays import Integers
 from mrfisher.runtime.extras import optional_module
+from mrfisher.runtime.files import replacing
+from mrfisher.runtime.reporting import as_cell
 
 _LIBRARIES = {"npy": "numpy", "csv": "csv", "png": "imageio", "tif": "tifffile", "nii": "nibabel"}
 
@@ -63,7 +63,7 @@ def write_label_table(file: TextIO, labels: Integers, graph: Sites) -> None:
         writer.writerows(labels[0].tolist())
         return
     if isinstance(graph, Graph):
-        writer.writerow(map(as_text, graph.nodes))
+        writer.writerow(map(as_cell, graph.nodes))
     else:
         writer.writerow("z_" + "_".join(map(str, cell)) for cell in np.ndindex(graph.shape))
     writer.writerows(draw.ravel().tolist() for draw in labels)

@@ -53,13 +53,6 @@ def usual_width(rows: list[Row]) -> int:
     return max(widths, key=lambda width: (widths[width], width))
 
 
-def as_text(cell: object) -> str:
-    """A user's text, such that a spreadsheet will not run it as a formula."""
-    text = str(cell)
-    is_formula = text.startswith(("=", "+", "-", "@", "\t", "\r")) and as_number(text) is None
-    return f"'{text}" if is_formula else text
-
-
 def _separator(lines: list[str]) -> str:
     """The first separator that at least half of the last lines have; the first may be a title."""
     last = [line.strip() for line in lines if line.strip()][-200:]

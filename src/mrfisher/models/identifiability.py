@@ -74,7 +74,7 @@ def _shared_edges(model: Model) -> Floats | None:
     every = [offset for own in offsets for offset in own]
     if every and len(graph.distinct_offsets(every)) < len(every):
         return None
-    return np.diag([float(sum(map(graph.count_pairs, own))) for own in offsets])
+    return np.diag([float(graph.count_pairs(own)) for own in offsets])
 
 
 def _expand(part: Features, states: int) -> list[tuple[Array, Floats]]:

@@ -1,7 +1,7 @@
 """A model: a graph, a number of states and terms, with no parameter values."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, wraps
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
@@ -9,11 +9,11 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfisher.graphs import Graph, Sites
+from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.sites import counted, whole_numbers
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field, weigh_features
-from mrfisher.models.terms import LARGEST_NUMBER, Term
+from mrfisher.models.terms import LARGEST_NUMBER, Agreement, Count, Term
 from mrfisher.runtime.arrays import Floats, starts
 
 MAX_STATES = 256
@@ -49,6 +49,17 @@ class Model:
         model = Model(self.graph, self.states, [*self.terms, term])
         model.features = (*self.features, term.features(self.graph, self.states))
         return model
+
+    def resized(self, size: int | Sequence[int]) -> "Model":
+        """The same model on a lattice of another shape. One number is the length of every side."""
+        old = self.graph
+        is_uniform = all(isinstance(t, Agreement | Count) and t.weights is None for t in self.terms)
+        if not (isinstance(old, Lattice) and old.mask is None and is_uniform):
+            raise ValueError("Sizes need a lattice with no mask, and no weights or Tables.")
+        if np.size(size) not in (1, len(old.shape)):
+            raise ValueError(f"A size needs one side or {len(old.shape)}, not {size}.")
+        shape = np.broadcast_to(size, len(old.shape)).tolist()
+        return Model(Lattice(shape, old.periodic, offsets=old.steps), self.states, self.terms)
 
     def checked_theta(self, theta: ArrayLike) -> Floats:
         """`theta` as an (M,) array, or a ValueError that says what is wrong with it."""

@@ -202,5 +202,5 @@ def _check_weights(term: Term, weights: Floats | None, shape: tuple[int], item: 
         )
     if unusable := np.count_nonzero(~(abs(weights) < LARGEST_NUMBER)):
         raise ValueError(
-            f'{unusable} of the weights of "{term.names[0]}" are missing, or past {LARGEST_NUMBER:g}.'
+            f'{unusable} of the weights of "{term.names[0]}" are missing, infinite or huge.'
         )

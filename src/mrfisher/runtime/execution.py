@@ -86,9 +86,7 @@ def running(
     max_seconds: float,
 ) -> Iterator[Run]:
     """Check the options that all long calls share, and hold a thread pool while they run."""
-    if seed is None or isinstance(seed, np.random.Generator):
-        seed = int(np.random.default_rng(seed).integers(2**53))
-    seed, budget = at_least(seed, 0, "seed"), Budget(max_seconds)
+    seed, budget = checked_seed(seed), Budget(max_seconds)
     threads = usable_cores() if workers is None else at_least(workers, 1, "workers")
     pool = ThreadPoolExecutor(threads) if threads > 1 else InThisThread()
     try:
@@ -97,6 +95,13 @@ def running(
             yield Run(seed, executor or pool, pool, budget, np.random.SeedSequence(seed))
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+def checked_seed(seed: int | np.random.Generator | None) -> int:
+    """A whole number that a result can record, and that JSON can hold."""
+    if seed is None or isinstance(seed, np.random.Generator):
+        return int(np.random.default_rng(seed).integers(2**53))
+    return at_least(seed, 0, "seed")
 
 
 @functools.cache

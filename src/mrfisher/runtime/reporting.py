@@ -63,6 +63,12 @@ def with_error(value: float, error: float) -> str:
     return f"({value / unit:.{places}f} ± {error / unit:.{places}f})e{exponent}"
 
 
+def as_cell(value: object) -> str:
+    """A value for a CSV file. A user's text is marked so that a spreadsheet will not run it."""
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if is_formula else str(value)
+
+
 def _shortened(table: Table) -> Table:
     hidden = len(table.rows) - _MOST_ROWS
     if hidden <= 0:

@@ -27,7 +27,7 @@ _LEAST_WORDS = 512
 """Below this, the fixed cost of a sweep outweighs what folding saves."""
 _SETUP_BYTES_PER_SCOPE = 160
 _WEAK_INFLUENCE = 1.25
-"""Near 1, the sum of tanh(J / 2) over a site's edges guarantees that local moves mix (Dobrushin)."""
+"""Local moves mix fast if tanh(J / 2) sums to no more than about 1 at each site (Dobrushin)."""
 
 
 @dataclass(frozen=True)

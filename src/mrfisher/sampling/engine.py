@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mrfisher.diagnostics.moments import Moments
+from mrfisher.diagnostics.moments import SMALLEST_VARIANCE, Moments
 from mrfisher.diagnostics.summary import Summary, ratio
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
@@ -26,6 +26,7 @@ _LEAST_SLOW_CHAINS = 32
 """For chains whose burn-in is very dear: on huge fields, or across a barrier."""
 _HUGE_FIELD = 2**21
 _SWEEPS_BEFORE_SUSPICION = 64
+_DEAR_WINDOW = 1024
 _LIVELY_VARIANCE = 100
 """A count of edges that varies more than this is not frozen."""
 
@@ -41,6 +42,7 @@ def sampled_moments(model: Model, theta: Floats, method: str, goal: Goal, run: R
     burn_in = _equilibrate(job, demand)
     jumps = _jumps(burn_in)
     if is_free and jumps and (warmer := warmer_theta(jumps)) is not None:
+        _require_measurable(jumps, model)
         burn_in, jumps = _warmed(burn_in, warmer, demand), None
     name = burn_in.chains.sampler.name + ", reweighted" * bool(burn_in.chains.job.log_weights)
 
@@ -48,7 +50,9 @@ def sampled_moments(model: Model, theta: Floats, method: str, goal: Goal, run: R
         moments = summary.moments(name, discarded)
         return jumps.widen(moments) if jumps else moments
 
-    moments = sample_until(goal, burn_in, estimate)
+    # A dear window that has passed every test is too good to waste.
+    is_dear = burn_in.window.sweeps >= _DEAR_WINDOW and burn_in.chains.job.log_weights is not None
+    moments = sample_until(goal, burn_in, estimate, keep_window=is_dear and goal.samples is None)
     if moments.relative_error > MEANINGLESS_ERROR:
         raise ConvergenceError(_too_little_seen(moments, job, goal), moments)
     return moments
@@ -74,6 +78,15 @@ def _jumps(burn_in: BurnIn) -> Jumps | None:
     return find_jumps(burn_in.chains, clusters=not is_plain)
 
 
+def _require_measurable(jumps: Jumps, model: Model) -> None:
+    variances = jumps.chances(jumps.flips @ jumps.theta) @ jumps.flips**2
+    if variances.min() < SMALLEST_VARIANCE and jumps.flips[:, variances.argmin()].any():
+        raise ConvergenceError(
+            f'The field is so frozen that the information on "{model.names[variances.argmin()]}" '
+            f"is below {SMALLEST_VARIANCE:g}, too small to compute with. Move θ towards 0."
+        )
+
+
 def _warmed(frozen: BurnIn, warmer: Floats, demand: Demand) -> BurnIn:
     job = frozen.chains.job
     seen = job.model.statistics(job.model.graph.in_shape(frozen.chains.labels(4).astype(np.int64)))
@@ -87,9 +100,9 @@ def _too_little_seen(moments: Moments, job: Job, goal: Goal) -> str:
     variances = np.diag(moments.covariance)
     errors = np.where(variances > 0, ratio(np.diag(moments.covariance_error), variances), np.inf)
     limit = "max_seconds" if goal.samples is None else "samples"
-    opening = f"In {moments.sampling.samples:,} sweeps"
-    if errors.max() < MEANINGLESS_ERROR:
-        return f"{opening} the {len(errors)} parameters could not be told apart. Raise {limit}."
+    opening = f"In {moments.sampling.samples:,} sweeps,"
+    if errors.max() < MEANINGLESS_ERROR and moments.sampling.ess.max() < 20 * len(errors):
+        return f"{opening} the {len(errors)} parameters are too many to measure. Raise {limit}."
     advice = "" if job.method == "monte-carlo" else ', or use method="monte-carlo"'
     return (
         f'{opening} "{job.model.names[errors.argmax()]}" changed too seldom to measure its '

@@ -21,7 +21,7 @@ from mrfisher.sampling.burn_in import BurnIn
 from mrfisher.sampling.chains import Chains
 from mrfisher.sampling.choice import Demand
 from mrfisher.sampling.job import Job
-from mrfisher.sampling.lanes.multibondic import Multibondic
+from mrfisher.sampling.lanes.multibondic import MAX_EDGES, Multibondic
 from mrfisher.sampling.lanes.numbers import CHAINS
 from mrfisher.sampling.lanes.swendsen_wang import allows_clusters
 
@@ -29,20 +29,22 @@ _SCAN_BLOCKS = 2
 _FIRST_SCAN = 256
 _BINS = 64
 _SLICE_NANOSECONDS = 5e7
-_BARRIER = 0.7
-"""The depth, in log-probability, that makes a dip between two peaks worth flattening."""
+_BARRIER = 1.0
+"""The depth, in log-probability, that makes a dip between two phases worth flattening."""
+_ROUGHNESS = 1.0
+"""A map that is good to this, in log-probability, lets the chains cross freely."""
 _NEGLIGIBLE = 20.0
 """A phase this far below the other, in log-probability, adds nothing to the variance."""
 
 
 def may_be_first_order(job: Job) -> bool:
-    """Whether this is a Potts field with one attracting coupling, and not known to order smoothly."""
+    """Whether this is a Potts field with one attracting coupling that may order abruptly."""
     model, graph = job.model, job.model.graph
     is_square = isinstance(graph, Lattice) and len(graph.shape) <= 2 and len(graph.offsets) <= 2
     if model.states <= (4 if is_square else 2):
         return False
     field = model.at(job.theta)
-    is_uniform = len(field.pairs) > 0 and not np.ptp(field.couplings)
+    is_uniform = 0 < len(field.pairs) < MAX_EDGES and not np.ptp(field.couplings)
     return (
         is_uniform and 0 < field.couplings[0] < 30 and field.is_symmetric and allows_clusters(field)
     )
@@ -59,60 +61,54 @@ class Unbiasing:
 
 
 def flattened_chains(job: Job, demand: Demand) -> BurnIn | None:
-    """Chains that cross the barrier, not yet burnt in. None if there is none, or no time to map it."""
-    field = job.model.at(job.theta)
-    profile = _map_barrier(job, field)
-    if profile is None:
-        return None
-    bias = _flattening(profile)
-    sampler = Multibondic(field, job.columns, bias)
-    return BurnIn(
-        Chains([sampler], demand.blocks(CHAINS), replace(job, log_weights=Unbiasing(bias)))
-    )
-
-
-def _map_barrier(job: Job, field: Field) -> Floats | None:
-    """log P(b), up to a constant, from ever slower scans until those up and down agree."""
-    edges, run = len(field.pairs), job.run
-    sampler = Multibondic(field, job.columns, np.zeros(edges + 1))
-    starts = first_labels(CHAINS, field.states)
-    blocks = [sampler.start(run.new_seed(), starts) for _ in range(_SCAN_BLOCKS)]
-    with run.budget.paused():
-        sampler.advance(blocks[0], 0)
-    # Each start relaxes towards its own phase from outside, so the first sweeps bracket both.
-    opening = np.concatenate(run.map(partial(sampler.advance, sweeps=3), blocks, "Scanning"))[
-        2::3, -2
-    ]
-    margin = 2 * math.sqrt(edges)
-    low, high = max(opening.min() - margin, 0), min(opening.max() + margin, edges - 1)
-    rising, length = starts < 0, _FIRST_SCAN
+    """Chains that cross the barrier, not yet burnt in; or None if there is no barrier."""
+    field, budget = job.model.at(job.theta), job.run.budget
+    scanner = _Scanner(job, field)
+    seconds_left, length = budget.left, _FIRST_SCAN
+    profile = scanner.scan(length)
     while True:
-        seconds_left = run.budget.left
-        path = np.linspace(low, high, length).round()[:, None]
-        schedule = np.where(rising, path, path[::-1])
-        series = []
-        for part in np.array_split(
-            schedule, min(math.ceil(length * sampler.sweep_cost / _SLICE_NANOSECONDS), length)
-        ):
-            series.append(
-                np.stack(list(run.threads.map(partial(sampler.steer, counts=part), blocks)), axis=1)
-            )
+        earlier, length = profile, 2 * length
+        profile = scanner.scan(length)
+        if budget.left <= 0 or _dips(profile).max() < _BARRIER:
+            return None
+        phases, doubt = _phases_that_matter(profile, profile - earlier)
+        if doubt < _ROUGHNESS or 10 * (seconds_left - budget.left) > budget.left:
+            break
+    bias = _flattening((2 * profile + earlier) / 3, phases[0], phases[-1])
+    job = replace(job, log_weights=Unbiasing(bias))
+    return BurnIn(Chains([Multibondic(field, job.columns, bias)], demand.blocks(CHAINS), job))
+
+
+class _Scanner:
+    """Chains that are steered through the range of b, half of them up and half down."""
+
+    def __init__(self, job: Job, field: Field) -> None:
+        self._run, self._field, edges = job.run, field, len(field.pairs)
+        self._sampler = sampler = Multibondic(field, job.columns, np.zeros(edges + 1))
+        starts = first_labels(CHAINS, field.states)
+        self._blocks = [sampler.start(job.run.new_seed(), starts) for _ in range(_SCAN_BLOCKS)]
+        self._rising = starts < 0
+        with job.run.budget.paused():
+            sampler.advance(self._blocks[0], 0)
+        # Each start relaxes towards its own phase from outside, so the first sweeps bracket both.
+        opening = np.array([sampler.advance(block, 2)[-1, -2] for block in self._blocks])
+        margin = 2 * math.sqrt(edges)
+        self._low, self._high = max(opening.min() - margin, 0), min(opening.max() + margin, edges)
+
+    def scan(self, sweeps: int) -> Floats:
+        """log P(b), less its maximum. The lags of the two directions cancel in their average."""
+        path = np.linspace(self._low, self._high, sweeps).round()[:, None]
+        schedule = np.where(self._rising, path, path[::-1])
+        series: list[Floats] = []
+        self._rising = ~self._rising
+        slices = min(math.ceil(sweeps * self._sampler.sweep_cost / _SLICE_NANOSECONDS), sweeps)
+        for part in np.array_split(schedule, slices):
+            series += self._run.threads.map(partial(self._sampler.steer, counts=part), self._blocks)
             progress.report("Mapping the barrier between phases")
-            if run.budget.left <= 0:
-                return None
-        counts, agreeing = np.moveaxis(np.concatenate(series)[:, :, -2:], 2, 0)
-        up, down = (
-            _profile(counts[..., lanes], agreeing[..., lanes], field, low, high)
-            for lanes in (rising, ~rising)
-        )
-        profile = (up + down) / 2
-        if _depth(profile) < _BARRIER and length > _FIRST_SCAN:
-            return None
-        if _is_mapped(profile, up - down) and length > _FIRST_SCAN:
-            return profile
-        if 40 * (seconds_left - run.budget.left) > run.budget.left:
-            return None
-        rising, length = ~rising, 2 * length
+            if self._run.budget.left <= 0:
+                break
+        counts, agreeing = np.concatenate(series).swapaxes(0, 1)[-2:]
+        return _profile(counts, agreeing, self._field, self._low, self._high)
 
 
 def _profile(counts: Floats, agreeing: Floats, field: Field, low: float, high: float) -> Floats:
@@ -130,39 +126,32 @@ def _profile(counts: Floats, agreeing: Floats, field: Field, low: float, high: f
     return profile - profile.max()
 
 
-def _filled(profile: Floats) -> Floats:
-    """The profile with every dip filled, as by water."""
-    return np.minimum(np.maximum.accumulate(profile), np.maximum.accumulate(profile[::-1])[::-1])
+def _dips(profile: Floats) -> Floats:
+    """How far the profile lies below its concave hull. Two phases coexist across a dip."""
+    from scipy.optimize import isotonic_regression
+
+    steps = np.diff(profile)
+    return np.concatenate([[0], np.cumsum(isotonic_regression(steps, increasing=False).x - steps)])
 
 
-def _depth(profile: Floats) -> float:
-    return float((_filled(profile) - profile).max())
+def _phases_that_matter(profile: Floats, change: Floats) -> tuple[Integers, float]:
+    """The phases that are not surely negligible, and how much the last scan changed between them.
+
+    Away from the transition, the lesser phase is only a shoulder at the end of the deepest dip.
+    """
+    dips, top = _dips(profile), profile.argmax()
+    on_hull = np.flatnonzero(dips < 1e-6)
+    ends = on_hull[np.searchsorted(on_hull, dips.argmax()) - 1 :][:2]
+    phases = np.sort([top, *ends])
+    doubts = np.array([np.ptp(change[min(b, top) : max(b, top) + 1]) for b in phases])
+    matter = profile[phases] > -_NEGLIGIBLE - 3 * doubts
+    return phases[matter], float(doubts[matter].max())
 
 
-def _peaks(profile: Floats) -> Integers:
-    padded = np.concatenate([[-np.inf], profile, [-np.inf]])
-    return np.flatnonzero((profile >= padded[:-2]) & (profile >= padded[2:]))
-
-
-def _is_mapped(profile: Floats, disagreement: Floats) -> bool:
-    """Whether the scans agree between the peaks that matter, and surely rule out any other."""
-    peaks = _peaks(profile)
-    doubts = np.array(
-        [
-            np.ptp(disagreement[min(p, profile.argmax()) : max(p, profile.argmax()) + 1])
-            for p in peaks
-        ]
-    )
-    return bool(
-        ((doubts < 1.5) | (profile.max() - profile[peaks] > _NEGLIGIBLE + 2 * doubts)).all()
-    )
-
-
-def _flattening(profile: Floats) -> Floats:
-    """The bias on log w(b): flat between the peaks that matter, and no other place to linger."""
-    profile = profile - profile.max()
-    peaks, relevant = _peaks(profile), np.flatnonzero(profile > -_NEGLIGIBLE)
-    first, last = peaks[profile[peaks] > -_NEGLIGIBLE][[0, -1]]
+def _flattening(profile: Floats, first: int, last: int) -> Floats:
+    """The bias on log w(b): flat between two phases, and no other place to linger."""
+    relevant = np.flatnonzero(profile > profile.max() - _NEGLIGIBLE)
+    relevant = np.array([min(relevant[0], first), max(relevant[-1], last)])
     steps = np.diff(profile)
     wanted = steps.copy()
     wanted[first:last] = 0

@@ -70,7 +70,7 @@ class Jumps:
             )
             for part in (chances * (sizes > 0), chances * sizes**2)
         )
-        return totals, np.sqrt(squares / np.maximum(totals, 1e-300))
+        return totals.astype(float), np.sqrt(squares / np.maximum(totals, 1e-300))
 
 
 def find_jumps(chains: Chains, clusters: bool) -> Jumps:
@@ -100,7 +100,9 @@ def find_jumps(chains: Chains, clusters: bool) -> Jumps:
     return Jumps(theta, share, *map(np.concatenate, (flips, swaps, swap_odds)))
 
 
-def _changes(features: Sequence[Features], old: Integers, new: Integers, set_of: Integers) -> Floats:
+def _changes(
+    features: Sequence[Features], old: Integers, new: Integers, set_of: Integers
+) -> Floats:
     return np.hstack([part.changes(old, new, set_of, int(set_of.max()) + 1) for part in features])
 
 

@@ -12,7 +12,7 @@ class Block(NamedTuple):
     """The whole state of some chains that advance together.
 
     Attributes:
-        memory: Anything that a sampler carries from sweep to sweep, beside labels and random streams.
+        memory: Anything else that a sampler carries from sweep to sweep.
     """
 
     labels: Array

@@ -33,7 +33,7 @@ def warmer_theta(jumps: Jumps) -> Floats | None:
 
 @dataclass(frozen=True, eq=False)
 class Cooling:
-    """The log-weights `shift` · (Φ − `ground`), which lead from the warmer θ back to the true one."""
+    """The log-weights `shift` · (Φ − `ground`), which lead back to the true θ."""
 
     columns: Integers
     shift: Floats

@@ -50,9 +50,9 @@ def offer_elimination(model: Model, theta: Floats, rival_seconds: float) -> Offe
 def seconds_for(model: Model, cells: float) -> float:
     """Nominal time on one core, if the tables that are summed have this many cells in all."""
     parameters = len(model.names)
-    nanoseconds = 0.6 + 0.7 * passes.components_for(parameters)
+    nanoseconds = 0.7 + 1.3 * passes.components_for(parameters)
     if parameters > passes.MOST_CARRIED:
-        nanoseconds += 3 + parameters + 0.03 * parameters**2
+        nanoseconds += 3 + 0.012 * parameters**2
     return 1e-3 + _SECONDS_PER_SITE * model.graph.size + 1e-9 * nanoseconds * cells
 
 

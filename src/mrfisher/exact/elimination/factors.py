@@ -10,7 +10,7 @@ from mrfisher.runtime.arrays import Floats, Integers, starts
 
 
 class Scopes(NamedTuple):
-    """Factor f has the seats from `start[f]` to `start[f + 1]`: a site, and its stride in a table."""
+    """Factor f has the seats from `start[f]` to `start[f + 1]`: a site, and its stride."""
 
     start: Integers
     site: Integers

@@ -179,7 +179,7 @@ def _share_marginals(
             theirs = marginals + (
                 messages.weight_at[room.source[operand]] + offset(room, operand, label)
             )
-            index = scalars(room.index) + operand * length
+            index = scalars(room.within) + operand * length
             for entry in range(length):
                 theirs[index[entry]] += marginals[at + entry] * (case[entry] / total[entry])
 

@@ -23,7 +23,7 @@ class Operands(NamedTuple):
     Attributes:
         source: The child that sent a message, or the number of a factor.
         strides: (operands, axes + 1) for each axis of the step, and last for the site summed out.
-        index: For each operand, the offset of each entry of a block.
+        within: For each operand, the offset of each entry of a block.
         run: The length of the contiguous runs; minus that of the constant runs; or 0 for neither.
         base: The offset of the current block.
         digits: The labels of the axes outside the block.
@@ -31,7 +31,7 @@ class Operands(NamedTuple):
 
     source: Integers
     strides: Integers
-    index: Integers
+    within: Integers
     run: Integers
     base: Integers
     digits: Integers
@@ -100,7 +100,7 @@ def _set_stride(
 @inline
 def _index_block(plan: Plan, site: int, room: Operands, operand: int) -> None:
     inner, length = block_shape(plan, site)
-    index = scalars(room.index) + operand * length
+    index = scalars(room.within) + operand * length
     index[0], done, contiguous, constant = 0, 1, 1, 1
     for axis in range(inner):
         states, stride = (
@@ -160,7 +160,7 @@ def combine(
     multiply: bool,
 ) -> None:
     """Multiply the block by, or add to it, `scale` × the operand's entries."""
-    index, run = scalars(room.index) + operand * length, room.run[operand]
+    index, run = scalars(room.within) + operand * length, room.run[operand]
     if run == 0:
         for entry in range(length):
             block[entry] = _combined(block[entry], scale * table[index[entry]], multiply)

@@ -134,10 +134,8 @@ def _run_part(
 ) -> tuple[float, Floats]:
     most_operands, indices, states, rows = room
     width = int((plan.axis_start[sites + 1] - plan.axis_start[sites]).max())
-    work = Work(
-        room_for_operands(most_operands, width, indices),
-        *(aligned_zeros((count, BLOCK), float) for count in (states, 4, messages.components)),
-        np.empty((messages.means, rows)),
-    )
+    cases, sums, case = (aligned_zeros((n, BLOCK), float) for n in (states, 4, messages.components))
+    operands = room_for_operands(most_operands, width, indices)
+    work = Work(operands, cases, sums, case, np.empty((messages.means, rows)))
     log_scale, used = pass_messages(plan, tables, messages, work, sites, part, parts, downward)
     return log_scale, work.rows[:, :used] @ work.rows[:, :used].T

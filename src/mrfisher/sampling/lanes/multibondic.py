@@ -16,11 +16,14 @@ from mrfisher.runtime.jit import inline, kernel
 from mrfisher.runtime.random import STATE_WORDS, copy_streams, random_bits, unit_interval
 from mrfisher.runtime.vectors import Pointer, Vector, convert, scalars, scratch, vectors, where
 from mrfisher.sampling.columns import Columns
-from mrfisher.sampling.lanes.numbers import CHAINS, STREAMS, integers
+from mrfisher.sampling.lanes.numbers import CHAINS, STREAMS, floats, integers
 from mrfisher.sampling.lanes.sampler import LaneSampler
 from mrfisher.sampling.lanes.swendsen_wang import Bonds, link_clusters, paint_clusters
 from mrfisher.sampling.lanes.tally import Tallies, tally
 from mrfisher.sampling.sampler import Block
+
+MAX_EDGES = 2**24
+"""Bonds are counted in single-precision floats."""
 
 
 class Ensemble(NamedTuple):
@@ -58,6 +61,7 @@ class Multibondic(LaneSampler):
 
     def _run(self, block: Block, sweeps: int, schedule: Integers) -> Floats:
         out = np.empty((sweeps, len(self._tallies.kind) + 2, CHAINS))
+        assert self._bonds is not None
         parents = aligned_zeros((self._sites, CHAINS), np.int32)
         _run_sweeps(
             *block, self._states, self._bonds, self._ensemble, schedule, parents, self._tallies, out
@@ -79,7 +83,7 @@ def _run_sweeps(
     out: Floats,
 ) -> None:
     saved = vectors(saved_streams, STREAMS)
-    streams, quota = scratch(STATE_WORDS, saved[0]), scratch(2, integers(0))
+    streams, quota = scratch(STATE_WORDS, saved[0]), scratch(2, floats(0.0))
     copy_streams(saved, streams)
     agreeing = _count_agreeing(vectors(labels, CHAINS), edges)
     for sweep in range(len(out)):
@@ -88,7 +92,8 @@ def _run_sweeps(
                 counts[lane] = min(schedule[sweep, lane], agreeing[lane])
             else:
                 counts[lane] = _next_count(counts[lane], agreeing[lane], ensemble, streams)
-        quota[0], quota[1] = vectors(counts, CHAINS)[0], agreeing
+        quota[0] = convert(vectors(counts, CHAINS)[0], np.float32)
+        quota[1] = convert(agreeing, np.float32)
         link_clusters(labels, states, 0, streams, edges, parents, quota)
         paint_clusters(labels, states, streams, parents)
         agreeing, row = _count_agreeing(vectors(labels, CHAINS), edges), vectors(out[sweep], CHAINS)

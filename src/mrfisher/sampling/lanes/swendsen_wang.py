@@ -97,16 +97,12 @@ def swendsen_wang_sweep(
 
 @inline
 def paint_clusters(labels: Array, states: int, streams: Pointer, parents: Integers) -> None:
-    """Every site draws a colour, and then copies its parent's, which is earlier. So roots decide."""
+    """Every site draws a colour, then copies its parent's, which is earlier. So roots decide."""
     label_of = vectors(labels, CHAINS)
     for site in range(len(labels)):
-        label_of[site] = convert(_below(streams, states), np.uint8)
+        color = (convert(random_words(streams), np.uint64) * states) >> 32
+        label_of[site] = convert(color, np.uint8)
         label_of[site] = gather(scalars(labels), vectors(parents, CHAINS)[site])
-
-
-@inline
-def _below(streams: Pointer, limit: Vector) -> Vector:
-    return (convert(random_words(streams), np.uint64) * limit) >> 32
 
 
 @inline
@@ -142,11 +138,10 @@ def link_clusters(
             if quota is None:
                 bonded = eligible & ~(random_words(streams) < scalars(edges.breaking)[edge])
             else:
-                bonded = eligible & (
-                    convert(_below(streams, convert(quota[1], np.uint64)), np.int32) < quota[0]
-                )
-                quota[0] = where(bonded, quota[0] - 1, quota[0])
-                quota[1] = where(eligible, quota[1] - 1, quota[1])
+                fraction = convert(random_words(streams) >> 8, np.float32) * 2.0**-24
+                bonded = eligible & (fraction * quota[1] < quota[0])
+                quota[0] -= where(bonded, floats(1.0), 0.0)
+                quota[1] -= where(eligible, floats(1.0), 0.0)
             theirs = parent_of[other]
             parent = where(bonded & (parent == itself), theirs, parent)
             clashes = pack(bonded & (parent != theirs))

@@ -1,0 +1,115 @@
+"""The result of `bound_curve`."""
+
+import csv
+import io
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfisher.bounds.result import Bound
+from mrfisher.plot.lines import Line, draw_lines
+from mrfisher.runtime.files import replacing
+from mrfisher.runtime.reporting import Result, Table, as_cell, with_error
+from mrfisher.runtime.version import __version__
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curve(Result, Sequence[Bound]):
+    """A sequence of bounds."""
+
+    bounds: tuple[Bound, ...]
+    seed: int
+    version: str = __version__
+
+    def __len__(self) -> int:
+        return len(self.bounds)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.bounds[index]
+
+    @property
+    def rows(self) -> list[dict[str, Any]]:
+        """A row for each parameter at each point, ready for a data frame."""
+        return [
+            {
+                "point": point,
+                "shape": _shape(bound),
+                "sites": bound.sites,
+                "parameter": name,
+                "theta": float(bound.theta[i]),
+                "fisher": float(bound.fisher[i, i]),
+                "fisher_error": float(bound.fisher_error[i, i]),
+                "bound": float(bound.covariance[i, i]),
+                "bound_error": float(bound.covariance_error[i, i]),
+                "std": float(bound.std[i]),
+                "std_error": float(bound.std_error[i]),
+                "method": bound.method,
+            }
+            for point, bound in enumerate(self.bounds)
+            for i, name in enumerate(bound.names)
+        ]
+
+    def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
+        """The `rows` as CSV, which is also written to `path` if there is one."""
+        text, rows = io.StringIO(), self.rows
+        writer = csv.writer(text, lineterminator="\n")
+        writer.writerows([*map(list, rows[:1]), *(map(as_cell, row.values()) for row in rows)])
+        if path is not None:
+            with replacing(Path(path)) as draft:
+                draft.write_text(text.getvalue(), encoding="utf-8")
+        return text.getvalue()
+
+    def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
+        """Draw each parameter's variance bound with 95% error bars, and return the Axes.
+
+        It goes against θ, or against the number of sites if sizes outnumber the values of θ.
+        """
+        if not self.bounds:
+            raise ValueError("The curve has no points to draw.")
+        first, thetas = self.bounds[0], np.array([bound.theta for bound in self.bounds])
+        shapes, values = len(set(map(_shape, self.bounds))), len(np.unique(thetas, axis=0))
+        by_size, moving = shapes > values, int(np.ptp(thetas, axis=0).argmax())
+        points = defaultdict(list)
+        for bound in self.bounds:
+            theta = ", ".join(f"{value:.4g}" for value in bound.theta)
+            family = f"θ = {theta}" if by_size else _shape(bound)
+            x = bound.sites if by_size else bound.theta[moving]
+            for i, name in enumerate(bound.names):
+                label = ", ".join(
+                    [name] * (len(bound.names) > 1) + [family] * (min(shapes, values) > 1)
+                )
+                points[label or f"{bound.states} states, {family}"].append(
+                    (x, bound.covariance[i, i], bound.covariance_error[i, i])
+                )
+        labels = {
+            "title": first.model if shapes == 1 else f"{first.states} states",
+            "xlabel": "sites" if by_size else f"θ of {first.names[moving]}",
+            "ylabel": "Cramér-Rao bound on the variance",
+        }
+        lines = [Line(label, *np.transpose(own)) for label, own in points.items()]
+        return draw_lines(lines, labels, by_size, ax, None if path is None else Path(path))
+
+    def table(self) -> Table:
+        header = ["shape", "parameter", "theta", "information", "variance bound", "method"]
+        rows = [
+            [
+                row["shape"],
+                row["parameter"],
+                f"{row['theta']:.6g}",
+                with_error(row["fisher"], row["fisher_error"]),
+                with_error(row["bound"], row["bound_error"]),
+                row["method"],
+            ]
+            for row in self.rows
+        ]
+        notes = [f"Seed {self.seed}."] * any(bound.samples for bound in self.bounds)
+        return Table("Cramér-Rao bounds", header, rows, notes)
+
+
+def _shape(bound: Bound) -> str:
+    return "x".join(map(str, bound.shape))

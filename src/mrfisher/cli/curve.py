@@ -1,0 +1,97 @@
+"""`mrfisher curve`."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import mrfisher as mrf
+from mrfisher.cli.options import BoundFlags, ModelFlags, RunFlags, Theta, parse_shape, parse_theta
+from mrfisher.cli.progress import progress_bar
+
+_MOST_POINTS = 100_000
+
+
+def curve(
+    *,
+    theta: Theta,
+    sizes: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    json: bool = False,
+    out: Path | None = None,
+    plot: Path | None = None,
+    flags: ModelFlags = ModelFlags(),
+    precision: BoundFlags = BoundFlags(),
+    run: RunFlags = RunFlags(),
+) -> None:
+    """Compute the bound over a range of θ or of field sizes.
+
+    Args:
+        theta: For each parameter, a number, "critical" or a range FIRST:LAST:COUNT. With one
+            parameter, any list of them.
+        sizes: Sides such as 16 32 64, or shapes such as 16x24. They make --shape optional.
+        json: Print JSON, not a table.
+        out: Also write the curve to a .csv or .json file.
+        plot: Draw the curve in a .png, .svg or .pdf file.
+    """
+    from mrfisher.plot.lines import check_figure_path
+    from mrfisher.runtime.files import check_output, replacing
+
+    for path in filter(None, (out, plot)):
+        check_output(path, [flags.mask, flags.graph])
+    if out and out.suffix.lower() not in (".csv", ".json"):
+        raise ValueError(f"{out} needs the extension .csv or .json. For a figure, use --plot.")
+    if plot:
+        check_figure_path(plot)
+    shapes = [parse_shape(size) for size in " ".join(sizes or []).replace(",", " ").split()]
+    if shapes and not (flags.shape or flags.mask or flags.graph):
+        sides = max(shapes) * (2 if len(max(shapes)) == 1 else 1)
+        flags = replace(flags, shape="x".join(map(str, sides)))
+    model = flags.model()
+
+    def show(result: "mrf.Curve") -> None:
+        print(result.to_json() if json else result)
+        if out:
+            with replacing(out) as draft:
+                text = result.to_csv() if out.suffix.lower() == ".csv" else result.to_json() + "\n"
+                draft.write_text(text, encoding="utf-8")
+        if plot:
+            result.plot(plot)
+
+    try:
+        with progress_bar():
+            thetas = _parse_points(theta, model)
+            result = mrf.bound_curve(
+                model, thetas, shapes or None, **precision.options, **vars(run)
+            )
+    except (mrf.ConvergenceError, mrf.OutOfReachError) as error:
+        if error.partial:
+            show(error.partial)  # The points that worked are not lost.
+        raise
+    show(result)
+
+
+def _parse_points(words: list[str], model: "mrf.Model") -> list[list[float]]:
+    runs = [_parse_range(word, model) for word in " ".join(words).replace(",", " ").split()]
+    if len(model.names) == 1:
+        return [[value] for values in runs for value in values]
+    count = max(map(len, runs), default=1)
+    if any(len(values) not in (1, count) for values in runs):
+        raise ValueError("The ranges in --theta move together, so they need the same COUNT.")
+    return [[values[point % len(values)] for values in runs] for point in range(count)]
+
+
+def _parse_range(word: str, model: "mrf.Model") -> list[float]:
+    parts = word.split(":")
+    if len(parts) == 1:
+        return parse_theta(parts, model)
+    if len(parts) != 3 or not (
+        all(parts) and parts[2].isdecimal() and 2 <= int(parts[2]) <= _MOST_POINTS
+    ):
+        raise ValueError(
+            f"A range is FIRST:LAST:COUNT, such as 0.1:1.5:15, with 2 to {_MOST_POINTS:,} points, "
+            f"not {word!r}."
+        )
+    (first, last), count = parse_theta(parts[:2], model), int(parts[2])
+    inner = [first + (last - first) * step / (count - 1) for step in range(1, count - 1)]
+    return [first, *(round(value, 14) for value in inner), last]

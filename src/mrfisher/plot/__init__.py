@@ -1,0 +1,1 @@
+"""Figures from plain arrays. Matplotlib loads only when one is drawn."""
