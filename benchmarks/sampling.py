@@ -6,8 +6,9 @@ from timing import Mcising, header, machine_scale, row, seconds, versus, versus_
 import mrfisher as mrf
 from mrfisher.runtime.execution import running
 from mrfisher.sampling.chains import Chains
-from mrfisher.sampling.choice import Demand, candidates
+from mrfisher.sampling.choice import Chooser, Demand
 from mrfisher.sampling.columns import columns_of
+from mrfisher.sampling.job import Job
 
 R_POTTS_SECONDS = {3: 10.4, 4: 26.5}
 
@@ -19,11 +20,12 @@ def critical_torus(side, states):
 def site_nanoseconds(side, states, method):
     """One site's update in the chains that `bound` would run, with statistics and sums."""
     model, theta = critical_torus(side, states)
-    theta, columns, demand = np.array([theta]), columns_of(model.features, 1), Demand(128, 2e4)
-    sampler = candidates(model, theta, columns, method, demand).first
+    demand = Demand(128, 2e4)
     with running(seed=0, workers=1, executor=None, max_seconds=600) as run:
+        job = Job(model, np.array([theta]), method, columns_of(model.features, 1), run)
+        sampler = Chooser(job, demand).first(job.theta)
         blocks = demand.blocks(sampler.chains)
-        chains = Chains(sampler, blocks, states, theta, columns.orbit, run)
+        chains = Chains([sampler], blocks, job)
         sweeps = int(2e8 / (blocks * sampler.sweep_cost)) + 1
         time = seconds(lambda _: chains.advance(sweeps, lambda _: None))
     return 1e9 * time / (sweeps * chains.count * side * side)

@@ -52,11 +52,12 @@ def test_a_constant_chain_has_no_precision():
     [
         (np.arange(CHAINS) % 2 * 0.2, "disagree"),
         (np.arange(CHAINS) // 2 % 2 * 2.0, "different values"),
+        (np.tile([0.15, 0, -0.15, 0], CHAINS // 4), "colour in which"),
         (np.linspace(0.4, 0, 200)[:, None, None], "drifting"),
     ],
 )
 def test_each_kind_of_poor_mixing_is_noticed(fault, reason):
     series = autoregression(0.5, 200)
-    assert objection(summary(series[:100]), summary(series[100:])) is None
+    assert objection(summary(series[:100]), summary(series[100:]), 2) is None
     series += fault
-    assert reason in objection(summary(series[:100]), summary(series[100:])).reason
+    assert reason in objection(summary(series[:100]), summary(series[100:]), 2).reason

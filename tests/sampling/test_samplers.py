@@ -9,7 +9,8 @@ from zoo import ZOO
 import mrfisher as mrf
 from mrfisher.runtime.vectors import vectors
 from mrfisher.sampling.bits.folding import fold
-from mrfisher.sampling.bits.sampler import BitSampler, lay_out, suits_bit_lanes
+from mrfisher.sampling.bits.layout import Layout, suits_bit_lanes
+from mrfisher.sampling.bits.sampler import BitSampler
 from mrfisher.sampling.bits.words import digit_changes
 from mrfisher.sampling.columns import columns_of
 from mrfisher.sampling.lanes.numbers import CHAINS, exp_of_negative
@@ -37,13 +38,12 @@ def every_sampler(model, theta, tiles):
         if allows_clusters(field):
             yield LaneSampler(field, columns, gibbs=False, clusters=True)
     if suits_bit_lanes(model, theta):
-        folding = fold(model.graph, tiles)
-        assert folding.tiles == tiles and folding.separates(model.features[0].scopes)
-        layout = lay_out(model, theta, columns, folding)
-        yield BitSampler(layout, eager=False, floods=False)
-        yield BitSampler(layout, eager=True, floods=False)
-        if layout.is_symmetric:
-            yield BitSampler(layout, eager=True, floods=True)
+        layout = Layout(model, columns, fold(model.graph, tiles))
+        assert layout.folding.tiles == tiles and layout.serves(theta)
+        yield BitSampler(layout, theta, eager=False, floods=False)
+        yield BitSampler(layout, theta, eager=True, floods=False)
+        if field.is_symmetric:
+            yield BitSampler(layout, theta, eager=True, floods=True)
 
 
 def errors_from_exact(sampler, model, theta):

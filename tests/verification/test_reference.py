@@ -38,5 +38,5 @@ def test_exact_case(case, method):
 )
 def test_critical_potts(side, periodic, states, fisher, error):
     model = mrf.potts(torus(side) if periodic else mrf.Lattice((side, side)), states)
-    result = mrf.bound(model, mrf.critical_theta(states), "monte-carlo", seed=0)
+    result = mrf.bound(model, mrf.critical_theta(states), "monte-carlo", 0.02, seed=0)
     assert abs(result.fisher[0, 0] - fisher) < 4 * np.hypot(result.fisher_error[0, 0], error)

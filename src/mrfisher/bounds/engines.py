@@ -136,7 +136,7 @@ def _without_sampling(
         reasons[name] = (
             f"reached a relative error of only {error:.1g}"
             if error < 1
-            else "could not resolve the information, which is too small or too slow to converge"
+            else "could not resolve the information"
         )
     closest = min(results, key=lambda moments: moments.relative_error, default=None)
     if closest and closest.relative_error <= rtol:

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from mrfisher.diagnostics.moments import Moments
-from mrfisher.exact.corners import Tiling
+from mrfisher.exact.corners import Cuts, Tiling
 from mrfisher.exact.differences import Derivatives, Stencil
 from mrfisher.exact.offer import Declined, Offer
 from mrfisher.exact.rectangle import Rectangle, as_rectangle
@@ -15,9 +15,12 @@ from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
 
+Shapes = list[tuple[int, ...]]
+
 MAX_STATES = 16
 _LARGEST_MATRIX = 1600
 _MOST_TUNINGS = 6
+_PROGRESS = 0.6
 _FIRST_ORDER_BAND = 0.8, 2.0
 """Where (e^θ − 1)² / K is in this range, a truncation can settle in the wrong phase if K > 4."""
 
@@ -57,12 +60,19 @@ class Family:
         results: dict[int, Moments] = {}
         open_sizes = list(range(len(self._shapes)))
         stencil, steps = self._tuned_stencil(run)
+        dropped = np.inf
         for chi in self._chis:
             shapes = [self._shapes[index] for index in open_sizes]
             allowed -= self._seconds(chi, min(steps, max(shapes)[0] // 2), max(shapes)[1])
             if results and (allowed < 0 or run.budget.left <= 0):
                 break
-            values, steps = self._log_c(shapes, chi, stencil, run)
+            center, cuts = self._log_c(shapes, chi, None, self._theta)
+            # Among near-equal values, a few more states change nothing, which would look like
+            # convergence.
+            if cuts.dropped > _PROGRESS * dropped:
+                continue
+            steps, dropped = len(cuts.kept), cuts.dropped
+            values = self._around(center, shapes, chi, cuts, stencil, run)
             for index, shape, own in zip(open_sizes, shapes, values, strict=True):
                 histories[index].append(stencil.derivatives(own, _noise(own, shape)))
                 results[index] = _with_truncation_error(histories[index])
@@ -82,29 +92,32 @@ class Family:
         # The count of a colour in an ordered field can vary as much as the whole field.
         deviations = np.where(self._external.any(axis=0), sites, 10 * np.sqrt(sites))
         stencil = Stencil.first_guess(self._theta, deviations, self._reach)
+        center, cuts = self._log_c([largest], self._chis[0], None, self._theta)
         for _ in range(_MOST_TUNINGS):
-            (values,), steps = self._log_c([largest], self._chis[0], stencil, run)
+            (values,) = self._around(center, [largest], self._chis[0], cuts, stencil, run)
             noise = _noise(values, largest)
             rough = Moments.computed("", **vars(stencil.derivatives(values, noise)))
             better = stencil.retuned(values, noise)
             if better is None or rough.relative_error < self._rtol / 10:
                 break
             stencil = better
-        return stencil, steps
+        return stencil, len(cuts.kept)
+
+    def _around(
+        self, center: Floats, shapes: Shapes, chi: int, cuts: Cuts, stencil: Stencil, run: Run
+    ) -> Floats:
+        """The (shapes, points) values of log C."""
+        task, stage = partial(self._log_c, shapes, chi, cuts), f"Corner transfer with {chi} states"
+        others = run.map(task, stencil.points[1:], stage)
+        return np.array([center, *(values for values, _ in others)]).T
 
     def _log_c(
-        self, shapes: list[tuple[int, ...]], chi: int, stencil: Stencil, run: Run
-    ) -> tuple[Floats, int]:
-        """Its (shapes, points) values, and the number of steps that the quadrant took."""
-        tilings = [
-            Tiling(self._couplings @ point, external, not np.ptp(external))
-            for point in stencil.points
-            for external in [self._external @ point]
-        ]
-        stage = f"Corner transfer with {chi} states"
-        ((center, kept),) = run.map(partial(_log_c, shapes, chi, None), tilings[:1], stage)
-        others = run.map(partial(_log_c, shapes, chi, kept), tilings[1:], stage)
-        return np.array([center, *(value for value, _ in others)]).T, len(kept)
+        self, shapes: Shapes, chi: int, cuts: Cuts | None, theta: Floats
+    ) -> tuple[Floats, Cuts]:
+        external = self._external @ theta
+        with np.errstate(all="ignore"):  # Weights that underflow show as an infinite error.
+            tiling = Tiling(self._couplings @ theta, external, not np.ptp(external))
+            return tiling.log_c(shapes, chi, cuts)
 
     def _seconds(self, chi: int, steps: int, columns: int) -> float:
         states, size = len(self._external), len(self._theta)
@@ -115,13 +128,6 @@ class Family:
             step *= 2
         pushes = min(max(columns // 2 - steps, 0), 10 * steps + 10)
         return (1 + self._reach * size * (size + 1)) * (steps + 1 + pushes / 4) * step
-
-
-def _log_c(
-    shapes: list[tuple[int, ...]], chi: int, kept: list[int] | None, tiling: Tiling
-) -> tuple[Floats, list[int]]:
-    with np.errstate(all="ignore"):  # Weights that underflow show as an infinite error.
-        return tiling.log_c(shapes, chi, kept)
 
 
 def _noise(values: Floats, shape: tuple[int, ...]) -> float:

@@ -35,6 +35,23 @@ class _Quadrant:
     logs: Floats
 
 
+@dataclass
+class Cuts:
+    """How many states each step kept, and the largest share of a value that any step dropped."""
+
+    kept: list[int]
+    dropped: float = 0.0
+
+    def add(self, values: Floats, chi: int) -> None:
+        """Keep about χ, cutting at the widest gap, and so never between equal values."""
+        count = int(np.count_nonzero(values > _NEGLIGIBLE * values[0]))
+        if count > chi:
+            least = chi - chi // 6 - 1
+            count = least + int(np.argmax(values[least - 1 : chi] / values[least : chi + 1]))
+            self.dropped = max(self.dropped, values[count] / values[0])
+        self.kept.append(max(count, 1))
+
+
 class Tiling:
     """One field's face weights. `couplings` are down, across and diagonal."""
 
@@ -55,28 +72,28 @@ class Tiling:
         self._empty = _Quadrant(0, corner[:, None], row[ends], column[ends], np.array(logs))
 
     def log_c(
-        self, shapes: Sequence[tuple[int, ...]], chi: int, given: list[int] | None
-    ) -> tuple[Floats, list[int]]:
-        """log C of each shape, none taller than wide, and the states kept at each step.
+        self, shapes: Sequence[tuple[int, ...]], chi: int, given: Cuts | None
+    ) -> tuple[Floats, Cuts]:
+        """log C of each shape, none taller than wide, and where the states were cut.
 
-        Nearby θ should be `given` those counts, so that the truncation is a smooth function of θ.
+        Nearby θ should be `given` those cuts, so that the truncation is a smooth function of θ.
         """
-        kept, values = list(given or []), np.empty(len(shapes))
+        cuts, values = given or Cuts([]), np.empty(len(shapes))
         quadrant, growth, calm = self._empty, np.zeros(3), 0
         for index in np.argsort([rows for rows, _ in shapes]):
             rows, columns = shapes[index]
             while quadrant.faces < (rows - 1) // 2:
-                if calm >= _STEPS_SETTLED if given is None else quadrant.faces == len(given):
+                if calm >= _STEPS_SETTLED if given is None else quadrant.faces == len(given.kept):
                     break
-                quadrant, latest = self._grown(quadrant, chi, kept)
+                quadrant, latest = self._grown(quadrant, chi, cuts)
                 calm = calm + 1 if abs(latest - growth).max() < _SETTLED else 0
                 growth = latest
             values[index] = self._closed(
                 _extended(quadrant, growth, (rows - 1) // 2), rows, columns
             )
-        return values, kept
+        return values, cuts
 
-    def _grown(self, old: _Quadrant, chi: int, kept: list[int]) -> tuple[_Quadrant, Floats]:
+    def _grown(self, old: _Quadrant, chi: int, cuts: Cuts) -> tuple[_Quadrant, Floats]:
         """The next quadrant, and the logs of the three scales that this step took out."""
         states, size = old.corner.shape
         rows = (old.row * old.corner[:, None, :, None]).transpose(0, 1, 3, 2)
@@ -87,9 +104,9 @@ class Tiling:
         matrices = np.einsum("abcd,acibj->dcibj", self._face[..., : self._blocks], joined)
         left, values, right = self._decomposed(matrices.reshape(self._blocks, states * size, -1))
 
-        if old.faces == len(kept):
-            kept.append(_cut(abs(values).max(axis=0), chi))
-        count = kept[old.faces]
+        if old.faces == len(cuts.kept):
+            cuts.add(abs(values).max(axis=0), chi)
+        count = cuts.kept[old.faces]
         corner = np.broadcast_to(values[:, :count], (states, count))
 
         def strip(old_strip: Floats, face: Floats, vectors: Floats) -> Floats:
@@ -166,15 +183,6 @@ class Tiling:
 
 def _exponentiated(energies: Floats) -> tuple[Floats, float]:
     return np.exp(energies - energies.max()), float(energies.max())
-
-
-def _cut(values: Floats, chi: int) -> int:
-    """How many states to keep: about χ, cutting at the widest gap, never between equal values."""
-    useful = int(np.count_nonzero(values > _NEGLIGIBLE * values[0]))
-    if useful <= chi:
-        return useful
-    least = chi - chi // 6 - 1
-    return least + int(np.argmax(values[least - 1 : chi] / values[least : chi + 1]))
 
 
 def _extended(quadrant: _Quadrant, growth: Floats, faces: int) -> _Quadrant:

@@ -38,10 +38,13 @@ class Chains:
         self._groups_per_block = int(np.clip(groups // blocks, 1, self.sampler.chains))
         each = self.sampler.block_bytes + 64 * self._groups_per_block * parameters**2
         require_memory(len(self._samplers) * each, f"Running {self.count} chains")
-        starts = first_labels(self.count, job.model.states).reshape(len(self._samplers), -1)
+        both = first_labels(self.count, job.model.states)
+        starts = {"both": both, "ordered": both[::2].repeat(2), "random": np.full(self.count, -1)}
         self._blocks = [
             sampler.start(job.run.new_seed(), labels)
-            for sampler, labels in zip(self._samplers, starts, strict=True)
+            for sampler, labels in zip(
+                self._samplers, starts[job.start].reshape(-1, self.sampler.chains), strict=True
+            )
         ]
         self._center = self._latest = np.zeros(parameters)
         with job.run.budget.paused():  # Compile here, once, before threads share the kernels.

@@ -15,7 +15,7 @@ from mrfisher.sampling.choice import Chooser, Demand
 from mrfisher.sampling.columns import columns_of
 from mrfisher.sampling.driver import MEANINGLESS_ERROR, Goal, sample_until
 from mrfisher.sampling.job import Job
-from mrfisher.sampling.multicanonical import flattened_chains, may_be_first_order
+from mrfisher.sampling.multicanonical import across_barrier, may_be_first_order
 from mrfisher.sampling.rare_events import Jumps, find_jumps
 from mrfisher.sampling.slope import slope_moments
 from mrfisher.sampling.warming import Cooling, warmer_theta
@@ -62,9 +62,7 @@ def _equilibrate(job: Job, demand: Demand) -> BurnIn:
     race = Race(Chooser(job, demand), [job.theta])
     is_slow = job.method == "monte-carlo" and race.leader(_SWEEPS_BEFORE_SUSPICION).objection
     if is_slow and may_be_first_order(job):
-        flattened = flattened_chains(job, replace(demand, chains=_LEAST_SLOW_CHAINS))
-        if flattened:
-            return flattened.finish()
+        return across_barrier(job, replace(demand, chains=_LEAST_SLOW_CHAINS)) or race.winner()
     return race.winner()
 
 

@@ -13,7 +13,12 @@ SAMPLING_METHODS = "monte-carlo", "gibbs", "swendsen-wang"
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """`log_weights` turns the series of chains that aim elsewhere into importance weights."""
+    """A model at one θ, and how its chains are to run.
+
+    Attributes:
+        log_weights: Turns the series of chains that aim elsewhere into importance weights.
+        start: "both", "ordered" or "random": the states in which chains begin.
+    """
 
     model: Model
     theta: Floats
@@ -21,3 +26,4 @@ class Job:
     columns: Columns
     run: Run
     log_weights: Callable[[Floats], Floats] | None = None
+    start: str = "both"

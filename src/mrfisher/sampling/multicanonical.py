@@ -17,9 +17,9 @@ from mrfisher.graphs import Lattice
 from mrfisher.models.field import Field
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats, Integers
-from mrfisher.sampling.burn_in import BurnIn
+from mrfisher.sampling.burn_in import BurnIn, Race
 from mrfisher.sampling.chains import Chains
-from mrfisher.sampling.choice import Demand
+from mrfisher.sampling.choice import Chooser, Demand
 from mrfisher.sampling.job import Job
 from mrfisher.sampling.lanes.multibondic import MAX_EDGES, Multibondic
 from mrfisher.sampling.lanes.numbers import CHAINS
@@ -60,8 +60,11 @@ class Unbiasing:
         return np.minimum(-self.bias[series[:, -2].astype(np.int64)], 200)
 
 
-def flattened_chains(job: Job, demand: Demand) -> BurnIn | None:
-    """Chains that cross the barrier, not yet burnt in; or None if there is no barrier."""
+def across_barrier(job: Job, demand: Demand) -> BurnIn | None:
+    """Mixed chains that cross the barrier, or None if there is none.
+
+    If the phase beyond it is negligible, ordinary chains serve, all started on the near side.
+    """
     field, budget = job.model.at(job.theta), job.run.budget
     scanner = _Scanner(job, field)
     seconds_left, length = budget.left, _FIRST_SCAN
@@ -74,9 +77,14 @@ def flattened_chains(job: Job, demand: Demand) -> BurnIn | None:
         phases, doubt = _phases_that_matter(profile, profile - earlier)
         if doubt < _ROUGHNESS or 10 * (seconds_left - budget.left) > budget.left:
             break
+    deepest = _dips(profile).argmax()
+    if not phases[0] < deepest < phases[-1]:
+        start = "ordered" if profile.argmax() > deepest else "random"
+        return Race(Chooser(replace(job, start=start), demand), [job.theta]).winner()
     bias = _flattening((2 * profile + earlier) / 3, phases[0], phases[-1])
     job = replace(job, log_weights=Unbiasing(bias))
-    return BurnIn(Chains([Multibondic(field, job.columns, bias)], demand.blocks(CHAINS), job))
+    sampler = Multibondic(field, job.columns, bias)
+    return BurnIn(Chains([sampler], demand.blocks(CHAINS), job)).finish()
 
 
 class _Scanner:
@@ -149,15 +157,5 @@ def _phases_that_matter(profile: Floats, change: Floats) -> tuple[Integers, floa
 
 
 def _flattening(profile: Floats, first: int, last: int) -> Floats:
-    """The bias on log w(b): flat between two phases, and no other place to linger."""
-    relevant = np.flatnonzero(profile > profile.max() - _NEGLIGIBLE)
-    relevant = np.array([min(relevant[0], first), max(relevant[-1], last)])
-    steps = np.diff(profile)
-    wanted = steps.copy()
-    wanted[first:last] = 0
-    below, above = slice(max(relevant[0] - 1, 0), None, -1), slice(relevant[-1], None)
-    if relevant[0]:
-        wanted[below] = np.maximum.accumulate(steps[below])
-    wanted[above] = np.minimum.accumulate(steps[above])
-    bias = np.concatenate([[0], np.cumsum(wanted - steps)])
-    return bias - bias[profile.argmax()]
+    """The bias on log w(b) that makes the profile flat between two phases."""
+    return profile.max() - profile[np.clip(np.arange(len(profile)), first, last)]
