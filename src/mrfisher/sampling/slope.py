@@ -28,7 +28,7 @@ _CORRECTION = np.array([1, -2, 2, -1]) / 12
 _BEND = np.array([1, -1, -1, 1])
 """The slope in the last interval, less that in the first."""
 
-_LOCAL_CHANGE = 0.12
+_LOCAL_CHANGE = 0.16
 """A step changes no site's conditional log-odds by more than this."""
 _MOST_BEND = 0.4
 _SHARE_OF_CORRECTION = 0.3

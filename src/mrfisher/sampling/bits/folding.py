@@ -76,7 +76,9 @@ class Folding:
             firsts,
         )
         # In order of the later word, so that a pass over the edges runs through memory in order.
-        order = np.argsort(bundles[:count, 1], kind="stable")
+        order = np.argsort(
+            bundles[:count, 1] * np.int64(self.words) + bundles[:count, 0], kind="stable"
+        )
         waves = np.empty(count, np.int64)
         _number_waves(bundles[order, 0], bundles[order, 1], np.zeros(self.words, np.int64), waves)
         order = order[np.argsort(waves, kind="stable")]
