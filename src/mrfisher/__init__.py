@@ -10,24 +10,33 @@ if TYPE_CHECKING:
     from mrfisher.bounds.curve import bound_curve as bound_curve
     from mrfisher.bounds.curve_result import Curve as Curve
     from mrfisher.bounds.result import Bound as Bound
+    from mrfisher.estimators.fit import fit as fit
+    from mrfisher.estimators.regression import Dataset as Dataset
+    from mrfisher.estimators.regression import autologistic as autologistic
+    from mrfisher.estimators.result import Fit as Fit
     from mrfisher.graphs import Graph as Graph
     from mrfisher.graphs import Lattice as Lattice
     from mrfisher.io import read_graph as read_graph
     from mrfisher.io import read_mask as read_mask
+    from mrfisher.io import read_table as read_table
     from mrfisher.models.families import critical_theta as critical_theta
     from mrfisher.models.families import ising as ising
     from mrfisher.models.families import potts as potts
     from mrfisher.models.field import Field as Field
     from mrfisher.models.model import Model as Model
+    from mrfisher.models.networks import network as network
     from mrfisher.models.terms import Agreement as Agreement
     from mrfisher.models.terms import Count as Count
     from mrfisher.models.terms import Table as Table
     from mrfisher.runtime.errors import ConvergenceError as ConvergenceError
+    from mrfisher.runtime.errors import NoEstimateError as NoEstimateError
     from mrfisher.runtime.errors import NotIdentifiableError as NotIdentifiableError
     from mrfisher.runtime.errors import OutOfReachError as OutOfReachError
     from mrfisher.runtime.errors import TooLargeError as TooLargeError
     from mrfisher.runtime.progress import watch_progress as watch_progress
     from mrfisher.sampling.draws import sample as sample
+    from mrfisher.studies.planning import Plan as Plan
+    from mrfisher.studies.planning import plan as plan
 
 # Names load on first use, so that `mrfisher --help` does not wait for NumPy and Numba.
 _NAMES_BY_MODULE = {
@@ -35,20 +44,26 @@ _NAMES_BY_MODULE = {
     "bounds.curve": ["bound_curve"],
     "bounds.curve_result": ["Curve"],
     "bounds.result": ["Bound"],
+    "estimators.fit": ["fit"],
+    "estimators.regression": ["Dataset", "autologistic"],
+    "estimators.result": ["Fit"],
     "graphs": ["Graph", "Lattice"],
-    "io": ["read_graph", "read_mask"],
+    "io": ["read_graph", "read_mask", "read_table"],
     "models.families": ["critical_theta", "ising", "potts"],
     "models.field": ["Field"],
     "models.model": ["Model"],
+    "models.networks": ["network"],
     "models.terms": ["Agreement", "Count", "Table"],
     "runtime.errors": [
         "ConvergenceError",
+        "NoEstimateError",
         "NotIdentifiableError",
         "OutOfReachError",
         "TooLargeError",
     ],
     "runtime.progress": ["watch_progress"],
     "sampling.draws": ["sample"],
+    "studies.planning": ["Plan", "plan"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = sorted(_MODULE_OF)

@@ -60,7 +60,7 @@ def test_text(tmp_path, text):
     "name, content, message",
     [
         ("m.csv", "0,1,1\n1,1\n0,1,0\n", "line 2 has 2 cells"),
-        ("m.csv", "0,1,x\n1,1,0\n", "line 1: 'x' is not a number"),
+        ("m.csv", "0,1,x\n1,1,0\n", "row 1 of the matrix: 'x' is not a number"),
         ("m.csv", "2,1\n1,2\n", "unclear which cells"),
         ("m.png", "not a picture", "cannot be read as a .png"),
         ("m.nii", "not a volume", "cannot be read as a .nii"),

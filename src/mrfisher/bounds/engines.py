@@ -59,7 +59,7 @@ def compute_moments(model: Model, theta: Floats, request: Request, run: Run) -> 
         return _cheapest(model, theta, request, run)
     if request.method == "exact" or request.method in EXACT_ENGINES:
         names = EXACT_ENGINES if request.method == "exact" else (request.method,)
-        return _without_sampling(model, theta, request.rtol, names, math.inf, run)
+        return without_sampling(model, theta, request.rtol, names, math.inf, run)
     return _sampled(model, theta, request, run)
 
 
@@ -93,7 +93,7 @@ def sampling_seconds(model: Model, rtol: float) -> float:
 def _cheapest(model: Model, theta: Floats, request: Request, run: Run) -> Moments:
     sampling = sampling_seconds(model, request.rtol)
     try:
-        return _without_sampling(model, theta, request.rtol, EXACT_ENGINES, sampling, run)
+        return without_sampling(model, theta, request.rtol, EXACT_ENGINES, sampling, run)
     except OutOfReachError as shortfall:
         closest = shortfall.partial
     try:
@@ -102,7 +102,7 @@ def _cheapest(model: Model, theta: Floats, request: Request, run: Run) -> Moment
         return min(filter(None, [sampled, closest]), key=lambda m: m.relative_error)
     except ConvergenceError as failure:
         try:
-            return _without_sampling(model, theta, request.rtol, EXACT_ENGINES, math.inf, run)
+            return without_sampling(model, theta, request.rtol, EXACT_ENGINES, math.inf, run)
         except OutOfReachError:
             raise failure from None
 
@@ -115,20 +115,29 @@ def _sampled(model: Model, theta: Floats, request: Request, run: Run) -> Moments
     return sampled_moments(model, theta, request.method, Goal(request.rtol, request.samples), run)
 
 
-def _without_sampling(
-    model: Model, theta: Floats, rtol: float, names: tuple[str, ...], rival: float, run: Run
+def without_sampling(
+    model: Model,
+    theta: Floats,
+    rtol: float,
+    names: tuple[str, ...],
+    rival: float,
+    run: Run,
+    patience: float | None = None,
 ) -> Moments:
-    """The first engine to meet `rtol`, among those no slower than the `rival`'s seconds."""
+    """The first engine to meet `rtol`, among those no slower than the `rival`'s seconds.
+
+    `patience` is the seconds for which a truncation may go on converging.
+    """
     reasons: dict[str, str] = {}
     results: list[Moments] = []
     for name, offer in _offers(model, theta, rtol, names, rival, reasons):
         if offer.truncates and any(moments.relative_error <= rtol for moments in results):
             continue
-        patience = rival * (_SLOWEST_MIXING if offer.truncates else 1)
+        allowed = (patience or _SLOWEST_MIXING * rival) if offer.truncates else rival
         if offer.seconds > min(rival, run.budget.left):
             reasons[name] = f"would take about {offer.seconds:.2g} s, which is past max_seconds"
             continue
-        results.append(offer.compute(run, min(patience, run.budget.seconds)))
+        results.append(offer.compute(run, min(allowed, run.budget.seconds)))
         # With no rival, an engine that should be exact must do better than a loose rtol.
         wanted = rtol if offer.truncates or rival < math.inf else min(rtol, 10 * FULL_PRECISION)
         if (error := results[-1].relative_error) <= wanted:

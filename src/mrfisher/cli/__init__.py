@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from mrfisher.cli import bound, curve, sample
+from mrfisher.cli import bound, curve, fit, plan, sample
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.version import __version__
 
@@ -24,6 +24,8 @@ app = App(
 app.command(bound.bound)
 app.command(curve.curve)
 app.command(sample.sample)
+app.command(fit.fit)
+app.command(plan.plan)
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

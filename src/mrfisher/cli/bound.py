@@ -4,6 +4,7 @@ from pathlib import Path
 
 import mrfisher as mrf
 from mrfisher.cli.options import BoundFlags, ModelFlags, RunFlags, Theta, parse_theta
+from mrfisher.cli.output import check_outputs, show
 from mrfisher.cli.progress import progress_bar
 
 
@@ -23,15 +24,9 @@ def bound(
         json: Print JSON, not a table.
         out: Also write the JSON to this file.
     """
-    from mrfisher.runtime.files import check_output, replacing
-
-    if out:
-        check_output(out, [flags.mask, flags.graph])
+    check_outputs(out, None, [flags.mask, flags.graph])
     model = flags.model()
     values = parse_theta(theta, model)
     with progress_bar():
         result = mrf.bound(model, values, **precision.options, **vars(run))
-    print(result.to_json() if json else result)
-    if out:
-        with replacing(out) as draft:
-            draft.write_text(result.to_json() + "\n")
+    show(result, json, out)

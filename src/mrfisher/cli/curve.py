@@ -8,6 +8,7 @@ from cyclopts import Parameter
 
 import mrfisher as mrf
 from mrfisher.cli.options import BoundFlags, ModelFlags, RunFlags, Theta, parse_shape, parse_theta
+from mrfisher.cli.output import check_outputs, show
 from mrfisher.cli.progress import progress_bar
 
 _MOST_POINTS = 100_000
@@ -34,29 +35,14 @@ def curve(
         out: Also write the curve to a .csv or .json file.
         plot: Draw the curve in a .png, .svg or .pdf file.
     """
-    from mrfisher.plot.lines import check_figure_path
-    from mrfisher.runtime.files import check_output, replacing
-
-    for path in filter(None, (out, plot)):
-        check_output(path, [flags.mask, flags.graph])
+    check_outputs(out, plot, [flags.mask, flags.graph])
     if out and out.suffix.lower() not in (".csv", ".json"):
         raise ValueError(f"{out} needs the extension .csv or .json. For a figure, use --plot.")
-    if plot:
-        check_figure_path(plot)
     shapes = [parse_shape(size) for size in " ".join(sizes or []).replace(",", " ").split()]
     if shapes and not (flags.shape or flags.mask or flags.graph):
         sides = max(shapes) * (2 if len(max(shapes)) == 1 else 1)
         flags = replace(flags, shape="x".join(map(str, sides)))
     model = flags.model()
-
-    def show(result: "mrf.Curve") -> None:
-        print(result.to_json() if json else result)
-        if out:
-            with replacing(out) as draft:
-                text = result.to_csv() if out.suffix.lower() == ".csv" else result.to_json() + "\n"
-                draft.write_text(text, encoding="utf-8")
-        if plot:
-            result.plot(plot)
 
     try:
         with progress_bar():
@@ -66,9 +52,9 @@ def curve(
             )
     except (mrf.ConvergenceError, mrf.OutOfReachError) as error:
         if error.partial:
-            show(error.partial)  # The points that worked are not lost.
+            show(error.partial, json, out, plot)  # The points that worked are not lost.
         raise
-    show(result)
+    show(result, json, out, plot)
 
 
 def _parse_points(words: list[str], model: "mrf.Model") -> list[list[float]]:

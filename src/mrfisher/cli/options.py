@@ -18,12 +18,14 @@ Theta = Annotated[list[str], Parameter(consume_multiple=True)]
 class ModelFlags:
     shape: str | None = None
     """The lattice's sides, such as 32x32 or 20x20x20."""
-    states: int = 2
-    """The number of labels."""
+    states: int | None = None
+    """The number of labels. By default 2, or as many as the data have."""
     periodic: bool = False
     """Wrap the lattice into a torus."""
     neighbors: int | None = None
     """4 or 8 in 2-D; 6, 18 or 26 in 3-D. By default, the nearest."""
+    offsets: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
+    """Steps to the neighbours, such as 1,0 0,1 4,4, in place of --neighbors."""
     mask: Path | None = None
     """A PNG, TIFF, NIfTI, .npy or CSV file that is non-zero on the field's cells."""
     graph: Path | None = None
@@ -34,20 +36,32 @@ class ModelFlags:
     """Add an external field: a parameter for the count of each label but 0."""
 
     def model(self) -> "mrf.Model":
+        graph = self._lattice() if self.graph is None else self.read_graph(self.graph)
+        return self.model_on(graph, 2 if self.states is None else self.states)
+
+    def model_on(self, graph: "mrf.Lattice | mrf.Graph", states: int) -> "mrf.Model":
         terms: list[Any]
-        graph = self._lattice() if self.graph is None else self._graph(self.graph)
         if isinstance(graph, mrf.Graph):
             terms = [mrf.Agreement(weights=None if (graph.weights == 1).all() else graph.weights)]
         elif self.anisotropic:
             terms = [mrf.Agreement([offset]) for offset in graph.offsets]
         else:
             terms = [mrf.Agreement()]
-        plain = mrf.Model(graph, self.states, terms)
+        plain = mrf.Model(graph, states, terms)
         counts = [mrf.Count(state) for state in range(1, plain.states) if self.field]
-        return mrf.Model(graph, self.states, terms + counts) if counts else plain
+        return mrf.Model(graph, states, terms + counts) if counts else plain
 
-    def _graph(self, path: Path) -> "mrf.Graph":
-        for flag in "shape", "mask", "periodic", "neighbors", "anisotropic":
+    @property
+    def lattice_options(self) -> dict[str, Any]:
+        """The arguments of Lattice, other than its shape and mask."""
+        words = " ".join(self.offsets or []).replace(";", " ").split()
+        if not all(re.fullmatch(r"\(?-?\d+(,-?\d+)*\)?", word) for word in words):
+            raise ValueError("--offsets needs steps such as 1,0 0,1 4,-4.")
+        offsets = [[int(step) for step in word.strip("()").split(",")] for word in words]
+        return {"periodic": self.periodic, "neighbors": self.neighbors, "offsets": offsets or None}
+
+    def read_graph(self, path: Path) -> "mrf.Graph":
+        for flag in "shape", "mask", "periodic", "neighbors", "offsets", "anisotropic":
             if getattr(self, flag):
                 raise ValueError(f"--{flag} is for lattices, and cannot go with --graph.")
         return mrf.read_graph(path)
@@ -57,10 +71,36 @@ class ModelFlags:
             raise ValueError("Say where the field lives, with --shape 32x32, --mask or --graph.")
         return mrf.Lattice(
             None if self.shape is None else parse_shape(self.shape),
-            self.periodic,
-            self.neighbors,
             mask=None if self.mask is None else mrf.read_mask(self.mask),
+            **self.lattice_options,
         )
+
+
+@Parameter(name="*", group="Data")
+@dataclass(frozen=True, kw_only=True)
+class DataFlags:
+    formula: str | None = None
+    """For a table with a row for each site: such as "present ~ altitude + C(soil)"."""
+    coordinates: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
+    """The columns that place the rows on a grid. x, y and row, col are found unasked."""
+    id: str | None = None
+    """The column that matches rows to the nodes of --graph; in a network, a column to set aside."""
+    network: bool = False
+    """The table has a column for each binary variable. --graph limits the pairs."""
+    spins: bool = False
+    """Give the network's parameters for ±1 variables, not 0/1."""
+    stack: bool = False
+    """The array's first axis runs over independent fields."""
+    threshold: float | None = None
+    """Make the values binary: 1 from this number up."""
+    coding: str | None = None
+    """The data's values in the order of the labels, such as no,yes."""
+    drop_missing: bool = False
+    """Leave missing cells out of the field, or incomplete rows out of a network."""
+
+    @property
+    def labels(self) -> list[str] | None:
+        return self.coding.split(",") if self.coding else None
 
 
 @Parameter(name="*", group="Precision")

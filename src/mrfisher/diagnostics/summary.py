@@ -121,6 +121,7 @@ def summarize(values: Floats, weights: Floats | None, center: Floats, groups: in
     """Sum (sweeps, variants, M, chains) values, of which the chains took variant 0.
 
     `weights` have shape (sweeps, variants, chains). None means one variant, of weight 1.
+    With 0 `groups`, no outer products are summed.
     """
     sweeps, _, size, chains = values.shape
     values = values - center[:, None]
@@ -128,13 +129,14 @@ def summarize(values: Floats, weights: Floats | None, center: Floats, groups: in
     sums, squares = taken.sum(axis=0).T, np.einsum("tic,tic->ci", taken, taken)
     weighted = values if weights is None else values * weights[:, :, None]
     chain_sums = sums if weights is None else weighted.sum(axis=(0, 1)).T
-    if size <= 4:
+    if not groups:
+        groups, products = 1, np.empty((1, 0, 0))
+    elif size <= 4:
         products = np.einsum("tvic,tvjc->cij", weighted, values)
         products = products.reshape(groups, -1, size, size).sum(axis=1)
     else:
-        left, right = (
-            x.transpose(3, 0, 1, 2).reshape(groups, -1, size) for x in (weighted, values)
-        )
+        right = values.transpose(3, 0, 1, 2).reshape(groups, -1, size)
+        left = right if weights is None else weighted.transpose(3, 0, 1, 2).reshape(right.shape)
         products = left.transpose(0, 2, 1) @ right
     group_sums = chain_sums.reshape(groups, chains // groups, size).sum(axis=1)
     totals = np.full(chains, float(sweeps)) if weights is None else weights.sum(axis=(0, 1))

@@ -7,7 +7,8 @@ import unicodedata
 from pathlib import Path
 
 from mrfisher.graphs import Graph
-from mrfisher.io.text import Row, as_number, read_rows, usual_width
+from mrfisher.io.text import Row, read_rows, usual_width
+from mrfisher.runtime.reporting import as_number
 
 _END_NAMES = [
     ("source", "target"), ("from", "to"), ("i", "j"), ("u", "v"), ("src", "dst"),

@@ -1,27 +1,27 @@
-"""Arrays from images, volumes, .npy files and text matrices."""
+"""Arrays from images, volumes, .npy and .mat files and text matrices."""
 
 import math
+from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from mrfisher.io.text import Row, as_number, read_rows, usual_width
+from mrfisher.io.text import Row, read_rows, usual_width
 from mrfisher.runtime.arrays import Array
 from mrfisher.runtime.errors import TooLargeError
 from mrfisher.runtime.extras import optional_module
 from mrfisher.runtime.memory import require_memory
-
-_WORDS = {"true": 1.0, "t": 1.0, "yes": 1.0, "y": 1.0, "false": 0.0, "f": 0.0, "no": 0.0, "n": 0.0}
-_WORDS["na"] = math.nan
+from mrfisher.runtime.reporting import as_number
 
 
 class Grid(NamedTuple):
-    """Values, whose last axis holds colour channels if `has_channels`."""
+    """Values, whose last axis holds colour channels if `has_channels`. From text they are text."""
 
     values: Array
     has_channels: bool = False
+    column_names: list[str] | None = None
 
 
 def file_kind(path: Path) -> str:
@@ -30,11 +30,15 @@ def file_kind(path: Path) -> str:
     return "tif" if kind == "tiff" else kind
 
 
+def is_text(path: Path) -> bool:
+    return file_kind(path) not in _READERS
+
+
 def read_grid(path: Path) -> Grid:
     """The array in a file. Its size is checked from the header, before it is read."""
     kind = file_kind(path)
-    if kind not in _READERS:
-        return Grid(_read_matrix(path))
+    if is_text(path):
+        return _read_matrix(path)
     path.stat()
     try:
         return _READERS[kind](path)
@@ -80,52 +84,64 @@ def _read_nifti(path: Path) -> Grid:
     return Grid(np.asarray(image.dataobj))
 
 
+def _read_matlab(path: Path) -> Grid:
+    from scipy.io import loadmat, whosmat
+
+    arrays = {
+        name: shape
+        for name, shape, kind in whosmat(path)
+        if kind not in _NOT_ARRAYS and math.prod(shape) > 1
+    }
+    if len(arrays) != 1:
+        raise ValueError(f"it must hold one array, but has {', '.join(arrays) or 'none'}")
+    ((name, shape),) = arrays.items()
+    _require_room(shape, path)
+    return Grid(loadmat(path, variable_names=[name])[name])
+
+
+_NOT_ARRAYS = "char", "cell", "struct", "object", "function", "opaque", "sparse"
 _READERS: dict[str, Callable[[Path], Grid]] = {
-    "npy": _read_npy, "png": _read_png, "tif": _read_tiff, "nii": _read_nifti,
+    "mat": _read_matlab, "npy": _read_npy, "png": _read_png, "tif": _read_tiff, "nii": _read_nifti,
 }  # fmt: skip
 
 
-def _read_matrix(path: Path) -> Array:
-    """A matrix of numbers or truth values, less any title, column names and row names."""
+def _read_matrix(path: Path) -> Grid:
+    """A matrix of text, less any title, column names and row names."""
     rows = read_rows(path)
     width, header = usual_width(rows), None
-    while rows and _is_heading(rows[0].cells, width):
+    recurring = {cell.casefold() for row in rows[len(rows) // 2 :][-50:] for cell in row.cells}
+    while len(rows) > 1 and _is_heading(rows[0].cells, width, recurring):
         header = rows.pop(0).cells
-    if not rows:
-        raise ValueError(f"{path} holds no matrix of numbers.")
-    width = usual_width(rows)
+    width = max(
+        len(row.cells) for row in rows if len(row.cells) <= min(row.width, _usual_room(rows))
+    )
     firsts = [row.cells[0] for row in rows]
     has_row_names = header is not None and (
         (len(header) == width and not header[0])
         or (len(header) == width - 1 and _counts_up(firsts))
     )
-    return np.array([_matrix_row(row, width, has_row_names, path) for row in rows])
+    cells = np.array([row.padded(width, path)[has_row_names:] for row in rows])
+    names = header[-cells.shape[1] :] if header and len(header) >= cells.shape[1] else None
+    return Grid(cells, column_names=names)
 
 
-def _is_heading(cells: list[str], width: int) -> bool:
-    is_value = [_cell_value(cell) is not None for cell in cells]
+def _usual_room(rows: list[Row]) -> int:
+    return Counter(row.width for row in rows).most_common(1)[0][0]
+
+
+def _is_heading(cells: list[str], width: int, recurring: set[str]) -> bool:
+    """Labels are numbers, or words that recur further down. Headings are neither."""
+    is_value = [
+        as_number(cell) is not None or cell.casefold() in recurring - {""} for cell in cells
+    ]
     if len(cells) < width - 1 or len(cells) > width:
-        return not is_value[0]
+        return not (is_value[0] if cells[0] else any(is_value))
     names = cells[1:] if not cells[0] else cells
-    return not any(is_value) or (_counts_up(names) and (len(names) > 2 or not cells[0]))
+    is_numbering = _counts_up(names) and (
+        not cells[0] or (len(names) > 2 and names[-1] not in recurring)
+    )
+    return is_numbering or not any(is_value)
 
 
 def _counts_up(cells: list[str]) -> bool:
     return any(cells == [str(first + i) for i in range(len(cells))] for first in (0, 1))
-
-
-def _matrix_row(row: Row, width: int, has_name: bool, path: Path) -> list[float | None]:
-    if len(row.cells) != width:
-        raise ValueError(
-            f"{path}, line {row.line} has {len(row.cells)} cells, but most rows have {width}."
-        )
-    cells = row.cells[has_name:]
-    values = [_cell_value(cell) for cell in cells]
-    if None in values:
-        raise ValueError(f"{path}, line {row.line}: {cells[values.index(None)]!r} is not a number.")
-    return values
-
-
-def _cell_value(cell: str) -> float | None:
-    number = as_number(cell)
-    return _WORDS.get(cell.lower()) if number is None else number

@@ -15,11 +15,22 @@ _COMMENT = re.compile(r'[ "]*(#+(\s|$)|```)')
 
 
 class Row(NamedTuple):
+    """`width` counts the empty cells at the end too."""
+
     line: int
     cells: list[str]
+    width: int
+
+    def padded(self, width: int, path: Path) -> list[str]:
+        """Exactly `width` cells. Empty ones at the end must have been there in the file."""
+        if not len(self.cells) <= width <= self.width:
+            raise ValueError(
+                f"{path} has ragged rows: line {self.line} has {len(self.cells)} cells, not {width}."
+            )
+        return self.cells + [""] * (width - len(self.cells))
 
 
-def read_rows(path: Path) -> list[Row]:
+def read_rows(path: Path, most: int | None = None) -> list[Row]:
     """The rows that hold anything, without # comments, padding, or empty cells at their ends."""
     require_memory(_BYTES_PER_CHARACTER * path.stat().st_size, f"Reading {path}")
     try:
@@ -28,24 +39,16 @@ def read_rows(path: Path) -> list[Row]:
         separator = _separator(lines)
         if separator == " ":
             lines = [line.replace("\t", " ").strip() for line in lines]
-        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=False)
-        rows = [Row(reader.line_num, [cell.strip() for cell in cells]) for cells in reader]
+        reader = csv.reader(lines[:most], delimiter=separator, skipinitialspace=True, strict=False)
+        rows = [Row(reader.line_num, list(map(str.strip, cells)), len(cells)) for cells in reader]
     except (UnicodeDecodeError, csv.Error):
         raise ValueError(f"{path} is not a table in UTF-8 text: save it as CSV UTF-8.") from None
     for row in rows:
         while row.cells and not row.cells[-1]:
             row.cells.pop()
-    if not (rows := [row for row in rows if row.cells]):
+    if not (rows := [row for row in rows if row.cells]) and most is None:
         raise ValueError(f"{path} is empty.")
     return rows
-
-
-def as_number(cell: str) -> float | None:
-    """The number in a cell, which may have a decimal comma; None if it holds text."""
-    try:
-        return float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        return None
 
 
 def usual_width(rows: list[Row]) -> int:

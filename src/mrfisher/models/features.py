@@ -1,5 +1,6 @@
 """A term laid on a graph: plain arrays that every engine can read."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -7,10 +8,14 @@ import numpy as np
 
 from mrfisher.runtime.arrays import Floats, Integers
 
+_VALUES_AT_ONCE = 2**22
+
 
 @dataclass(frozen=True, eq=False)
 class Features:
     """The statistics Φ_p(z) = Σ_f weights[f] · table[p][z[scopes[f]]], for each parameter p.
+
+    The methods take (fields, sites) labels.
 
     Attributes:
         kind: Structure that fast kernels recognise. "agreement" has the identity as its table,
@@ -33,23 +38,58 @@ class Features:
     def scope_weights(self) -> Floats:
         return np.ones(len(self.scopes)) if self.weights is None else self.weights
 
-    def changes(
-        self, labels: Integers, new_labels: Integers, set_of: Integers, sets: int
-    ) -> Floats:
-        """The (sets, parameters) change in the statistics if one set alone took its new labels."""
-        old, new, owners = labels[self.scopes.T], new_labels[self.scopes.T], set_of[self.scopes.T]
-        before = self.table[(slice(None), *old)]
-        changes = np.zeros((len(self.table), sets))
-        for seat, owner in enumerate(owners):
-            moves = owners == owner
-            # A scope with several sites in one set counts once, at the first of them.
-            weights = self.scope_weights * ~moves[:seat].any(axis=0)
-            differences = self.table[(slice(None), *np.where(moves, new, old))] - before
-            changes += [np.bincount(owner, row * weights, sets) for row in differences]
-        return changes.T
-
     def evaluate(self, labels: Integers) -> Floats:
-        """The (parameters,) statistics of one labelling of the sites."""
-        cells = np.ravel_multi_index(tuple(labels[self.scopes].T), self.table.shape[1:])
-        flat = self.table.reshape(len(self.table), -1)
-        return flat @ np.bincount(cells, self.weights, minlength=flat.shape[1])
+        """The (fields, parameters) statistics."""
+        batch = max(_VALUES_AT_ONCE // max(len(self.scopes) * len(self.table), 1), 1)
+        batches = np.split(labels, range(batch, len(labels), batch))
+        return np.concatenate([self.by_scope(some).sum(axis=2).T for some in batches])
+
+    def by_scope(self, labels: Integers) -> Floats:
+        """The (parameters, fields, scopes) parts of the statistics."""
+        return self._weighted(self.table, self._cells(labels))
+
+    def changes(
+        self, labels: Integers, shifts: Sequence[int], owners: Integers, sets: int
+    ) -> Floats:
+        """The (parameters, shifts, fields, sets) change if one set's labels alone were shifted.
+
+        `owners` has the set of each site in `scopes`.
+        """
+        cells, fields = self._cells(labels), len(labels)
+        changes = np.zeros((len(self.table), len(shifts), fields * sets))
+        for axes, owner, scopes in self._ways_to_move(owners):
+            bins = (owner + sets * np.arange(fields)[:, None] if fields > 1 else owner).ravel()
+            for index, shift in enumerate(shifts):
+                differences = np.roll(self.table, -shift, axes) - self.table
+                for parameter, row in enumerate(self._weighted(differences, cells, scopes)):
+                    changes[parameter, index] += np.bincount(bins, row.ravel(), fields * sets)
+        return changes.reshape(len(self.table), len(shifts), fields, sets)
+
+    def _ways_to_move(self, owners: Integers) -> list[tuple[list[int], Integers, Integers | slice]]:
+        """The table's axes that a set holds, with the sets and the scopes for which that is so."""
+        seats = range(self.arity)
+        if not any((owners[:, a] == owners[:, b]).any() for a in seats for b in range(a)):
+            return [([seat + 1], owners[:, seat].astype(np.intp), slice(None)) for seat in seats]
+        ways: list[tuple[list[int], Integers, Integers | slice]] = []
+        for seat in seats:
+            held = (owners == owners[:, seat, None]) @ (1 << np.arange(self.arity))
+            # A set with several seats in a scope counts once, at the first of them.
+            for pattern in np.flatnonzero(np.bincount(held[held % (1 << seat) == 0])):
+                scopes = np.flatnonzero(held == pattern)
+                ways.append(
+                    ([a + 1 for a in seats if pattern >> a & 1], owners[scopes, seat], scopes)
+                )
+        return ways
+
+    def _cells(self, labels: Integers) -> Integers:
+        cells = labels.take(self.scopes[:, 0], axis=1).astype(np.intp)
+        for sites in self.scopes.T[1:]:
+            cells *= self.table.shape[1]
+            cells += labels.take(sites, axis=1)
+        return cells
+
+    def _weighted(
+        self, table: Floats, cells: Integers, scopes: Integers | slice = slice(None)
+    ) -> Floats:
+        values = table.reshape(len(table), -1).take(cells[:, scopes], axis=1)
+        return values if self.weights is None else values * self.weights[scopes]

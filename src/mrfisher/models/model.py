@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, wraps
+from itertools import combinations
 from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -10,11 +11,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfisher.graphs import Graph, Lattice, Sites
-from mrfisher.graphs.sites import counted, whole_numbers
+from mrfisher.graphs.sites import counted, distinct_pairs, whole_numbers
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field, weigh_features
 from mrfisher.models.terms import LARGEST_NUMBER, Agreement, Count, Term
-from mrfisher.runtime.arrays import Floats, starts
+from mrfisher.runtime.arrays import Floats, Integers, starts
 
 MAX_STATES = 256
 Fact = TypeVar("Fact")
@@ -43,6 +44,29 @@ class Model:
     def features(self) -> tuple[Features, ...]:
         """Each term as arrays over the graph's sites."""
         return tuple(term.features(self.graph, self.states) for term in self.terms)
+
+    @cached_property
+    def interactions(self) -> Integers:
+        """The (E, 2) pairs of sites that share a scope, each pair once."""
+        seats = [
+            (part, two) for part in self.features for two in combinations(range(part.arity), 2)
+        ]
+        if len(seats) == 1 and seats[0][0].kind == "agreement":
+            return seats[0][0].scopes
+        pairs = np.concatenate(
+            [np.empty((0, 2), np.int32), *(part.scopes[:, two] for part, two in seats)]
+        )
+        return pairs[distinct_pairs(pairs, self.graph.size)]
+
+    @cached_property
+    def largest_changes(self) -> Floats:
+        """For each statistic, a limit on how much one site can change it."""
+        limits = []
+        for part in self.features:
+            weights = None if part.weights is None else np.repeat(abs(part.weights), part.arity)
+            ranges = np.ptp(part.table.reshape(len(part.table), -1), axis=1)
+            limits.append(ranges * np.bincount(part.scopes.ravel(), weights, 1).max())
+        return np.concatenate(limits)
 
     def extended(self, term: Term) -> "Model":
         """This model with one more term, sharing the arrays that it has already built."""
@@ -92,11 +116,10 @@ class Model:
         on_sites = self.graph.on_sites(values)
         if on_sites.size and not 0 <= on_sites.min() <= on_sites.max() < self.states:
             raise ValueError(f"Labels must lie in 0..{self.states - 1}, with none missing.")
-        rows = [
-            np.concatenate([part.evaluate(whole_numbers(row, "Labels")) for part in self.features])
-            for row in on_sites.reshape(-1, self.graph.size)
-        ]
-        return np.reshape(rows, (*on_sites.shape[:-1], len(self.names)))
+        rows = whole_numbers(on_sites, "Labels") if on_sites.dtype.kind not in "iu" else on_sites
+        flat = rows.reshape(-1, self.graph.size).astype(np.uint8)
+        statistics = np.hstack([part.evaluate(flat) for part in self.features])
+        return statistics.reshape(*on_sites.shape[:-1], len(self.names))
 
     def at(self, theta: ArrayLike) -> Field:
         """The one distribution that these parameter values give."""

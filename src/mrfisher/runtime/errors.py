@@ -1,6 +1,6 @@
 """The errors that mrfisher raises, beside ValueError for bad input."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 
@@ -19,6 +19,14 @@ class NotIdentifiableError(ValueError):
     """No data can tell some parameters apart. `names` lists them."""
 
     def __init__(self, message: str, names: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.names = tuple(names)
+
+
+class NoEstimateError(ValueError):
+    """These data have no finite estimate. `names` lists the variables or parameters at fault."""
+
+    def __init__(self, message: str, names: Iterable[str] = ()) -> None:
         super().__init__(message)
         self.names = tuple(names)
 

@@ -16,7 +16,7 @@ from typing import Any, TypeVar, cast
 import numba
 import platformdirs
 from numba.core import caching, codegen, compiler
-from numba.extending import register_jitable
+from numba.extending import overload, register_jitable
 
 from mrfisher.runtime import progress
 
@@ -46,6 +46,13 @@ def inline(function: Function) -> Function:
     """Mark a helper of kernels. It is inlined, so constant arguments unroll its loops."""
     register_jitable(forceinline=True, pipeline_class=_HelperCompiler, **_OPTIONS)(function)
     return function
+
+
+def by_type(chooser: Function) -> Function:
+    """Mark a helper that receives the types of its arguments, and returns the code for them."""
+    options = {"forceinline": True, "pipeline_class": _HelperCompiler, **_OPTIONS}
+    overload(chooser, jit_options=options, strict=False)(chooser)
+    return chooser
 
 
 def cache_folder() -> Path:

@@ -63,6 +63,14 @@ def with_error(value: float, error: float) -> str:
     return f"({value / unit:.{places}f} ± {error / unit:.{places}f})e{exponent}"
 
 
+def as_number(cell: str) -> float | None:
+    """The number in a cell, which may have a decimal comma; None if it holds text."""
+    try:
+        return float(cell.replace(",", ".").replace("−", "-"))
+    except ValueError:
+        return None
+
+
 def as_cell(value: object) -> str:
     """A value for a CSV file. A user's text is marked so that a spreadsheet will not run it."""
     is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))

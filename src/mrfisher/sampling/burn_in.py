@@ -69,7 +69,10 @@ class BurnIn:
             self.step()
         if self.objection:
             chains, window = self.chains, self.window
-            partial = window.moments(chains.sampler.name, chains.sweeps - window.sweeps)
+            discarded = chains.sweeps - window.sweeps
+            partial = (
+                window.moments(chains.sampler.name, discarded) if chains.job.products else None
+            )
             raise ConvergenceError(self._explanation(self.objection), partial)
         return self
 

@@ -35,9 +35,8 @@ class Chains:
         self.count = len(self._samplers) * self.sampler.chains
         parameters = len(job.theta)
         groups = 2 ** int(np.log2(np.clip(_PRODUCT_VALUES // parameters**2, 32, _MAX_GROUPS)))
-        self._groups_per_block = int(np.clip(groups // blocks, 1, self.sampler.chains))
-        each = self.sampler.block_bytes + 64 * self._groups_per_block * parameters**2
-        require_memory(len(self._samplers) * each, f"Running {self.count} chains")
+        self._groups_per_block = 0
+        self.keep_products(int(np.clip(groups // blocks, 1, self.sampler.chains)) * job.products)
         both = first_labels(self.count, job.model.states)
         starts = {"both": both, "ordered": both[::2].repeat(2), "random": np.full(self.count, -1)}
         self._blocks = [
@@ -50,6 +49,12 @@ class Chains:
         with job.run.budget.paused():  # Compile here, once, before threads share the kernels.
             for sampler in samplers:
                 sampler.advance(self._blocks[0], 0)
+
+    def keep_products(self, groups: int) -> None:
+        """From now on, sum outer products over so many groups in each block. 0 sums none."""
+        each = self.sampler.block_bytes + 64 * groups * len(self.job.theta) ** 2
+        require_memory(len(self._samplers) * each, f"Running {self.count} chains")
+        self._groups_per_block = groups
 
     def recenter(self) -> None:
         """Take later sums about the latest mean, so that small variances keep their digits."""
@@ -126,7 +131,8 @@ def _advance_block(
 ) -> tuple[Block, Summary]:
     """One task: the advanced block, and its sums."""
     series = sampler.advance(block, sweeps)
-    values, weights = series.take(orbit, axis=1), None
+    is_in_order = np.array_equal(orbit, [np.arange(series.shape[1])])
+    values, weights = series[:, None] if is_in_order else series.take(orbit, axis=1), None
     if len(orbit) > 1:
         energies = np.einsum("tvic,i->tvc", values, theta)
         weights = np.exp(energies - energies.max(axis=1, keepdims=True))

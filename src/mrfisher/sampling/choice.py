@@ -54,8 +54,8 @@ class Demand:
 class Chooser:
     """Makes samplers for one job, at its θ or at others nearby, laying the model out only once."""
 
-    def __init__(self, job: Job, demand: Demand) -> None:
-        self.job, self.demand = job, demand
+    def __init__(self, job: Job, demand: Demand, bits: bool = True) -> None:
+        self.job, self.demand, self._bits = job, demand, bits
         self._scopes = sum(len(part.scopes) for part in job.model.features)
         needed = _SETUP_BYTES_PER_SCOPE * self._scopes
         require_memory(needed, f"Sampling on {job.model.graph.describe()}")
@@ -88,7 +88,7 @@ class Chooser:
 
     def _in_bits(self, theta: Floats, floods: bool) -> Sampler | None:
         model, demand = self.job.model, self.demand
-        if not suits_bit_lanes(model, theta):
+        if not (self._bits and suits_bit_lanes(model, theta)):
             return None
         layouts = (self._layout(tiles) for tiles in _tile_counts(model.graph, demand))
         layout = next((each for each in layouts if each and each.serves(theta)), None)

@@ -56,11 +56,15 @@ def sample(
     demand = Demand(_LEAST_CHAINS, _CORRELATION_TIMES_APART * size)
 
     with running(seed, workers, executor, max_seconds) as run:
-        job = Job(watched, np.append(values, 0), method, columns_of(watched.features, 1), run)
-        try:
-            burn_in = Race(Chooser(job, demand), [job.theta]).winner()
-        except ConvergenceError as error:
-            raise ConvergenceError(str(error)) from None
+        job = Job(
+            watched,
+            np.append(values, 0),
+            method,
+            columns_of(watched.features, 1),
+            run,
+            products=False,
+        )
+        burn_in = Race(Chooser(job, demand), [job.theta]).winner()
         chains, window = burn_in.chains, burn_in.window
         spacing = max(math.ceil(_CORRELATION_TIMES_APART * window.sweeps * window.spread.max()), 8)
         draws = np.empty((size, graph.size), dtype)

@@ -23,8 +23,9 @@ from mrfisher.sampling.warming import Cooling, warmer_theta
 _LEAST_CHAINS = 128
 """Enough that an error taken from their scatter is itself good to 6%."""
 _LEAST_SLOW_CHAINS = 32
-"""For chains whose burn-in is very dear: on huge fields, or across a barrier."""
+"""For chains whose burn-in is very dear: on huge fields, for a rough answer, or across a barrier."""
 _HUGE_FIELD = 2**21
+_LOOSE_RTOL = 0.03
 _SWEEPS_BEFORE_SUSPICION = 64
 _DEAR_WINDOW = 1024
 _LIVELY_VARIANCE = 100
@@ -37,8 +38,9 @@ def sampled_moments(model: Model, theta: Floats, method: str, goal: Goal, run: R
     is_free = method == "monte-carlo"
     if is_free and goal.samples is None and (moments := slope_moments(job, goal)):
         return moments
-    chains = _LEAST_CHAINS if model.graph.size < _HUGE_FIELD else _LEAST_SLOW_CHAINS
-    demand = Demand(chains, goal.draws)
+    # At a loose rtol the burn-in would be nearly all the work.
+    is_dear = model.graph.size >= _HUGE_FIELD or (goal.samples is None and goal.rtol >= _LOOSE_RTOL)
+    demand = Demand(_LEAST_SLOW_CHAINS if is_dear else _LEAST_CHAINS, goal.draws)
     burn_in = _equilibrate(job, demand)
     jumps = _jumps(burn_in)
     if is_free and jumps and (warmer := warmer_theta(jumps)) is not None:
@@ -51,8 +53,8 @@ def sampled_moments(model: Model, theta: Floats, method: str, goal: Goal, run: R
         return jumps.widen(moments) if jumps else moments
 
     # A dear window that has passed every test is too good to waste.
-    is_dear = burn_in.window.sweeps >= _DEAR_WINDOW and burn_in.chains.job.log_weights is not None
-    moments = sample_until(goal, burn_in, estimate, keep_window=is_dear and goal.samples is None)
+    is_long = burn_in.window.sweeps >= _DEAR_WINDOW and burn_in.chains.job.log_weights is not None
+    moments = sample_until(goal, burn_in, estimate, keep_window=is_long and goal.samples is None)
     if moments.relative_error > MEANINGLESS_ERROR:
         raise ConvergenceError(_too_little_seen(moments, job, goal), moments)
     return moments

@@ -18,6 +18,7 @@ class Job:
     Attributes:
         log_weights: Turns the series of chains that aim elsewhere into importance weights.
         start: "both", "ordered" or "random": the states in which chains begin.
+        products: Whether covariances are wanted, or only means.
     """
 
     model: Model
@@ -27,3 +28,4 @@ class Job:
     run: Run
     log_weights: Callable[[Floats], Floats] | None = None
     start: str = "both"
+    products: bool = True

@@ -78,11 +78,10 @@ def find_jumps(chains: Chains, clusters: bool) -> Jumps:
     model, theta = chains.job.model, chains.job.theta
     generator = np.random.default_rng(chains.job.run.new_seed())
     fields = int(np.clip(_SITES_IN_ALL_FIELDS // model.graph.size, 1, _MOST_FIELDS))
-    shifts = generator.permutation(np.arange(1, model.states))[:_MOST_SHIFTS]
+    shifts = generator.permutation(np.arange(1, model.states))[:_MOST_SHIFTS].tolist()
     flips, swaps, swap_odds = [], [np.empty((0, len(theta)))], [np.empty(0)]
     for labels in chains.labels(fields).astype(np.int64):
-        shifted = [(labels + shift) % model.states for shift in shifts]
-        flips += [_changes(model.features, labels, new, model.graph.numbers) for new in shifted]
+        flips.append(_changes(model.features, labels, shifts, model.graph.numbers))
         if not clusters:
             continue
         field = model.at(theta)
@@ -92,18 +91,21 @@ def find_jumps(chains: Chains, clusters: bool) -> Jumps:
         others = (sizes > 1) & (np.arange(len(sizes)) != sizes.argmax())
         # Given the bonds, the couplings no longer bear on a cluster's colour.
         coupled = Features("agreement", field.pairs, np.eye(model.states)[None], field.couplings)
-        for new in shifted:
-            changes = _changes([*model.features, coupled], labels, new, cluster_of)[others]
-            swaps.append(changes[:, :-1])
-            swap_odds.append(changes @ np.append(theta, -1))
+        changes = _changes([*model.features, coupled], labels, shifts, cluster_of)
+        changes = changes[np.tile(others, len(shifts))]
+        swaps.append(changes[:, :-1])
+        swap_odds.append(changes @ np.append(theta, -1))
     share = (model.states - 1) / len(shifts) / fields
     return Jumps(theta, share, *map(np.concatenate, (flips, swaps, swap_odds)))
 
 
 def _changes(
-    features: Sequence[Features], old: Integers, new: Integers, set_of: Integers
+    features: Sequence[Features], labels: Integers, shifts: list[int], set_of: Integers
 ) -> Floats:
-    return np.hstack([part.changes(old, new, set_of, int(set_of.max()) + 1) for part in features])
+    """A row for each shift of each set."""
+    sets = int(set_of.max()) + 1
+    changes = [part.changes(labels[None], shifts, set_of[part.scopes], sets) for part in features]
+    return np.concatenate(changes).reshape(-1, len(shifts) * sets).T
 
 
 def _draw_clusters(field: Field, labels: Integers, generator: np.random.Generator) -> Integers:

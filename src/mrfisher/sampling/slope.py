@@ -12,7 +12,6 @@ import numpy as np
 from mrfisher.diagnostics.moments import Moments
 from mrfisher.diagnostics.summary import Summary, widening
 from mrfisher.models.identifiability import information_at_zero
-from mrfisher.models.model import Model, per_model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.sampling.burn_in import Race
 from mrfisher.sampling.choice import Chooser, Demand
@@ -50,7 +49,9 @@ def slope_moments(job: Job, goal: Goal) -> Moments | None:
     if len(job.theta) * 4 * _BURN_IN_DRAWS * _LEAST_GAIN > goal.draws:
         return None
     variances = np.diag(information_at_zero(job.model))
-    steps = _LOCAL_CHANGE / _largest_changes(job.model)
+    # A colour's count feels the whole neighbourhood respond, so it bends sooner.
+    stiffness = [4 if part.arity == 1 else 1 for part in job.model.features for _ in part.table]
+    steps = _LOCAL_CHANGE / job.model.largest_changes / stiffness
     while _is_worthwhile(draws := _draws_needed(steps, variances, goal), job, goal):
         try:
             return _differenced(job, goal, steps, draws)
@@ -68,20 +69,6 @@ def _draws_needed(steps: Floats, variances: Floats, goal: Goal) -> float:
 
 def _is_worthwhile(draws: float, job: Job, goal: Goal) -> bool:
     return len(job.theta) * 4 * (draws + _BURN_IN_DRAWS) * _LEAST_GAIN < goal.draws
-
-
-@per_model
-def _largest_changes(model: Model) -> Floats:
-    """For each statistic, a limit on how much one site can change it."""
-    limits = []
-    for part in model.features:
-        weights = None if part.weights is None else np.repeat(abs(part.weights), part.arity)
-        ranges = np.ptp(part.table.reshape(len(part.table), -1), axis=1)
-        limits.append(ranges * np.bincount(part.scopes.ravel(), weights).max())
-    # A colour's count feels the whole neighbourhood respond, so it bends sooner than that suggests.
-    return np.concatenate(limits) * [
-        1 + 3 * (p.arity == 1) for p in model.features for _ in p.table
-    ]
 
 
 def _differenced(job: Job, goal: Goal, steps: Floats, draws: float) -> Moments:

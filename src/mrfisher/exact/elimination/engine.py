@@ -1,6 +1,5 @@
 """The elimination engine: find a good order, predict its cost, and run it."""
 
-import itertools
 import math
 from weakref import WeakKeyDictionary
 
@@ -12,7 +11,6 @@ from mrfisher.exact.elimination.factors import scopes_of, table_cells, tables_at
 from mrfisher.exact.elimination.plan import Plan, make_plan
 from mrfisher.exact.offer import Declined, Offer
 from mrfisher.graphs.adjacency import adjacency
-from mrfisher.graphs.sites import distinct_pairs
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
@@ -85,15 +83,7 @@ def _search(model: Model, search_seconds: float) -> Plan | None:
         best = better(best, order)
         if is_cheap(best):
             return best
-    pairs = np.concatenate(
-        [np.empty((0, 2), np.int32)]
-        + [
-            p.scopes[:, two]
-            for p in model.features
-            for two in itertools.combinations(range(p.arity), 2)
-        ]
-    )
-    neighbors = adjacency(pairs[distinct_pairs(pairs, graph.size)], graph.size)
+    neighbors = adjacency(model.interactions, graph.size)
     best = better(best, orders.banded(neighbors))
     if best:
         search_seconds = min(search_seconds, seconds_for(model, best.cells) / 4)

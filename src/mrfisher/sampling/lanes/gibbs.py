@@ -11,6 +11,7 @@ from mrfisher.runtime.arrays import Array, Integers, starts
 from mrfisher.runtime.jit import inline
 from mrfisher.runtime.vectors import Pointer, convert, gather, scalars, scratch, where
 from mrfisher.sampling.lanes.numbers import draw_label, floats, integers
+from mrfisher.sampling.lanes.palette import Palette, in_lanes
 
 _LARGEST_POTENTIAL = 1e30
 
@@ -28,16 +29,16 @@ class Neighborhoods(NamedTuple):
     """
 
     visits: Integers
-    unary: Array
+    unary: Array | Palette
     link_start: Integers
     neighbor: Integers
-    coupling: Array
+    coupling: Array | Palette
     seat_start: Integers
     seats: Integers
     factors: Integers
     seat_site: Integers
     seat_stride: Integers
-    seat_weight: Array
+    seat_weight: Array | Palette
     tables: Array
 
 
@@ -58,21 +59,23 @@ def neighborhoods(field: Field) -> Neighborhoods:
     seat_site = np.concatenate(sites)
     return Neighborhoods(
         np.argsort(color_classes(links), kind="stable").astype(np.int32),
-        _single(field.unary - field.unary.max(axis=1, keepdims=True)),
+        single_precision(field.unary - field.unary.max(axis=1, keepdims=True)),
         links.start,
         links.neighbor,
-        _single(field.couplings)[links.edge],
+        single_precision(field.couplings)[links.edge],
         starts(np.bincount(seat_site, minlength=size)),
         np.argsort(seat_site, kind="stable"),
         np.concatenate([np.empty((0, 3), np.int64), *factors]),
         seat_site.astype(np.int32),
         np.concatenate(strides).astype(np.int32),
-        _single(np.concatenate(weights)),
-        _single(np.concatenate([[], *(f.table.ravel() - f.table.max() for f in field.factors)])),
+        single_precision(np.concatenate(weights)),
+        single_precision(
+            np.concatenate([[], *(f.table.ravel() - f.table.max() for f in field.factors)])
+        ),
     )
 
 
-def _single(values: Array) -> Array:
+def single_precision(values: Array) -> Array:
     if abs(values[np.isfinite(values)]).max(initial=0) > _LARGEST_POTENTIAL:
         raise ValueError(f"theta times the weights passes {_LARGEST_POTENTIAL:g}: rescale them.")
     return values.astype(np.float32)
@@ -87,10 +90,10 @@ def gibbs_sweep_for(states: int) -> Callable[[Pointer, Pointer, Neighborhoods], 
         link_start, seat_start = scalars(near.link_start), scalars(near.seat_start)
         for site in near.visits:
             for label in range(states):
-                energies[label] = floats(scalars(near.unary)[site * states + label])
+                energies[label] = in_lanes(near.unary, site * states + label)
             for link in range(link_start[site], link_start[site + 1]):
                 other = convert(labels[scalars(near.neighbor)[link]], np.int32)
-                coupling = floats(scalars(near.coupling)[link])
+                coupling = in_lanes(near.coupling, link)
                 for label in range(states):
                     energies[label] += where(other == label, coupling, 0.0)
             for entry in range(seat_start[site], seat_start[site + 1]):
@@ -111,4 +114,4 @@ def _add_factor(
             cell += convert(labels[scalars(near.seat_site)[seat]], np.int32) * stride[seat]
     for label in range(states):
         row = scalars(near.tables) + (factor[2] + label * stride[own_seat])
-        energies[label] += gather(row, cell) * scalars(near.seat_weight)[own_seat]
+        energies[label] += gather(row, cell) * in_lanes(near.seat_weight, own_seat)

@@ -61,11 +61,16 @@ class LaneSampler(Sampler):
         return Block(labels, new_streams(seed, STREAMS))
 
     def advance(self, block: Block, sweeps: int) -> Floats:
+        return self._sweep(block, sweeps, self._near, self._bonds)
+
+    def _sweep(
+        self, block: Block, sweeps: int, near: Neighborhoods | None, edges: Bonds | None
+    ) -> Floats:
         out = np.empty((sweeps, len(self._tallies.kind), CHAINS))
         parents = aligned_zeros((self._parent_rows, CHAINS), np.int32)
         gains = aligned_zeros((self._gain_rows, CHAINS), np.float64)
         _sweeps_for(self._states)(
-            block.labels, block.streams, self._near, self._bonds, parents, gains, self._tallies, out
+            block.labels, block.streams, near, edges, parents, gains, self._tallies, out
         )
         return out
 

@@ -26,6 +26,7 @@ from mrfisher.runtime.vectors import (
     where,
 )
 from mrfisher.sampling.lanes.numbers import CHAINS, draw_label, floats, random_words
+from mrfisher.sampling.lanes.palette import Palette, by_lane, in_lanes
 from mrfisher.sampling.recoloring import draw_recoloring
 
 MAX_SITES = 2**31 // CHAINS
@@ -43,9 +44,9 @@ class Bonds(NamedTuple):
 
     start: Integers
     earlier: Integers
-    breaking: Array
-    repels: Array
-    unary: Floats
+    breaking: Array | Palette
+    repels: Array | Palette
+    unary: Floats | Palette
     reflect: bool
     lanes: Integers
 
@@ -54,16 +55,22 @@ def allows_clusters(field: Field) -> bool:
     return not field.factors and field.graph.size < MAX_SITES
 
 
+def bond_order(pairs: Integers) -> Integers:
+    return np.argsort(pairs.max(axis=1), kind="stable")
+
+
+def breaking_thresholds(couplings: Floats) -> Array:
+    return np.minimum(np.round(np.exp(-abs(couplings)) * 2**32), 2**32 - 1).astype(np.uint32)
+
+
 def bonds(field: Field) -> Bonds:
-    later = field.pairs.max(axis=1)
-    order = np.argsort(later, kind="stable")
+    later, order = field.pairs.max(axis=1), bond_order(field.pairs)
     couplings = field.couplings[order]
-    breaking = np.minimum(np.round(np.exp(-abs(couplings)) * 2**32), 2**32 - 1)
     return Bonds(
         starts(np.bincount(later, minlength=field.graph.size)),
         field.pairs.min(axis=1)[order],
-        breaking.astype(np.uint32),
-        couplings < 0,
+        breaking_thresholds(couplings),
+        (couplings < 0).astype(np.uint8),
         field.unary[:0] if field.is_symmetric else field.unary,
         not field.is_symmetric or bool((couplings < 0).any()),
         np.arange(CHAINS, dtype=np.int32),
@@ -133,10 +140,11 @@ def link_clusters(
         for edge in range(start[site], start[site + 1]):
             other = scalars(edges.earlier)[edge]
             eligible = label_of[other] == own
-            if scalars(edges.repels)[edge]:
-                eligible = (label_of[other] == image) & ~eligible
+            repels = in_lanes(edges.repels, edge) != 0
+            if pack(repels):
+                eligible = where(repels, (label_of[other] == image) & ~eligible, eligible)
             if quota is None:
-                bonded = eligible & ~(random_words(streams) < scalars(edges.breaking)[edge])
+                bonded = eligible & ~(random_words(streams) < in_lanes(edges.breaking, edge))
             else:
                 fraction = convert(random_words(streams) >> 8, np.float32) * 2.0**-24
                 bonded = eligible & (fraction * quota[1] < quota[0])
@@ -171,13 +179,20 @@ def _root(parents: Pointer, node: int) -> int:
 
 @inline
 def _sum_gains(
-    labels: Array, states: int, choice: int, unary: Floats, parents: Integers, gains: Floats
+    labels: Array,
+    states: int,
+    choice: int,
+    unary: Floats | Palette,
+    parents: Integers,
+    gains: Floats,
 ) -> None:
     """Leave at each root the log-odds of reflecting its cluster."""
     for site in range(len(labels)):
-        own, row = vectors(labels, CHAINS)[site], scalars(unary) + site * states
+        own, row = vectors(labels, CHAINS)[site], site * states
         image = convert(_reflected(own, choice, states), np.int32)
-        vectors(gains, CHAINS)[site] = gather(row, image) - gather(row, convert(own, np.int32))
+        vectors(gains, CHAINS)[site] = by_lane(unary, row, image) - by_lane(
+            unary, row, convert(own, np.int32)
+        )
     gain = scalars(gains)
     for node in range(gains.size - 1, -1, -1):
         parent = scalars(parents)[node]

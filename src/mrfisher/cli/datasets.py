@@ -1,0 +1,176 @@
+"""From the files and flags of `mrfisher fit` to a model with its labels."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import mrfisher as mrf
+from mrfisher.cli.options import DataFlags, ModelFlags, parse_shape
+from mrfisher.estimators.labels import encode, is_missing, missing_error
+from mrfisher.graphs.sites import counted
+from mrfisher.io.grids import is_text
+from mrfisher.io.label_images import read_label_image
+from mrfisher.io.text import read_rows
+from mrfisher.runtime.arrays import Array, Booleans
+from mrfisher.runtime.reporting import as_number
+
+_COORDINATE_NAMES = [
+    ("x", "y", "z"), ("row", "col"), ("row", "column"), ("x", "y"), ("i", "j"), ("easting", "northing"),
+]  # fmt: skip
+
+
+def load_dataset(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
+    coordinates = data.coordinates and " ".join(data.coordinates).replace(",", " ").split()
+    if not (coordinates or data.network or flags.graph) and is_text(paths[0]):
+        coordinates = _guess_coordinates(paths[0])
+    if not (coordinates or data.network or data.formula or flags.graph):
+        return _from_images(paths, flags, data)
+    if len(paths) > 1:
+        raise ValueError("Give one table. Only images and matrices can come in several files.")
+    frame = mrf.read_table(paths[0])
+    return (
+        _from_wide(frame, flags, data)
+        if data.network
+        else _from_long(frame, coordinates, flags, data)
+    )
+
+
+def _guess_coordinates(path: Path) -> list[str] | None:
+    for row in read_rows(path, most=20):
+        cells = [cell.casefold() for cell in row.cells]
+        for names in _COORDINATE_NAMES:
+            if all(cells.count(name) == 1 for name in names) and len(cells) > len(names):
+                return list(names)
+    return None
+
+
+def _from_images(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
+    images, opacities = zip(*map(read_label_image, paths), strict=True)
+    for path, image in zip(paths, images, strict=True):
+        if image.shape != images[0].shape:
+            raise ValueError(
+                f"{path} has shape {image.shape}, but {paths[0]} has {images[0].shape}."
+            )
+    join = np.concatenate if data.stack else np.stack
+    values, inside = _thresholded(join(images), data), join(opacities).all(axis=0)
+    if flags.shape and tuple(parse_shape(flags.shape)) != inside.shape:
+        raise ValueError(
+            f"The data have shape {inside.shape}, not {flags.shape}. For a stack, add --stack."
+        )
+    if flags.mask:
+        mask = mrf.read_mask(flags.mask)
+        if mask.shape != inside.shape:
+            raise ValueError(f"The mask has shape {mask.shape}, but the data have {inside.shape}.")
+        inside &= mask
+    gaps = _gaps(values[:, inside], data, "Leave those cells out of the field with --mask").any(
+        axis=0
+    )
+    inside[inside] = ~gaps
+    lattice = mrf.Lattice(mask=inside, **flags.lattice_options)
+    labels, coding = encode(lattice.on_sites(values), flags.states, data.labels)
+    notes = [f"Left out {counted(int(gaps.sum()), 'missing cell')}."] * bool(gaps.any())
+    model = flags.model_on(lattice, len(coding))
+    return mrf.Dataset(model, lattice.in_shape(labels.astype(np.int16)), coding, tuple(notes))
+
+
+def _from_wide(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
+    from mrfisher.estimators.placement import column_named
+
+    _refuse(
+        flags,
+        "a network",
+        "shape",
+        "mask",
+        "periodic",
+        "neighbors",
+        "offsets",
+        "anisotropic",
+        "field",
+    )
+    if data.id:
+        frame = frame.drop(columns=column_named(frame, data.id))
+    values = _thresholded(frame.to_numpy(), data)
+    gaps = _gaps(values, data, "Drop the incomplete rows").any(axis=1)
+    for name, column in zip(frame.columns, values[~gaps].T, strict=True):
+        if (distinct := len(set(map(str.casefold, map(str, column))))) > 2:
+            raise ValueError(
+                f'The column "{name}" has {distinct} different values, and a network needs 2. '
+                "Split scores with --threshold, and set a column of ids aside with --id."
+            )
+    if gaps.all():
+        raise ValueError("Every row has a missing value.")
+    labels, coding = encode(values[~gaps], 2, data.labels)
+    edges = None
+    if flags.graph:
+        graph = mrf.read_graph(flags.graph)
+        names = [column_named(frame, str(node)) for node in graph.nodes]
+        edges = [(names[a], names[b]) for a, b in graph.edges.tolist()]
+    notes = [f"Left out {counted(int(gaps.sum()), 'incomplete row')}."] * bool(gaps.any())
+    return mrf.Dataset(mrf.network(frame.columns, edges, data.spins), labels, coding, tuple(notes))
+
+
+def _from_long(
+    frame: Any, coordinates: list[str] | None, flags: ModelFlags, data: DataFlags
+) -> mrf.Dataset:
+    from mrfisher.estimators.placement import column_named
+
+    _refuse(flags, "a table of sites", "shape", "mask")
+    if data.formula:
+        _refuse(flags, "a formula", "anisotropic", "field")
+    if not (coordinates or (flags.graph and data.id)):
+        raise ValueError("Say where the rows are, with --coordinates, or with --graph and --id.")
+    places = [column_named(frame, name) for name in coordinates or [str(data.id)]]
+    others = [name for name in frame.columns if name not in places]
+    if not data.formula and len(others) != 1:
+        raise ValueError(
+            f"Say which of {', '.join(others) or 'the columns'} holds the labels, with a --formula "
+            'such as "present ~ altitude" or "present ~ 1".'
+        )
+    formula = data.formula or f"`{others[0]}` ~ 1"
+    response = column_named(frame, formula.partition("~")[0].strip().strip("`"))
+    frame[response] = _thresholded(frame[response].to_numpy(), data)
+    where = (
+        {"graph": flags.read_graph(flags.graph), "id": data.id}
+        if flags.graph
+        else flags.lattice_options
+    )
+    dataset = mrf.autologistic(
+        formula, frame, coordinates, coding=data.labels, drop_missing=data.drop_missing, **where
+    )
+    if flags.states not in (None, len(dataset.coding)):
+        raise ValueError(
+            f"The data have {len(dataset.coding)} labels, not {flags.states}: list them in --coding."
+        )
+    if data.formula:
+        return dataset
+    graph: Any = dataset.model.graph
+    return replace(dataset, model=flags.model_on(graph, dataset.model.states))
+
+
+def _thresholded(values: Array, data: DataFlags) -> Array:
+    """1 from the threshold up and 0 below it, with missing values kept."""
+    if data.threshold is None:
+        return values
+    if values.dtype.kind not in "biuf":
+        texts, index = np.unique(values.astype(str), return_inverse=True)
+        numbers = list(map(as_number, texts.tolist()))
+        for text, number, is_gap in zip(texts.tolist(), numbers, is_missing(texts), strict=True):
+            if number is None and not is_gap:
+                raise ValueError(f"--threshold needs numbers, but the data hold {text!r}.")
+        values = np.array(numbers, float)[index].reshape(values.shape)
+    return np.where(np.isnan(values), np.nan, values >= data.threshold)
+
+
+def _gaps(values: Array, data: DataFlags, advice: str) -> Booleans:
+    missing = is_missing(values, data.labels)
+    if missing.any() and not data.drop_missing:
+        raise missing_error(values, missing, advice)
+    return missing
+
+
+def _refuse(flags: ModelFlags, kind: str, *names: str) -> None:
+    for name in names:
+        if getattr(flags, name):
+            raise ValueError(f"--{name} does not apply to {kind}.")

@@ -1,0 +1,31 @@
+"""Print a result, and save it or its figure."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+
+def check_outputs(out: Path | None, plot: Path | None, inputs: Iterable[Path | None]) -> None:
+    """Refuse, before any work is done, files that cannot be written."""
+    from mrfisher.plot.canvas import check_figure_path
+    from mrfisher.runtime.files import check_output
+
+    for path in filter(None, (out, plot)):
+        check_output(path, inputs)
+    if plot:
+        check_figure_path(plot)
+
+
+def show(result: Any, json: bool, out: Path | None = None, plot: Path | None = None) -> None:
+    """`out` gets JSON, or CSV if it is named so and the result is a table of rows."""
+    from mrfisher.runtime.files import replacing
+
+    print(result.to_json() if json else result)
+    if out:
+        as_csv = out.suffix.lower() == ".csv" and hasattr(result, "to_csv")
+        with replacing(out) as draft:
+            draft.write_text(
+                result.to_csv() if as_csv else result.to_json() + "\n", encoding="utf-8"
+            )
+    if plot:
+        result.plot(plot)

@@ -1,0 +1,48 @@
+"""The paper's three methods. Each proposes θ′, simulates data there, and accepts by its own rule.
+
+A rule gives the log of the acceptance ratio, prior aside. Its arguments have a row for each chain:
+θ, and the data's Φ less that of the simulation that goes with it, before and after the proposal.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mrfisher.runtime.arrays import Floats
+
+Rule = Callable[[Floats, Floats, Floats, Floats], Floats]
+
+_ABC_WIDTH = 0.7
+"""In standard deviations of Φ. The regression adjustment removes the blur that it causes."""
+
+
+def exchange(theta: Floats, gap: Floats, new_theta: Floats, new_gap: Floats) -> Floats:
+    """Murray, Ghahramani and MacKay: offer to swap the real data and the simulated."""
+    return ((new_theta - theta) * new_gap).sum(axis=1)
+
+
+def auxiliary(guess: Floats) -> Rule:
+    """Møller, Pettitt, Reeves and Berthelsen: an auxiliary field from the model at `guess`."""
+    return _ratio_of(lambda theta, gap: ((theta - guess) * gap).sum(axis=1))
+
+
+def smooth_abc(inverse_variance: Floats) -> Rule:
+    """A normal kernel on the distance between simulated and real Φ, given Cov[Φ]⁻¹."""
+    width = _ABC_WIDTH * np.sqrt(len(inverse_variance))
+    return _ratio_of(lambda _, gap: -((gap @ inverse_variance) * gap).sum(axis=1) / (2 * width**2))
+
+
+def threshold_abc(limits: Floats) -> Rule:
+    """The paper's ABC: accept a simulation whose every statistic is within its limit."""
+    return lambda _, __, ___, gap: np.where((abs(gap) <= limits).all(axis=1), 0, -np.inf)
+
+
+def regression_adjusted(thetas: Floats, gaps: Floats) -> Floats:
+    """Move each draw to where its simulation would have matched the data (Beaumont et al.)."""
+    flat_gaps, flat = (x.reshape(-1, x.shape[-1]) for x in (gaps, thetas))
+    slopes = np.linalg.lstsq(flat_gaps - flat_gaps.mean(axis=0), flat - flat.mean(axis=0))[0]
+    return thetas - gaps @ slopes
+
+
+def _ratio_of(log_weight: Callable[[Floats, Floats], Floats]) -> Rule:
+    return lambda theta, gap, new, new_gap: log_weight(new, new_gap) - log_weight(theta, gap)

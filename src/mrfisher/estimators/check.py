@@ -1,0 +1,147 @@
+"""Whether the data look like a sample of the model, and errors that hold if they do not."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfisher.estimators.blocks import Blocks, scatter
+from mrfisher.estimators.newton import Point
+from mrfisher.estimators.pseudolikelihood import (
+    Pseudolikelihood,
+    curvature,
+    scores_of,
+    single_site_changes,
+)
+from mrfisher.estimators.sandwich import block_scores
+from mrfisher.graphs import Graph, Lattice
+from mrfisher.models.features import Features
+from mrfisher.models.model import Model
+from mrfisher.models.networks import Network
+from mrfisher.models.terms import Agreement, Count, Term
+from mrfisher.runtime.arrays import Floats, Integers
+
+LEVEL = 0.001
+"""The share of true samples that may fail."""
+_MOST_COUNTS = 4
+_MOST_SECOND_NEIGHBORS = 50
+
+
+@dataclass(frozen=True)
+class FitCheck:
+    """`finding` names what departs most from the model; `p_value` allows for having looked at all."""
+
+    passed: bool
+    p_value: float
+    finding: str
+
+    def __str__(self) -> str:
+        if self.passed:
+            return f"Check of fit: nothing contradicts the model (p = {self.p_value:.2g})."
+        size = f"= {self.p_value:.1g}" if self.p_value > 1e-12 else "< 1e-12"
+        return f"Check of fit: the data are NOT a sample of this model: {self.finding} (p {size})."
+
+
+def check_fit(
+    pseudo: Pseudolikelihood, top: Point, blocks: Blocks, gaps: Floats | None
+) -> FitCheck:
+    """Test terms that the model lacks, and any `gaps` between estimates, in standard errors."""
+    from scipy.special import stdtr
+
+    sizes = _score_tests(pseudo, top, blocks)
+    if gaps is not None:
+        for name, gap in zip(pseudo.model.names, gaps, strict=True):
+            sizes[f'the likelihood and the pseudo-likelihood disagree about "{name}"'] = abs(gap)
+    finding = max(sizes, key=sizes.__getitem__, default="")
+    p_value = min(2 * len(sizes) * stdtr(blocks.count - 1, -sizes[finding]), 1) if sizes else 1
+    return FitCheck(bool(p_value >= LEVEL), float(p_value), finding)
+
+
+def statistic_scatter(model: Model, labels: Integers, blocks: Blocks) -> Floats:
+    """The variance of the data's total Φ, from its scatter between blocks."""
+    sums = []
+    for part in model.features:
+        values, sites = part.by_scope(labels), part.scopes[:, 0]
+        totals = blocks.sums(values, sites)
+        # Blocks differ in how many scopes, and how much weight, they hold.
+        exposure = blocks.sums(np.broadcast_to(part.scope_weights, values.shape[1:])[None], sites)
+        sums.append(totals - totals @ np.linalg.pinv(exposure) @ exposure)
+    return scatter(np.concatenate(sums))
+
+
+def _score_tests(pseudo: Pseudolikelihood, top: Point, blocks: Blocks) -> dict[str, float]:
+    """|t| for the pseudo-likelihood's slope in each extra term, once the fitted ones are allowed for."""
+    extras = _extra_changes(pseudo.model, pseudo.labels)
+    if not extras:
+        return {}
+    changes, theta = np.array(list(extras.values())), top.theta + top.step
+    sums = np.zeros((len(extras), blocks.count))
+    shared, own = np.zeros((len(extras), len(theta))), np.zeros(len(extras))
+    for patch in pseudo.patches:
+        is_whole = len(patch.sites) == changes.shape[-1]
+        local = (changes if is_whole else changes[..., patch.sites]).reshape(*changes.shape[:2], -1)
+        chances = patch.chances(theta)
+        scores = scores_of(local, chances)
+        sums += blocks.sums(scores.reshape(len(extras), len(pseudo.labels), -1), patch.sites)
+        shared[:, patch.parameters] += curvature(patch.changes, local, chances).T
+        own += np.einsum("pr,pr->p", scores, scores)
+    sums -= shared @ top.covariance @ block_scores(pseudo, theta, blocks)
+    variances = np.diag(scatter(sums))
+    return {
+        finding: abs(total) / np.sqrt(variance)
+        for finding, total, variance, whole in zip(
+            extras, sums.sum(axis=1), variances, own, strict=True
+        )
+        if variance > 1e-3 * whole > 0  # Otherwise the model has this term already.
+    }
+
+
+def _extra_changes(model: Model, labels: Integers) -> dict[str, Floats]:
+    """For each finding, the (K − 1, observations, sites) changes in a statistic that would show it."""
+    if isinstance(model, Network):
+        others, sign = labels.sum(axis=1, keepdims=True) - labels, 1.0 - 2 * labels
+        return {
+            "variables that it leaves unjoined depend on each other": (sign * others)[None],
+            "triples of variables interact, not only pairs": (sign * others * (others - 1.0))[None],
+        }
+    parts: dict[str, Features] = {
+        finding: term.features(model.graph, model.states)
+        for finding, term in _extra_terms(model).items()
+    }
+    if isinstance(model.graph, Graph) and (pairs := _second_neighbors(model.graph)) is not None:
+        parts[_LONG_RANGE] = Features("agreement", pairs, np.eye(model.states)[None])
+    return {
+        name: single_site_changes(part, labels, model.states)[0] for name, part in parts.items()
+    }
+
+
+_LONG_RANGE = "labels depend on more than their nearest neighbours"
+
+
+def _extra_terms(model: Model) -> dict[str, Term]:
+    terms: dict[str, Term] = {
+        f"label {label} is commoner or rarer than the model allows": Count(label)
+        for label in range(1, min(model.states, _MOST_COUNTS + 1))
+    }
+    if isinstance(model.graph, Lattice) and model.graph.offsets:
+        steps = np.array(model.graph.offsets)
+        known = {tuple(step) for step in (*steps, *-steps, 0 * steps[0])}
+        pairs = itertools.combinations_with_replacement(steps[:3], 2)
+        beyond = {tuple(a + sign * b) for a, b in pairs for sign in (1, -1)} - known
+        if beyond:
+            terms[_LONG_RANGE] = Agreement(sorted(beyond))
+        if len(steps) > 1:
+            terms["the coupling differs between directions"] = Agreement(steps[:1].tolist())
+    return terms
+
+
+def _second_neighbors(graph: Graph) -> Integers | None:
+    from scipy import sparse
+
+    if (
+        np.bincount(graph.edges.ravel(), minlength=1) ** 2.0
+    ).sum() > _MOST_SECOND_NEIGHBORS * graph.size * 4:
+        return None
+    half = sparse.coo_array((np.ones(len(graph.edges)), tuple(graph.edges.T)), (graph.size,) * 2)
+    links = (half + half.T).tocsr()
+    return np.column_stack(sparse.triu((links @ links > 0) > (links > 0), 1).nonzero())

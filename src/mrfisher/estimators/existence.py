@@ -1,0 +1,79 @@
+"""Say why an estimate does not exist, in terms of the user's variables."""
+
+import numpy as np
+
+from mrfisher.models.model import Model
+from mrfisher.models.networks import Network
+from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.errors import NoEstimateError
+
+_MOST_NAMED = 6
+
+
+def require_interior(model: Model, labels: Integers, coding: tuple[str, ...]) -> None:
+    """Raise NoEstimateError for the common, certain cases: a statistic at the end of its range."""
+    if isinstance(model, Network):
+        _require_full_tables(model, labels, coding)
+        return
+    parameter = 0
+    for part in model.features:
+        flat, weights = part.table.reshape(len(part.table), -1), part.scope_weights
+        up, down = weights[weights > 0].sum(), weights[weights < 0].sum()
+        for seen, least, most in zip(
+            part.evaluate(labels).mean(axis=0), flat.min(1), flat.max(1), strict=True
+        ):
+            ends = {"smallest": up * least + down * most, "largest": up * most + down * least}
+            for end, value in ends.items():
+                if abs(seen - value) <= 1e-13 * (up - down) * (most - least):
+                    name, sign = model.names[parameter], "minus" if end == "smallest" else "plus"
+                    alike = " (every site has the same label)" * bool(labels.min() == labels.max())
+                    raise NoEstimateError(
+                        f'No estimate exists: "{name}" has its {end} possible value{alike}, so its '
+                        f"parameter runs to {sign} infinity. Fit with penalty=1.0.",
+                        [name],
+                    )
+            parameter += 1
+
+
+def unbounded_error(model: Model, direction: Floats, method: str) -> NoEstimateError:
+    sizes = abs(direction) * model.largest_changes
+    moving = [i for i in np.argsort(-sizes, kind="stable") if sizes[i] > 0.02 * sizes.max()]
+    ways = [f'"{model.names[i]}" {"rises" if direction[i] > 0 else "falls"}' for i in moving]
+    shown = ", ".join(ways[:_MOST_NAMED]) + (", ..." if len(ways) > _MOST_NAMED else "")
+    other = ' or with method="mle"' if method == "pseudolikelihood" else ""
+    return NoEstimateError(
+        f"No estimate exists: the fit keeps improving as {shown} without limit, because these "
+        f"terms predict some labels perfectly. Remove a term, or fit with penalty=1.0{other}.",
+        [model.names[i] for i in moving],
+    )
+
+
+def _require_full_tables(network: Network, labels: Integers, coding: tuple[str, ...]) -> None:
+    names, ones = list(map(str, network.variables)), labels.sum(axis=0, dtype=np.int64)
+    if constant := [names[i] for i in np.flatnonzero((ones == 0) | (ones == len(labels)))]:
+        listed = ", ".join(f'"{name}"' for name in constant)
+        raise NoEstimateError(
+            f"No estimate exists: {listed} {'is' if len(constant) == 1 else 'are'} constant. "
+            "Drop such columns, or fit with penalty=1.0.",
+            constant,
+        )
+    first, second = network.graph.edges.T
+    both = (labels.T.astype(float) @ labels)[first, second]
+    cells = (
+        len(labels) - ones[first] - ones[second] + both,
+        ones[second] - both,
+        ones[first] - both,
+        both,
+    )
+    if len(empty := np.argwhere(np.transpose(cells) == 0)):
+        (edge, cell), others = empty[0], len(set(empty[:, 0])) - 1
+        a, b, (x, y) = names[first[edge]], names[second[edge]], divmod(cell, 2)
+        cause = f'"{a}" and "{b}" are never both {coding[x]}'
+        if x != y:
+            cause = f'"{a}" is never {coding[x]} when "{b}" is {coding[y]}'
+        more = f" {others} more pairs have an empty cell too." if others else ""
+        raise NoEstimateError(
+            f"No estimate exists: {cause}, so their coupling runs to {'minus' if x == y else 'plus'} "
+            f"infinity.{more} Drop one of them, or fit with penalty=1.0.",
+            dict.fromkeys(names[site] for site in network.graph.edges[empty[:, 0]].ravel()),
+        )

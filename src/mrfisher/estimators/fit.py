@@ -1,0 +1,107 @@
+"""Fit a model to data."""
+
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfisher.bounds.engines import METHODS as ENGINES
+from mrfisher.estimators.labels import observe
+from mrfisher.estimators.methods import POSTERIOR_METHODS, Fitting, Settings
+from mrfisher.estimators.result import Fit
+from mrfisher.models.identifiability import require_identifiable
+from mrfisher.models.model import Model
+from mrfisher.runtime.execution import at_least, running
+
+METHODS = "mle", "pseudolikelihood", *POSTERIOR_METHODS
+
+_METHODS_WITH = {
+    "penalty": ("mle", "pseudolikelihood"),
+    "engine": ("mle",),
+    "bootstrap": ("pseudolikelihood",),
+    "tolerance": ("abc",),
+    "guess": ("auxiliary",),
+} | dict.fromkeys(("prior", "draws", "burn_in", "sweeps"), POSTERIOR_METHODS)
+
+
+def fit(
+    model: Model,
+    data: Any,
+    method: str = "mle",
+    *,
+    coding: Sequence[Any] | None = None,
+    check: bool = True,
+    penalty: float | None = None,
+    engine: str | None = None,
+    bootstrap: int | None = None,
+    prior: Any = None,
+    draws: int | None = None,
+    burn_in: int | None = None,
+    sweeps: int | None = None,
+    tolerance: float | None = None,
+    guess: ArrayLike | None = None,
+    seed: int | np.random.Generator | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    max_seconds: float = 600,
+) -> Fit:
+    """Estimate the parameters from one field, or from a stack of independent ones.
+
+    Args:
+        data: Labels in the graph's shape, with an optional leading axis. A network takes a table.
+        method: "mle", "pseudolikelihood", or for a posterior "exchange", "auxiliary" or "abc".
+        coding: The data's value for each label. By default, values are taken in rising order.
+        check: Test whether the data are a sample of the model, and if not give robust errors.
+        penalty: Subtract ½ · penalty · |θ|² from the log-likelihood, so that an estimate exists.
+        engine: A `method` of `bound`, to compute the likelihood. By default, exact where possible.
+        bootstrap: Take the errors from this many simulated data sets, not from the sandwich.
+        prior: A frozen scipy.stats distribution, or one for each parameter. By default, flat.
+        draws: Posterior draws over all chains. By default, enough for an ESS of 300.
+        burn_in: Steps that each chain discards first.
+        sweeps: Simulate by this many Gibbs sweeps from the data, as the paper does with 10. That is
+            biased near a transition. By default, as many as it takes, with cluster moves.
+        tolerance: ABC accepts a simulation whose Φ is within this share of the data's. The paper
+            has 0.01. By default it uses a smooth kernel and a regression adjustment.
+        guess: The θ of the auxiliary field. By default, the maximum-likelihood estimate.
+        max_seconds: The time limit. The other arguments are those of `bound`.
+
+    Raises:
+        NoEstimateError: The fit improves without limit as some parameters grow.
+        NotIdentifiableError: No data could tell some parameters apart.
+        ConvergenceError: Chains did not mix.
+    """
+    options = locals()
+    if method not in METHODS:
+        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
+    for name, methods in _METHODS_WITH.items():
+        if options[name] is not None and method not in methods:
+            raise ValueError(f"{name} goes with method {' or '.join(methods)}, not with {method}.")
+    if engine not in (None, *ENGINES):
+        raise ValueError(f"engine must be one of {', '.join(ENGINES)}, not {engine!r}.")
+    for name in "penalty", "tolerance":
+        if not 0 <= (options[name] or 0) < np.inf:
+            raise ValueError(f"{name} must be a number, 0 or more, not {options[name]}.")
+
+    def count(name: str, least: int) -> int | None:
+        return None if options[name] is None else at_least(options[name], least, name)
+
+    settings = Settings(
+        count("draws", 1),
+        count("burn_in", 0),
+        count("sweeps", 1),
+        tolerance,
+        None if guess is None else model.checked_theta(guess),
+    )
+    observed = observe(model, data, coding)
+    with running(seed, workers, executor, max_seconds) as run:
+        require_identifiable(model)
+        fitting = Fitting(model, observed, float(penalty or 0), run)
+        if method == "mle":
+            result = fitting.by_likelihood(engine or "auto")
+        elif method == "pseudolikelihood":
+            result = fitting.by_pseudolikelihood(count("bootstrap", 20))
+        else:
+            result = fitting.by_posterior(method, prior, settings)
+        return fitting.checked(result) if check else result

@@ -1,0 +1,152 @@
+"""Turn users' values into labels 0..K−1, or say why they are not labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mrfisher.graphs.sites import counted
+from mrfisher.models.model import Model
+from mrfisher.models.networks import Network
+from mrfisher.runtime.arrays import Array, Booleans, Integers
+from mrfisher.runtime.reporting import as_number
+
+MISSING_WORDS = {"", "na", "nan", "n/a", "<na>", "null", "#n/a", ".", "?", "-"}
+_MOST_UNANNOUNCED_STATES = 32
+_MOST_FRACTIONAL_STATES = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Observed:
+    """(observations, sites) labels. `coding[k]` is the user's value for label k."""
+
+    labels: Integers
+    coding: tuple[str, ...]
+
+
+def observe(model: Model, data: Any, coding: Sequence[Any] | None) -> Observed:
+    """Check data against a model: one field in the graph's shape, or a stack of them."""
+    if isinstance(model, Network) and hasattr(data, "columns"):
+        data = model.columns_of(data)
+    try:
+        values = np.ma.asarray(data)
+    except ValueError:
+        raise ValueError("The data are ragged: their rows differ in length.") from None
+    shape = model.graph.shape
+    if values.shape[-len(shape) :] != shape or values.ndim > len(shape) + 1 or not values.size:
+        raise ValueError(f"The data need shape {shape}, or a stack of it, not {values.shape}.")
+    plain, hidden = (
+        model.graph.on_sites(part).reshape(-1, model.graph.size)
+        for part in (values.data, np.ma.getmaskarray(values))
+    )
+    missing = hidden | is_missing(plain, coding)
+    if missing.any():
+        if isinstance(model, Network):
+            advice = f"Drop the {counted(int(missing.any(axis=1).sum()), 'incomplete row')}"
+        else:
+            advice = "Leave them out of the field with Lattice(mask=...)"
+        raise missing_error(plain, missing, advice)
+    return Observed(*encode(plain, model.states, coding))
+
+
+def is_missing(values: Array, coding: Sequence[Any] | None = None) -> Booleans:
+    """NaN, None, words such as NA, and negative numbers other than the −1 of ±1 spins.
+
+    Nothing that is listed in `coding` is missing.
+    """
+    if values.dtype.kind in "bu" or (values.dtype.kind == "i" and values.min(initial=0) >= 0):
+        return np.zeros(values.shape, bool)
+    keys, index = _distinct(values)
+    numbers = {key for key in keys if isinstance(key, float) and key == key}
+    listed = {-1.0} if numbers == {-1, 1} else set()
+    listed |= set(map(_key, coding or ()))  # type: ignore[arg-type]
+    return np.array([key not in listed and _is_gap(key) for key in keys], bool)[index]
+
+
+def missing_error(values: Array, missing: Booleans, advice: str) -> ValueError:
+    example = _key(values[missing][0])
+    hint = ""
+    if isinstance(example, float) and example < 0:
+        hint = f" If {example:g} is a label, list the labels in order in coding= (--coding)."
+    return ValueError(
+        f"{int(missing.sum()):,} of the {missing.size:,} values are missing. {advice}, "
+        f"or use --drop-missing on the command line.{hint}"
+    )
+
+
+def encode(
+    values: Array, states: int | None, coding: Sequence[Any] | None = None
+) -> tuple[Integers, tuple[str, ...]]:
+    """Labels, and the value for each. Values that are labels already keep their meaning.
+
+    Others are numbered in rising or alphabetical order, whatever their letter case.
+    """
+    keys, index = _distinct(values)
+    order = list(map(_key, coding)) if coding is not None else _natural_order(set(keys), states)
+    if strangers := [key for key in keys if key not in order]:
+        raise ValueError(f"The value {_shown(strangers[0])!r} is not in the coding.")
+    if len(set(order)) < len(order) or len(order) != (states or len(order)):
+        raise ValueError(
+            f"The coding needs {states or 'some'} different values, one for each label."
+        )
+    spelling = {}
+    if any(isinstance(key, str) for key in keys):
+        firsts = np.unique(index, return_index=True)[1]
+        spelling = {keys[index.flat[at]]: str(values.flat[at]).strip() for at in firsts}
+    labels = np.array([order.index(key) for key in keys], np.uint8)[index]
+    return labels, tuple(spelling.get(key, _shown(key)) for key in order)
+
+
+def _natural_order(keys: set[float | str], states: int | None) -> list[float | str]:
+    numbers = sorted(key for key in keys if isinstance(key, float))
+    words = sorted(key for key in keys if isinstance(key, str))
+    fractional = any(not number.is_integer() for number in numbers)
+    limit = states or (_MOST_FRACTIONAL_STATES if fractional else _MOST_UNANNOUNCED_STATES)
+    if numbers and words:
+        raise ValueError(
+            f"The labels mix numbers with text such as {words[0]!r}: correct or mask it."
+        )
+    if len(keys) > max(limit, _MOST_FRACTIONAL_STATES):
+        raise ValueError(
+            f"The data have {len(keys):,} different values, so they look continuous, not like "
+            "labels. Threshold or classify them first, or if they are labels give the states."
+        )
+    for first in 0, 1:
+        if states and keys <= set(range(first, first + states)):
+            return [float(label) for label in range(first, first + states)]
+    if len(keys) != (states or max(len(keys), 2)):
+        shown = ", ".join(map(_shown, [*numbers, *words]))
+        wanted = f"the model has {states} states" if states else "a field needs at least 2"
+        raise ValueError(f"The data have {counted(len(keys), 'value')} ({shown}), but {wanted}.")
+    return [*numbers, *words]
+
+
+def _distinct(values: Array) -> tuple[list[float | str], Integers]:
+    """A key for each distinct value, and each value's place among them."""
+    if values.dtype.kind in "biu" and values.size and 0 <= values.min() <= values.max() < 2**16:
+        small = values.astype(np.uint16)
+        is_present = np.bincount(small.ravel()) > 0
+        return np.flatnonzero(is_present).astype(float).tolist(), (np.cumsum(is_present) - 1)[small]
+    if values.dtype.kind == "O":
+        values = np.where(np.equal(values, None), "", values)  # type: ignore[call-overload]
+    distinct, index = np.unique(
+        values if values.dtype.kind in "iuf" else values.astype(str), return_inverse=True
+    )
+    return list(map(_key, distinct.tolist())), index.reshape(values.shape)
+
+
+def _key(value: Any) -> float | str:
+    """A number, however it is written, or else text without its case."""
+    if not isinstance(value, str):
+        return np.nan if value is None or not np.isscalar(value) else float(value)  # type: ignore[arg-type]
+    number = as_number(value)
+    return value.strip().casefold() if number is None else number
+
+
+def _is_gap(key: float | str) -> bool:
+    return key in MISSING_WORDS if isinstance(key, str) else not 0 <= key < np.inf
+
+
+def _shown(key: float | str) -> str:
+    return key if isinstance(key, str) else f"{key:.12g}"

@@ -1,0 +1,212 @@
+"""Each method of `fit`, on one data set, sharing the work that they have in common."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mrfisher.estimators import acceptance, sandwich
+from mrfisher.estimators.blocks import blocks_of, scatter
+from mrfisher.estimators.check import check_fit, statistic_scatter
+from mrfisher.estimators.existence import require_interior, unbounded_error
+from mrfisher.estimators.labels import Observed
+from mrfisher.estimators.likelihood import Likelihood
+from mrfisher.estimators.newton import Point, Unbounded
+from mrfisher.estimators.posterior import Settings, Walk, draw_posterior, kernel_mode, summary_of
+from mrfisher.estimators.priors import Prior
+from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
+from mrfisher.estimators.result import Fit
+from mrfisher.models.model import Model
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import NoEstimateError
+from mrfisher.runtime.execution import Run
+
+POSTERIOR_METHODS = "exchange", "auxiliary", "abc"
+
+_FALLBACK_REPLICATES = 200
+_MOST_COMPARED = 20
+
+
+@dataclass
+class Fitting:
+    model: Model
+    observed: Observed
+    penalty: float
+    run: Run
+
+    def by_pseudolikelihood(self, replicates: int | None) -> Fit:
+        self._require_interior()
+        if isinstance(top := self._pseudo_top, Unbounded):
+            raise unbounded_error(self.model, top.direction, "pseudolikelihood")
+        theta = top.theta + top.step
+        if replicates is None and self._sandwich is not None:
+            return self._result("pseudolikelihood", "sandwich", theta, self._sandwich)
+        replicates = replicates or _FALLBACK_REPLICATES
+        covariance, failures = sandwich.bootstrap(
+            self._pseudo, theta, self.penalty, replicates, self.run
+        )
+        notes = [f"{failures} of the simulated data sets had no estimate."] * bool(failures)
+        engine = f"bootstrap of {replicates}, seed {self.run.seed}"
+        return self._result("pseudolikelihood", engine, theta, covariance, notes=tuple(notes))
+
+    def by_likelihood(self, engine: str) -> Fit:
+        top = self._likelihood_top(engine, self.penalty, fine=True)
+        value = top.value
+        if value is not None:
+            # The last step is not evaluated, so add its effect on the plain log-likelihood.
+            plain = top.penalized(-self.penalty)
+            value += float(top.step @ (plain.gradient - plain.information @ top.step / 2))
+        noise = top.noise * np.sqrt(np.diag(top.covariance))
+        theta = top.theta + top.step
+        return self._result("mle", top.method, theta, top.covariance, noise, log_likelihood=value)
+
+    def by_posterior(self, method: str, given_prior: Any, settings: Settings) -> Fit:
+        from mrfisher.sampling.simulator import Simulator
+
+        prior, seen = Prior(given_prior, self.model.names), self._statistics.sum(axis=0)
+        center, covariance = self._posterior_start(prior, is_quick=settings.sweeps is not None)
+        spread = 2 * np.sqrt(np.diag(covariance))
+        likely = prior.inside(np.array([center - spread, center + spread]))
+        simulator = Simulator(self.model, self.observed.labels, likely, settings.sweeps, self.run)
+        rule: acceptance.Rule = acceptance.exchange
+        if method == "auxiliary":
+            rule = acceptance.auxiliary(
+                prior.inside(center) if settings.guess is None else settings.guess
+            )
+        elif method == "abc" and settings.tolerance is None:
+            rule = acceptance.smooth_abc(covariance)
+        elif method == "abc":
+            rule = acceptance.threshold_abc(abs(seen) * settings.tolerance)
+
+        walk = Walk(rule, prior, simulator, seen, center, covariance, self.run)
+        thetas, gaps = draw_posterior(walk, settings, method, self.run)
+        if method == "abc" and settings.tolerance is None:
+            adjusted = acceptance.regression_adjusted(thetas, gaps)
+            allowed = np.isfinite(prior.log_density(adjusted.reshape(-1, len(center))))
+            thetas = np.where(allowed.reshape(*thetas.shape[:2], 1), adjusted, thetas)
+        moments = summary_of(thetas).moments(simulator.name, 0)
+        assert moments.sampling is not None
+        return self._result(
+            method,
+            simulator.name,
+            moments.mean,
+            moments.covariance,
+            moments.mean_error,
+            draws=thetas.swapaxes(0, 1),
+            mode=kernel_mode(thetas.reshape(-1, len(center))),
+            ess=moments.sampling.ess,
+            rhat=moments.sampling.rhat,
+        )
+
+    def checked(self, result: Fit) -> Fit:
+        """The result with a check of fit and, if that fails, robust errors."""
+        blocks, top = blocks_of(self.model.graph, len(self.observed.labels)), self._pseudo_top
+        if blocks is None or isinstance(top, Unbounded):
+            reason = "are too few" if blocks is None else "have no pseudo-likelihood estimate"
+            return replace(result, notes=(*result.notes, f"No check of fit: the data {reason}."))
+        gaps = None
+        if (
+            result.method == "mle"
+            and len(top.theta) <= _MOST_COMPARED
+            and self._sandwich is not None
+        ):
+            # The gap varies less than the less precise estimate does, so this is cautious.
+            variances = (
+                np.maximum(np.diag(self._sandwich), result.stderr**2) + result.monte_carlo_error**2
+            )
+            gaps = (top.theta + top.step - result.theta) / np.sqrt(variances)
+        check = check_fit(self._pseudo, top, blocks, gaps)
+        if check.passed:
+            return replace(result, check=check)
+        if result.method == "pseudolikelihood":
+            bread, meat = (
+                top.covariance,
+                scatter(sandwich.block_scores(self._pseudo, top.theta, blocks)),
+            )
+        else:
+            bread, meat = (
+                result.covariance,
+                statistic_scatter(self.model, self.observed.labels, blocks),
+            )
+        robust = np.maximum(np.sqrt(np.diag(bread @ meat @ bread)), result.stderr)
+        return replace(result, check=check, robust_stderr=robust)
+
+    @cached_property
+    def _statistics(self) -> Floats:
+        return self.model.statistics(
+            self.model.graph.in_shape(self.observed.labels.astype(np.int16))
+        )
+
+    @cached_property
+    def _pseudo(self) -> Pseudolikelihood:
+        return Pseudolikelihood(self.model, self.observed.labels)
+
+    @cached_property
+    def _pseudo_top(self) -> Point | Unbounded:
+        try:
+            return self._pseudo.maximum(self.penalty)
+        except Unbounded as failure:
+            return failure
+
+    @cached_property
+    def _sandwich(self) -> Floats | None:
+        top = self._pseudo_top
+        return None if isinstance(top, Unbounded) else sandwich.sandwich(self._pseudo, top)
+
+    def _require_interior(self) -> None:
+        if not self.penalty:
+            require_interior(self.model, self.observed.labels, self.observed.coding)
+
+    def _likelihood_top(self, engine: str, penalty: float, fine: bool) -> Point:
+        """Newton's method from the pseudo-likelihood estimate. If that exists, so does this one."""
+        if not penalty:
+            self._require_interior()
+        start = self._pseudo_top
+        if isinstance(start, Unbounded):
+            start = self._pseudo.maximum(penalty=max(penalty, 1.0))
+        count = len(self._statistics)
+        likelihood = Likelihood(self.model, self._statistics.mean(axis=0), count, engine, self.run)
+        try:
+            return likelihood.maximum(start.theta + start.step, penalty, fine)
+        except Unbounded as failure:
+            raise unbounded_error(self.model, failure.direction, "mle") from None
+
+    def _posterior_start(self, prior: Prior, is_quick: bool) -> tuple[Floats, Floats]:
+        """Roughly where the likelihood is and how wide. A proper prior needs it to have no peak."""
+        if is_quick and isinstance(top := self._pseudo_top, Point) and self._sandwich is not None:
+            if np.linalg.eigvalsh(self._sandwich)[0] > 0:
+                return top.theta + top.step, self._sandwich
+        try:
+            top = self._likelihood_top("auto", 0, fine=False)
+        except NoEstimateError as error:
+            if not prior.is_proper:
+                message = str(error).replace("penalty=1.0", "a prior")
+                raise NoEstimateError(message, error.names) from None
+            top = self._likelihood_top("auto", 1, fine=False)
+        return top.theta + top.step, top.covariance
+
+    def _result(
+        self,
+        method: str,
+        engine: str,
+        theta: Floats,
+        covariance: Floats,
+        noise: Floats | None = None,
+        **more: Any,
+    ) -> Fit:
+        return Fit(
+            names=self.model.names,
+            theta=theta,
+            stderr=np.sqrt(np.diag(covariance)),
+            covariance=covariance,
+            monte_carlo_error=np.zeros(len(theta)) if noise is None else noise,
+            method=method,
+            engine=engine,
+            penalty=self.penalty,
+            observations=len(self.observed.labels),
+            coding=self.observed.coding,
+            model=self.model.describe(),
+            seed=self.run.seed,
+            **more,
+        )

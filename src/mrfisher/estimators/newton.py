@@ -1,0 +1,111 @@
+"""Newton's method for a concave log-likelihood, exact or noisy, that may have no maximum."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mrfisher.models.identifiability import information_at_zero
+from mrfisher.models.model import Model
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import ConvergenceError
+
+_MOST_STEPS = 100
+_NEAR = 0.5
+"""Within this many standard errors of the top, a rough evaluation gives way to a fine one."""
+_VANISHING_GAIN = 1e-7
+_LARGE_LOCAL_CHANGE = 0.3
+
+
+@dataclass(frozen=True, eq=False)
+class Point:
+    """The objective at one θ.
+
+    Attributes:
+        information: Minus the Hessian.
+        tolerance: A step of this many standard errors is as good as none.
+        noise: The error in the gradient, as a share of the data's own sampling error.
+        is_fine: Whether a fine evaluation would be no better.
+    """
+
+    theta: Floats
+    gradient: Floats
+    information: Floats
+    value: float | None
+    method: str
+    tolerance: float = 1e-4
+    noise: float = 0.0
+    is_fine: bool = True
+
+    def penalized(self, penalty: float) -> "Point":
+        """With a ridge of ½ · penalty · |θ|². The `value` stays the plain log-likelihood."""
+        ridge = penalty * np.eye(len(self.theta))
+        changes = {
+            "gradient": self.gradient - ridge @ self.theta,
+            "information": self.information + ridge,
+        }
+        return Point(**{name: getattr(self, name) for name in self.__dataclass_fields__} | changes)
+
+    @cached_property
+    def covariance(self) -> Floats:
+        """The inverse of the information. A flat direction gets a huge variance, not an infinite one."""
+        scale = np.sqrt(np.maximum(np.diag(self.information), 1e-100))
+        values, vectors = np.linalg.eigh(self.information / np.outer(scale, scale))
+        root = vectors / np.sqrt(np.maximum(values, 1e-13)) / scale[:, None]
+        return root @ root.T
+
+    @cached_property
+    def step(self) -> Floats:
+        return self.covariance @ self.gradient
+
+    @property
+    def distance(self) -> float:
+        """The size of the step, in standard errors for each parameter."""
+        return float(np.sqrt(max(self.gradient @ self.step, 0) / len(self.theta)))
+
+
+class Unbounded(Exception):
+    """The objective rises for ever along `direction`."""
+
+    def __init__(self, direction: Floats) -> None:
+        self.direction = direction
+
+
+def maximize(
+    objective: Callable[[Floats, bool], Point], start: Floats, model: Model, reach: float
+) -> Point:
+    """The last point, whose own `step` leads to the maximum. `objective(θ, fine)` evaluates it.
+
+    No step changes a typical site's log-odds by more than `reach`.
+
+    Raises:
+        Unbounded: The gain has vanished while the steps have not. Optimisers that watch only the
+            gain call this convergence.
+    """
+    per_site = 4 * information_at_zero(model) / model.graph.size
+    point = objective(start, False)
+    for _ in range(_MOST_STEPS):
+        is_large = (abs(point.step) * model.largest_changes).max() > _LARGE_LOCAL_CHANGE
+        if is_large and point.gradient @ point.step < _VANISHING_GAIN:
+            raise Unbounded(point.step)
+        is_settled = point.distance <= np.hypot(point.tolerance, 2 * point.noise)
+        if is_settled and point.is_fine and not is_large:
+            return point
+        step = point.step * min(1, reach / np.sqrt(max(point.step @ per_site @ point.step, 1e-300)))
+        point = _advance(objective, point, step, point.distance < max(_NEAR, 3 * point.noise))
+    raise ConvergenceError(f"Newton's method did not settle in {_MOST_STEPS} steps.")
+
+
+def _advance(
+    objective: Callable[[Floats, bool], Point], old: Point, step: Floats, fine: bool
+) -> Point:
+    """Take the step, or as much of it as does not pass the top by much."""
+    for _ in range(12):
+        new = objective(old.theta + step, fine)
+        before, after = old.gradient @ step, new.gradient @ step
+        allowance = 3 * np.hypot(old.noise, new.noise) * np.sqrt(step @ new.information @ step)
+        if after > -0.6 * before - allowance:
+            break
+        step = step * np.clip(before / (before - after), 0.2, 0.7)
+    return new

@@ -1,0 +1,38 @@
+"""Independent priors on the parameters, from frozen SciPy distributions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mrfisher.runtime.arrays import Floats
+
+
+class Prior:
+    """One distribution for every parameter, or one for each. None is flat."""
+
+    def __init__(self, prior: Any, names: Sequence[str]) -> None:
+        self._parts = list(prior) if isinstance(prior, list | tuple) else [prior] * len(names)
+        usable = all(part is None or hasattr(part, "logpdf") for part in self._parts)
+        if len(self._parts) != len(names) or not usable:
+            raise ValueError(
+                "prior needs a frozen scipy.stats distribution, such as uniform(0, 1), or a list "
+                f"of {len(names)}, one for each parameter."
+            )
+        self.is_proper = all(part is not None for part in self._parts)
+        lower, upper = self._quantiles(0.16), self._quantiles(0.84)
+        self.precision: Floats = 4 / (upper - lower) ** 2
+
+    def log_density(self, thetas: Floats) -> Floats:
+        """For each row."""
+        logs = [part.logpdf(x) for part, x in zip(self._parts, thetas.T, strict=True) if part]
+        return sum(logs, np.zeros(len(thetas)))
+
+    def inside(self, thetas: Floats) -> Floats:
+        """The rows, moved out of the far tails."""
+        return np.clip(thetas, self._quantiles(1e-4), self._quantiles(1 - 1e-4))
+
+    def _quantiles(self, share: float) -> Floats:
+        return np.array(
+            [part.ppf(share) if part else np.copysign(np.inf, share - 0.5) for part in self._parts]
+        )

@@ -1,0 +1,136 @@
+"""Besag's pseudo-likelihood: the product of each site's probability given all the others."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mrfisher.estimators.newton import Point, Unbounded, maximize
+from mrfisher.models.features import Features
+from mrfisher.models.model import Model
+from mrfisher.runtime.arrays import Floats, Integers, starts
+from mrfisher.runtime.memory import require_memory
+
+_FEW_PARAMETERS = 16
+_LARGEST_LOG_ODDS = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Patch:
+    """Sites whose conditional probabilities involve the same parameters.
+
+    Attributes:
+        changes: (parameters, K − 1, observations × sites) the change in Φ if one site's label
+            alone were shifted by 1, ..., K − 1.
+    """
+
+    sites: Integers
+    parameters: Integers
+    changes: Floats
+
+    def chances(self, theta: Floats) -> Floats:
+        """The (K − 1, rows) probability of each shift."""
+        odds = np.tensordot(theta[self.parameters], self.changes, 1)
+        np.exp(np.minimum(odds, _LARGEST_LOG_ODDS, out=odds), out=odds)
+        return odds / (1 + odds.sum(axis=0))
+
+
+def scores_of(changes: Floats, chances: Floats) -> Floats:
+    """Each row's part in the gradient: minus the expected change."""
+    return -np.einsum("psr,sr->pr", changes, chances)
+
+
+def curvature(left: Floats, right: Floats, chances: Floats) -> Floats:
+    """The conditional covariance of two sets of changes, summed over the rows."""
+    weighted = (left * chances).reshape(len(left), -1)
+    return (
+        weighted @ right.reshape(len(right), -1).T
+        - scores_of(left, chances) @ scores_of(right, chances).T
+    )
+
+
+class Pseudolikelihood:
+    """The pseudo-likelihood of (observations, sites) labels."""
+
+    def __init__(self, model: Model, labels: Integers) -> None:
+        self.model, self.labels = model, labels
+        self.patches = list(_patches(model, labels))
+
+    def at(self, theta: Floats) -> Point:
+        gradient, information = np.zeros(len(theta)), np.zeros((len(theta),) * 2)
+        for patch in self.patches:
+            chances = patch.chances(theta)
+            weighted = patch.changes * chances
+            expected, size = weighted.sum(axis=1), len(patch.parameters)
+            gradient[patch.parameters] -= expected.sum(axis=1)
+            second = weighted.reshape(size, -1) @ patch.changes.reshape(size, -1).T
+            information[np.ix_(patch.parameters, patch.parameters)] += (
+                second - expected @ expected.T
+            )
+        return Point(theta, gradient, information, None, "pseudolikelihood", tolerance=1e-3)
+
+    def maximum(self, penalty: float = 0, start: Floats | None = None) -> Point:
+        """The point from which one last step reaches the maximum, or else Unbounded."""
+        start = np.zeros(len(self.model.names)) if start is None else start
+        point = maximize(lambda theta, _: self.at(theta).penalized(penalty), start, self.model, 4)
+        # A direction that no site's label bears on has no gradient to give it away.
+        freedom = np.diag(point.covariance) * self.model.largest_changes**2
+        if freedom.max() > 1e9:
+            raise Unbounded(point.covariance[freedom.argmax()])
+        return point
+
+    def scores(self, theta: Floats) -> Iterator[tuple[Patch, Floats]]:
+        """Each patch with its (parameters, observations, sites) scores."""
+        for patch in self.patches:
+            scores = scores_of(patch.changes, patch.chances(theta))
+            yield patch, scores.reshape(len(scores), len(self.labels), -1)
+
+
+def single_site_changes(
+    part: Features, labels: Integers, states: int, sites: Integers | None = None
+) -> Floats:
+    """(parameters, K − 1, observations, sites) changes, at all sites or at those in the scopes."""
+    owners = part.scopes if sites is None else np.searchsorted(sites, part.scopes)
+    count = labels.shape[1] if sites is None else len(sites)
+    return part.changes(labels, range(1, states), owners, count)
+
+
+def _patches(model: Model, labels: Integers) -> Iterator[Patch]:
+    observations, shifts = len(labels), model.states - 1
+    if len(model.names) <= _FEW_PARAMETERS:
+        require_memory(
+            32.0 * (len(model.names) + 1) * shifts * labels.size, "The pseudo-likelihood"
+        )
+        changes = np.concatenate(
+            [single_site_changes(p, labels, model.states) for p in model.features]
+        )
+        everything = np.arange(len(changes))
+        yield Patch(model.graph.numbers, everything, changes.reshape(len(changes), shifts, -1))
+        return
+
+    # With many parameters, as in a network, each bears on only a few sites.
+    touched = [np.unique(part.scopes) for part in model.features]
+    first = starts([len(part.table) for part in model.features])
+    size = np.diff(first) @ [float(len(sites)) for sites in touched]
+    require_memory(24 * size * shifts * observations, "The pseudo-likelihood")
+    changes_of = [
+        single_site_changes(part, labels, model.states, sites)
+        for part, sites in zip(model.features, touched, strict=True)
+    ]
+    for terms, sites in _sites_by_terms(touched).items():
+        blocks = [changes_of[term][..., np.searchsorted(touched[term], sites)] for term in terms]
+        parameters = np.concatenate([np.arange(first[term], first[term + 1]) for term in terms])
+        yield Patch(
+            np.array(sites), parameters, np.concatenate(blocks).reshape(len(parameters), shifts, -1)
+        )
+
+
+def _sites_by_terms(touched: Sequence[Integers]) -> dict[tuple[int, ...], list[int]]:
+    terms_of: dict[int, list[int]] = {}
+    for term, sites in enumerate(touched):
+        for site in sites.tolist():
+            terms_of.setdefault(site, []).append(term)
+    groups: dict[tuple[int, ...], list[int]] = {}
+    for site, terms in terms_of.items():
+        groups.setdefault(tuple(terms), []).append(site)
+    return groups

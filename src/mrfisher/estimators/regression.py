@@ -1,0 +1,146 @@
+"""Autologistic regression: a formula and a table with a row for each site."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from mrfisher.estimators.fit import fit
+from mrfisher.estimators.labels import encode, is_missing
+from mrfisher.estimators.placement import column_named, place_by_coordinates, place_by_id
+from mrfisher.estimators.result import Fit
+from mrfisher.graphs import Graph, Sites
+from mrfisher.graphs.sites import counted
+from mrfisher.models.model import Model
+from mrfisher.models.terms import Agreement, Count, Term
+from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.extras import optional_module
+from mrfisher.runtime.reporting import as_number
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """A model with its data, as labels. `coding` has the original value for each label."""
+
+    model: Model
+    labels: Integers
+    coding: tuple[str, ...]
+    notes: tuple[str, ...] = ()
+
+    def fit(self, method: str = "mle", **options: Any) -> Fit:
+        """Takes the arguments of `mrfisher.fit`."""
+        result = fit(self.model, self.labels, method, **options)
+        return replace(result, coding=self.coding, notes=(*self.notes, *result.notes))
+
+
+def autologistic(
+    formula: str,
+    data: Any,
+    coordinates: Sequence[str] | None = None,
+    graph: Any = None,
+    id: str | None = None,
+    *,
+    coding: Sequence[Any] | None = None,
+    drop_missing: bool = False,
+    **lattice: Any,
+) -> Dataset:
+    """The model and labels for a formula such as "present ~ altitude + C(soil)". Call `.fit()`.
+
+    The parameters are the formula's coefficients, for each label but the first, then the agreement.
+
+    Args:
+        data: A data frame with a row for each site. Column names match in any letter case.
+        coordinates: The columns that place each row on a regular grid. Cells with no row are
+            outside the field.
+        graph: In place of coordinates: a Graph, or anything that Graph accepts.
+        id: The column that names each row's node in the graph.
+        coding: The response's value for each label. By default, values in rising order.
+        drop_missing: Leave rows with a missing value out of the field, in place of an error.
+        lattice: `neighbors`, `offsets` or `periodic` for the grid.
+    """
+    frame = optional_module("pandas", "tables").DataFrame(data)
+    response, tilde, covariates = formula.partition("~")
+    if not (tilde and response.strip() and covariates.strip()):
+        raise ValueError(f'The formula needs the form "response ~ covariates", not {formula!r}.')
+    if (coordinates is None) == (graph is None) or (graph is None) != (id is None):
+        raise ValueError("Say where the rows are: give coordinates, or else both graph and id.")
+    values = frame[column_named(frame, response.strip().strip("`"))].to_numpy()
+    used = _used_columns(frame, covariates)
+    gaps = {response.strip(): is_missing(values, coding)} | {
+        name: used[name].isna().to_numpy() for name in used
+    }
+    kept = ~np.any(list(gaps.values()), axis=0)
+    if not (kept.all() or drop_missing) or not kept.any():
+        counts = ", ".join(f'{gap.sum():,} in "{name}"' for name, gap in gaps.items() if gap.any())
+        raise ValueError(
+            f"Values are missing: {counts or 'there are no rows'}. To leave those rows out of the field, use "
+            "drop_missing=True (--drop-missing)."
+        )
+
+    sites: Sites
+    if coordinates is not None:
+        sites, rows = place_by_coordinates(frame, coordinates, kept, lattice)
+    else:
+        sites, rows = place_by_id(
+            frame, str(id), graph if isinstance(graph, Graph) else Graph(graph), kept
+        )
+    labels, shown = encode(values[rows], None, coding)
+    design = _design(covariates, used.iloc[rows])
+    terms: list[Term] = [
+        Count(
+            label,
+            None if (weights == 1).all() else weights,
+            name + f" [{shown[label]}]" * (len(shown) > 2),
+        )
+        for label in range(1, len(shown))
+        for name, weights in design.items()
+    ]
+    weights = sites.weights if isinstance(sites, Graph) and (sites.weights != 1).any() else None
+    model = Model(sites, len(shown), [*terms, Agreement(weights=weights)])
+    notes = [f"Left out {counted(int((~kept).sum()), 'row')} with missing values."] * (
+        not kept.all()
+    )
+    return Dataset(model, sites.in_shape(labels.astype(np.int16)), shown, tuple(notes))
+
+
+def _used_columns(frame: Any, covariates: str) -> Any:
+    """The columns that the formula mentions, spelt as it spells them."""
+    known = {str(name).casefold() for name in frame.columns}
+    # Quoted names, and bare ones that are not calls, attributes or keyword arguments.
+    words = re.findall(
+        r"`([^`]+)`|(?<![\w.'\"])([^\W\d]\w*(?:\.\w+)*)(?![\w.]|\s*(?:\(|=[^=]))", covariates
+    )
+    names = dict.fromkeys(quoted or bare for quoted, bare in words)
+    columns = {name: frame[column_named(frame, name)] for name in names if name.casefold() in known}
+    return type(frame)(columns, index=frame.index)
+
+
+def _design(covariates: str, frame: Any) -> dict[str, Floats]:
+    formulaic = optional_module("formulaic", "tables")
+    for name, column in frame.items():
+        _require_one_kind(name, column)
+    try:
+        with np.errstate(all="ignore"):  # A value that is not finite is named by its term.
+            matrix = formulaic.model_matrix(
+                covariates, frame.reset_index(drop=True), context={}, na_action="ignore"
+            )
+    except (formulaic.errors.FormulaicError, SyntaxError) as error:
+        raise ValueError(f"The formula cannot be used: {str(error).splitlines()[0]}") from None
+    design = {name: column.to_numpy(float) for name, column in matrix.items()}
+    for name, column in design.items():
+        if name != "Intercept" and "Intercept" in design and column.min() == column.max():
+            raise ValueError(
+                f'The column "{name}" is constant, so it cannot be told from the intercept.'
+            )
+    return design
+
+
+def _require_one_kind(name: str, column: Any) -> None:
+    """A stray word would silently turn a column of numbers into hundreds of categories."""
+    if column.dtype.kind in "biuf" or column.dtype.name == "category":
+        return
+    words = [value for value in column if as_number(str(value)) is None]
+    if 0 < 2 * len(words) < len(column):
+        raise ValueError(f'The column "{name}" holds numbers, and also {words[0]!r}: correct it.')

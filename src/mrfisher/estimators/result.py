@@ -1,0 +1,139 @@
+"""The result of `fit`."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+
+from mrfisher.estimators.check import FitCheck
+from mrfisher.graphs.sites import counted
+from mrfisher.plot.estimates import draw_estimates
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.reporting import Result, Table
+from mrfisher.runtime.version import __version__
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit(Result):
+    """Estimates with their errors.
+
+    Attributes:
+        theta: (M,) the estimates; for the posterior methods, the posterior mean.
+        stderr, covariance: Their sampling error if the model is right.
+        monte_carlo_error: (M,) the further error in `theta` from simulation or truncation.
+        robust_stderr: (M,) errors that do not rest on the model, if the `check` has failed.
+        log_likelihood: At `theta`, where an engine knew it.
+        engine: What computed the likelihood, the errors or the simulations.
+        coding: The data's value for each label.
+        draws: (chains, steps, M) posterior draws.
+        mode: (M,) the peak of the kernel-smoothed draws.
+    """
+
+    names: tuple[str, ...]
+    theta: Floats
+    stderr: Floats
+    covariance: Floats
+    monte_carlo_error: Floats
+    robust_stderr: Floats | None = None
+    check: FitCheck | None = None
+    log_likelihood: float | None = None
+    method: str
+    engine: str
+    penalty: float
+    observations: int
+    coding: tuple[str, ...]
+    model: str
+    seed: int
+    draws: Floats | None = None
+    mode: Floats | None = None
+    ess: Floats | None = None
+    rhat: Floats | None = None
+    notes: tuple[str, ...] = ()
+    version: str = __version__
+
+    def interval(self, level: float = 0.95) -> Floats:
+        """(M, 2) limits: posterior quantiles, or else normal. They use `robust_stderr` if there is one."""
+        if not 0 < level < 1:
+            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+        tails = np.array([1 - level, 1 + level]) / 2
+        error = self.stderr if self.robust_stderr is None else self.robust_stderr
+        if self.draws is None:
+            offsets = np.outer(
+                np.hypot(error, self.monte_carlo_error), list(map(NormalDist().inv_cdf, tails))
+            )
+        else:
+            offsets = (
+                (np.quantile(self.draws, tails, axis=(0, 1)) - self.theta) * error / self.stderr
+            ).T
+        return self.theta[:, None] + offsets
+
+    @property
+    def posterior(self) -> dict[str, Floats]:
+        """Each parameter's (chain, draw) array, as `arviz.from_dict` takes them."""
+        if self.draws is None:
+            raise ValueError(f'method="{self.method}" makes no posterior draws.')
+        return dict(zip(self.names, np.moveaxis(self.draws, -1, 0), strict=True))
+
+    def to_dict(self) -> dict[str, Any]:
+        return super().to_dict() | {"interval": self.interval().tolist()}
+
+    def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
+        """Draw the estimates with their 95% intervals and any posterior; return the Axes."""
+        title = f"{self.method} fit of {self.model}"
+        return draw_estimates(
+            self.names,
+            self.theta,
+            self.interval(),
+            self.draws,
+            title,
+            ax,
+            None if path is None else Path(path),
+        )
+
+    def table(self) -> Table:
+        low, high = self.interval().T
+        is_noisy = (self.monte_carlo_error > 1e-3 * self.stderr).any()
+        columns = {
+            "estimate": self.theta,
+            "mode": self.mode,
+            "std error": self.stderr,
+            "robust error": self.robust_stderr,
+            "MC error": self.monte_carlo_error if is_noisy else None,
+            "2.5%": low,
+            "97.5%": high,
+        }
+        shown = {head: values for head, values in columns.items() if values is not None}
+        places = np.clip(3 - np.floor(np.log10(self.stderr)), 1, 15).astype(int)
+        rows = [
+            [name, *(f"{values[i]:.{places[i]}f}" for values in shown.values())]
+            for i, name in enumerate(self.names)
+        ]
+        data = f", from {counted(self.observations, 'observation')}" * (self.observations > 1)
+        return Table(
+            f"Fit of {self.model}{data}", ["parameter", *shown], rows, self._notes(is_noisy)
+        )
+
+    def _notes(self, is_noisy: bool) -> list[str]:
+        method = f"Method: {self.method} ({self.engine})"
+        method += f", penalty {self.penalty:g}" * bool(self.penalty) + f"; seed {self.seed}" * bool(
+            is_noisy
+        )
+        notes = [method + "."]
+        if self.log_likelihood is not None:
+            notes[0] += f" Log-likelihood {self.log_likelihood:.5f}."
+        if self.ess is not None and self.rhat is not None:
+            notes[0] += f" ESS {self.ess.min():,.0f}; R-hat {self.rhat.max():.3f}."
+        values = (value if value.isprintable() else repr(value) for value in self.coding)
+        notes.append(
+            "Labels: " + ", ".join(f"{value} → {k}" for k, value in enumerate(values)) + "."
+        )
+        if self.check:
+            notes.append(str(self.check))
+        if self.robust_stderr is not None:
+            notes.append(
+                "The intervals use the robust errors. They are for the closest model, not the truth."
+            )
+        return [*notes, *self.notes]

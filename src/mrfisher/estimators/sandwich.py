@@ -1,0 +1,79 @@
+"""True errors for the pseudo-likelihood. Those of a plain logistic regression are too small."""
+
+import numpy as np
+
+from mrfisher.estimators.blocks import ENOUGH_BLOCKS, Blocks, blocks_of, scatter
+from mrfisher.estimators.newton import Point, Unbounded
+from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import ConvergenceError
+from mrfisher.runtime.execution import Run
+from mrfisher.runtime.memory import require_memory
+
+_MOST_FAILURES = 0.1
+
+
+def sandwich(pseudo: Pseudolikelihood, point: Point) -> Floats | None:
+    """H⁻¹ J H⁻¹, with J the variance of the gradient; None if too little data make J negative.
+
+    Under the model, the scores of two sites are uncorrelated unless they share a factor.
+    """
+    graph, observations = pseudo.model.graph, len(pseudo.labels)
+    if observations >= ENOUGH_BLOCKS and (blocks := blocks_of(graph, observations)):
+        variance = scatter(block_scores(pseudo, point.theta, blocks))
+    else:
+        require_memory(24.0 * len(point.theta) * pseudo.labels.size, "The sandwich")
+        scores = np.zeros((len(point.theta), graph.size, observations))
+        for patch, own in pseudo.scores(point.theta):
+            scores[np.ix_(patch.parameters, patch.sites)] = own.swapaxes(1, 2)
+        ends = (
+            scores.take(sites, axis=1).reshape(len(scores), -1)
+            for sites in pseudo.model.interactions.T
+        )
+        cross, flat = next(ends) @ next(ends).T, scores.reshape(len(scores), -1)
+        variance = flat @ flat.T + cross + cross.T
+    covariance: Floats = point.covariance @ variance @ point.covariance
+    return covariance if (np.diag(covariance) > 0).all() else None
+
+
+def block_scores(pseudo: Pseudolikelihood, theta: Floats, blocks: Blocks) -> Floats:
+    """The (parameters, blocks) parts of the gradient."""
+    sums = np.zeros((len(theta), blocks.count))
+    for patch, scores in pseudo.scores(theta):
+        sums[patch.parameters] += blocks.sums(scores, patch.sites)
+    return sums
+
+
+def bootstrap(
+    pseudo: Pseudolikelihood, theta: Floats, penalty: float, replicates: int, run: Run
+) -> tuple[Floats, int]:
+    """The covariance of estimates from data simulated at θ, and how many had no estimate."""
+    from mrfisher.sampling.draws import sample
+
+    model, observations = pseudo.model, len(pseudo.labels)
+    seed = np.random.default_rng(run.new_seed())
+    fields = sample(
+        model,
+        theta,
+        replicates * observations,
+        seed,
+        executor=run.executor,
+        max_seconds=run.budget.seconds,
+    )
+
+    def refit(labels: Floats) -> Floats | None:
+        try:
+            point = Pseudolikelihood(model, labels.astype(np.uint8)).maximum(penalty, theta)
+        except Unbounded:
+            return None
+        return point.theta + point.step
+
+    replicas = model.graph.on_sites(fields).reshape(replicates, observations, -1)
+    estimates = [e for e in run.map(refit, list(replicas), "Bootstrap") if e is not None]
+    failures = replicates - len(estimates)
+    if failures > _MOST_FAILURES * replicates:
+        raise ConvergenceError(
+            f"{failures} of {replicates} simulated data sets had no estimate, so these data are too "
+            "few for a standard error. Fit with penalty=1.0."
+        )
+    return np.atleast_2d(np.cov(np.transpose(estimates))), failures

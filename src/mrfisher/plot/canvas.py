@@ -1,0 +1,40 @@
+"""What every figure shares: its axes, its text and its file."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mrfisher.runtime.extras import optional_module
+from mrfisher.runtime.files import replacing
+
+FORMATS = ".png", ".svg", ".pdf"
+
+
+def plain(text: str) -> str:
+    """A user's text, such that Matplotlib will not read it as mathematics or hide it."""
+    return "\N{ZERO WIDTH SPACE}" * text.startswith("_") + text.replace("$", r"\$")
+
+
+def check_figure_path(path: Path) -> None:
+    if path.suffix.lower() not in FORMATS:
+        raise ValueError(f"{path} needs one of the extensions {', '.join(FORMATS)}.")
+    optional_module("matplotlib", "plot")
+
+
+@contextmanager
+def canvas(axes: Any, path: Path | None, title: str, height: float = 4.8) -> Iterator[Any]:
+    """`axes`, or those of a new figure. At the end the figure is saved, if there is a `path`."""
+    if path:
+        check_figure_path(path)
+    if axes is None:
+        # A figure that is only saved needs no window, and should not linger in pyplot.
+        module, maker = ("figure", "Figure") if path else ("pyplot", "figure")
+        make = getattr(optional_module(f"matplotlib.{module}", "plot"), maker)
+        axes = make(figsize=(6.4, height), layout="constrained").subplots()
+    axes.set_title(plain(title), fontsize="medium", wrap=True)
+    axes.grid(alpha=0.3)
+    yield axes
+    if path:
+        with replacing(path) as draft:
+            axes.figure.savefig(draft, dpi=150)

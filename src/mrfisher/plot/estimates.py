@@ -1,0 +1,41 @@
+"""Estimates with their intervals."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfisher.plot.canvas import canvas, plain
+from mrfisher.runtime.arrays import Floats
+
+_MOST_ROWS = 160
+
+
+def draw_estimates(
+    names: Sequence[str],
+    theta: Floats,
+    limits: Floats,
+    draws: Floats | None,
+    title: str,
+    axes: Any,
+    path: Path | None,
+) -> Any:
+    """A row for each parameter, over the shape of its posterior if there are `draws`.
+
+    Of very many parameters, it shows those furthest from 0 for the width of their intervals.
+    """
+    shown = np.sort(np.argsort(-abs(theta) / np.ptp(limits, axis=1))[:_MOST_ROWS])
+    title += f" (the clearest {len(shown)} of {len(theta):,})" * (len(shown) < len(theta))
+    rows, spacing = np.arange(len(shown)), 0.5 if len(shown) < 10 else 0.17
+    with canvas(axes, path, title, height=1.6 + spacing * len(shown)) as axes:
+        if draws is not None:
+            flat = draws.reshape(-1, len(theta))[:, shown]
+            axes.violinplot(flat, rows, orientation="horizontal", showextrema=False)
+        axes.hlines(rows, *limits[shown].T, color="C0")
+        axes.plot(theta[shown], rows, "o", color="C0", markersize=4)
+        if limits.min() < 0 < limits.max():
+            axes.axvline(0, color="grey", linewidth=0.8)
+        axes.set_yticks(rows, [plain(names[row]) for row in shown], fontsize="small")
+        axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel="estimate, with its 95% interval")
+    return axes

@@ -1,0 +1,98 @@
+"""The numeric-lane sampler with a different θ in each lane."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mrfisher.graphs.adjacency import adjacency
+from mrfisher.models.field import Field, weigh_features
+from mrfisher.models.model import Model
+from mrfisher.runtime.arrays import Array, Floats
+from mrfisher.sampling.columns import Columns
+from mrfisher.sampling.lanes.gibbs import single_precision
+from mrfisher.sampling.lanes.numbers import CHAINS
+from mrfisher.sampling.lanes.palette import Palette
+from mrfisher.sampling.lanes.sampler import LaneSampler
+from mrfisher.sampling.lanes.swendsen_wang import bond_order, breaking_thresholds
+from mrfisher.sampling.sampler import Block
+
+_LANES = np.arange(CHAINS, dtype=np.int32)
+
+
+class _Linear:
+    """Entries that are linear in θ, with the distinct (entries, M) coefficients kept once."""
+
+    def __init__(self, coefficients: Floats) -> None:
+        # Sorting rows is slow, so they are told apart by one generic combination.
+        keys = coefficients @ np.sqrt(np.arange(coefficients.shape[1]) + np.pi)
+        _, first, row_of = np.unique(keys, return_index=True, return_inverse=True)
+        self.row_of, self._distinct = row_of.astype(np.int32), coefficients[first]
+
+    def at(self, thetas: Floats) -> Floats:
+        return self._distinct @ thetas.T
+
+    def palette(self, rows: Array) -> Palette:
+        return Palette(self.row_of, np.ascontiguousarray(rows), _LANES)
+
+
+class VaryingSampler(LaneSampler):
+    """Gibbs sweeps, each after a Swendsen-Wang move if `clusters`."""
+
+    def __init__(self, model: Model, columns: Columns, clusters: bool) -> None:
+        units = _unit_fields(model)
+        whole = _combined(units)
+        super().__init__(whole, columns, gibbs=True, clusters=clusters)
+        self._sums_gains = clusters and not all(unit.is_symmetric for unit in units)
+        self._gain_rows = self._parent_rows * self._sums_gains
+
+        def spread(values: list[Floats]) -> Floats:
+            """Each parameter's values, in a column of their own."""
+            parameters = np.repeat(np.arange(len(units)), [len(own) for own in values])
+            return np.concatenate(values)[:, None] * (parameters[:, None] == np.arange(len(units)))
+
+        couplings = spread([unit.couplings for unit in units])
+        seats = [
+            [np.empty(0), *(np.repeat(f.weights, f.scopes.shape[1]) for f in u.factors)]
+            for u in units
+        ]
+        self._unary = _Linear(np.stack([(u.unary - u.unary[:, :1]).ravel() for u in units], axis=1))
+        self._links = _Linear(couplings[adjacency(whole.pairs, model.graph.size).edge])
+        self._edges = _Linear(couplings[bond_order(whole.pairs)])
+        self._seats = _Linear(spread(list(map(np.concatenate, seats))))
+
+    def advance_at(self, block: Block, thetas: Floats, sweeps: int) -> Floats:
+        """Advance with these (chains, M) values of θ, and return the last (chains, M) statistics."""
+        assert self._near is not None
+        unary, links, seats = (
+            part.palette(single_precision(part.at(thetas)))
+            for part in (self._unary, self._links, self._seats)
+        )
+        near, bonds = (
+            self._near._replace(unary=unary, coupling=links, seat_weight=seats),
+            self._bonds,
+        )
+        if bonds is not None:
+            couplings = self._edges.at(thetas)
+            bonds = bonds._replace(
+                breaking=self._edges.palette(breaking_thresholds(couplings)),
+                repels=self._edges.palette((couplings < 0).astype(np.uint8)),
+                unary=self._unary.palette(self._unary.at(thetas)),
+                reflect=self._sums_gains or bool((couplings < 0).any()),
+            )
+        return self._sweep(block, sweeps, near, bonds)[-1].T
+
+
+def _unit_fields(model: Model) -> list[Field]:
+    """The field for each parameter alone, at 1."""
+    parts = [replace(part, table=table[None]) for part in model.features for table in part.table]
+    return [weigh_features(model.graph, model.states, [part], [np.ones(1)]) for part in parts]
+
+
+def _combined(fields: list[Field]) -> Field:
+    return replace(
+        fields[0],
+        unary=np.sum([field.unary for field in fields], axis=0),
+        pairs=np.concatenate([field.pairs for field in fields]),
+        couplings=np.concatenate([field.couplings for field in fields]),
+        factors=sum((field.factors for field in fields), ()),
+    )

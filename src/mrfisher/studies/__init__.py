@@ -1,0 +1,1 @@
+"""Questions that take many bounds or fits to answer."""
