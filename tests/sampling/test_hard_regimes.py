@@ -89,7 +89,7 @@ def test_multibondic_weights_undo_any_bias():
     bias = np.sin(np.arange(13.0))
     with running(0, 1, None, 60) as run:
         job = Job(model, theta, "monte-carlo", columns_of(model.features, 1), run, Unbiasing(bias))
-        chains = Chains([Multibondic(model.at(theta), job.columns, bias)], 8, job)
+        chains = Chains([Multibondic(model.at(theta), job.columns, theta, bias)], 8, job)
         BurnIn(chains).finish()
         moments = chains.advance(5000, lambda _: None).moments("", 0)
     exact = enumerated(model, theta)

@@ -45,14 +45,14 @@ class Likelihood:
             from mrfisher.sampling.means import sampled_mean
 
             mean, error = sampled_mean(self._model, theta, count / _WANTED_NOISE**2, self._run)
-        is_exact = moments.relative_error <= _EXACT_RTOL
+        is_exact = not moments.sampling and moments.relative_error <= _EXACT_RTOL
         return Point(
             theta,
             count * (self._seen - mean),
             count * moments.covariance,
             None if moments.log_c is None else count * float(theta @ self._seen - moments.log_c),
             moments.method,
-            tolerance=2e-3 if is_exact else 0.15 if fine else 0.4,
+            tolerance=2e-3 / np.sqrt(len(theta)) if is_exact else 0.15 if fine else 0.4,
             noise=_noise(error, deviation),
             is_fine=fine or is_exact or settle,
         )

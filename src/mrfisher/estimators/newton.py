@@ -1,7 +1,7 @@
 """Newton's method for a concave log-likelihood, exact or noisy, that may have no maximum."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,6 +14,7 @@ from mrfisher.runtime.errors import ConvergenceError
 _MOST_STEPS = 100
 _NEAR = 0.5
 """Within this many standard errors of the top, a rough evaluation gives way to a fine one."""
+_RIDGE = 1e-13
 _VANISHING_GAIN = 1e-7
 _LARGE_LOCAL_CHANGE = 0.3
 
@@ -41,19 +42,16 @@ class Point:
     def penalized(self, penalty: float) -> "Point":
         """With a ridge of ½ · penalty · |θ|². The `value` stays the plain log-likelihood."""
         ridge = penalty * np.eye(len(self.theta))
-        changes = {
-            "gradient": self.gradient - ridge @ self.theta,
-            "information": self.information + ridge,
-        }
-        return Point(**{name: getattr(self, name) for name in self.__dataclass_fields__} | changes)
+        gradient, information = self.gradient - ridge @ self.theta, self.information + ridge
+        return replace(self, gradient=gradient, information=information)
 
     @cached_property
     def covariance(self) -> Floats:
-        """The inverse of the information. A flat direction gets a huge variance, not an infinite one."""
+        """The inverse of the information. A flat direction gets a huge, finite variance."""
         scale = np.sqrt(np.maximum(np.diag(self.information), 1e-100))
-        values, vectors = np.linalg.eigh(self.information / np.outer(scale, scale))
-        root = vectors / np.sqrt(np.maximum(values, 1e-13)) / scale[:, None]
-        return root @ root.T
+        units = np.outer(scale, scale)
+        inverse = np.linalg.inv(self.information / units + _RIDGE * np.eye(len(scale))) / units
+        return (inverse + inverse.T) / 2
 
     @cached_property
     def step(self) -> Floats:

@@ -74,8 +74,8 @@ class Pseudolikelihood:
         start = np.zeros(len(self.model.names)) if start is None else start
         point = maximize(lambda theta, _: self.at(theta).penalized(penalty), start, self.model, 4)
         # A direction that no site's label bears on has no gradient to give it away.
-        freedom = np.diag(point.covariance) * self.model.largest_changes**2
-        if freedom.max() > 1e9:
+        freedom = np.diag(point.covariance) * np.maximum(np.diag(point.information), 1e-9)
+        if freedom.max() > 1e11:
             raise Unbounded(point.covariance[freedom.argmax()])
         return point
 

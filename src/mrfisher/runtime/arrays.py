@@ -17,6 +17,8 @@ _CACHE_LINE = 64
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike) -> Array:
     """Zeros that start on a cache line, so that no vector load straddles two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
+    if not size:
+        return np.zeros(shape, dtype)
     # Padding at both ends also keeps other threads' small arrays off these lines.
     raw = np.zeros(size + 2 * _CACHE_LINE, np.uint8)
     start = -raw.ctypes.data % _CACHE_LINE

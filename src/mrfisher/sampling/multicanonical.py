@@ -43,6 +43,9 @@ def may_be_first_order(job: Job) -> bool:
     is_square = isinstance(graph, Lattice) and len(graph.shape) <= 2 and len(graph.offsets) <= 2
     if model.states <= (4 if is_square else 2):
         return False
+    terms = zip(model.features, model.split(job.theta), strict=True)
+    if any(part.kind != "agreement" and own.any() for part, own in terms):
+        return False
     field = model.at(job.theta)
     is_uniform = 0 < len(field.pairs) < MAX_EDGES and not np.ptp(field.couplings)
     return (
@@ -83,7 +86,7 @@ def across_barrier(job: Job, demand: Demand) -> BurnIn | None:
         return Race(Chooser(replace(job, start=start), demand), [job.theta]).winner()
     bias = _flattening((2 * profile + earlier) / 3, phases[0], phases[-1])
     job = replace(job, log_weights=Unbiasing(bias))
-    sampler = Multibondic(field, job.columns, bias)
+    sampler = Multibondic(field, job.columns, job.theta, bias)
     return BurnIn(Chains([sampler], demand.blocks(CHAINS), job)).finish()
 
 
@@ -92,7 +95,7 @@ class _Scanner:
 
     def __init__(self, job: Job, field: Field) -> None:
         self._run, self._field, edges = job.run, field, len(field.pairs)
-        self._sampler = sampler = Multibondic(field, job.columns, np.zeros(edges + 1))
+        self._sampler = sampler = Multibondic(field, job.columns, job.theta, np.zeros(edges + 1))
         starts = first_labels(CHAINS, field.states)
         self._blocks = [sampler.start(job.run.new_seed(), starts) for _ in range(_SCAN_BLOCKS)]
         self._rising = starts < 0
@@ -158,4 +161,6 @@ def _phases_that_matter(profile: Floats, change: Floats) -> tuple[Integers, floa
 
 def _flattening(profile: Floats, first: int, last: int) -> Floats:
     """The bias on log w(b) that makes the profile flat between two phases."""
-    return profile.max() - profile[np.clip(np.arange(len(profile)), first, last)]
+    counts = np.clip(np.arange(len(profile)), first, last)
+    # A slight arch keeps the chains in the middle, where they move slowest.
+    return profile.max() - profile[counts] + 0.7 * np.sin(np.pi * (counts - first) / (last - first))

@@ -76,7 +76,7 @@ def neighborhoods(field: Field) -> Neighborhoods:
 
 
 def single_precision(values: Array) -> Array:
-    if abs(values[np.isfinite(values)]).max(initial=0) > _LARGEST_POTENTIAL:
+    if values.size and abs(values).max(where=values > -np.inf, initial=0) > _LARGEST_POTENTIAL:
         raise ValueError(f"theta times the weights passes {_LARGEST_POTENTIAL:g}: rescale them.")
     return values.astype(np.float32)
 

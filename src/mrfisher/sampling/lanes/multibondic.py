@@ -14,9 +14,9 @@ from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Array, Floats, Integers, aligned_zeros
 from mrfisher.runtime.jit import inline, kernel
 from mrfisher.runtime.random import STATE_WORDS, copy_streams, random_bits, unit_interval
-from mrfisher.runtime.vectors import Pointer, Vector, convert, scalars, scratch, vectors, where
+from mrfisher.runtime.vectors import Pointer, Vector, convert, scratch, splat, vectors
 from mrfisher.sampling.columns import Columns
-from mrfisher.sampling.lanes.numbers import CHAINS, STREAMS, floats, integers
+from mrfisher.sampling.lanes.numbers import CHAINS, STREAMS, floats
 from mrfisher.sampling.lanes.sampler import LaneSampler
 from mrfisher.sampling.lanes.swendsen_wang import Bonds, link_clusters, paint_clusters
 from mrfisher.sampling.lanes.tally import Tallies, tally
@@ -37,9 +37,13 @@ class Ensemble(NamedTuple):
 class Multibondic(LaneSampler):
     """Samples with log w(b) raised by `bias[b]`. Its last two columns are b and the new S."""
 
-    def __init__(self, field: Field, columns: Columns, bias: Floats) -> None:
+    def __init__(self, field: Field, columns: Columns, theta: Floats, bias: Floats) -> None:
         super().__init__(field, columns, gibbs=False, clusters=True)
         self.name, self.sweep_cost = "multicanonical", 1.3 * self.sweep_cost
+        # The field has nothing else, so its energy θ·Φ is the coupling times S.
+        self._coupled = np.bincount(
+            columns.orbit[0], theta / field.couplings[0], len(columns.terms)
+        )
         counts = np.arange(len(bias))
         log_weight = bias + counts * math.log(math.expm1(field.couplings[0]))
         agreeing = counts[:-1] + counts[1:] / np.exp(np.diff(log_weight))
@@ -64,7 +68,15 @@ class Multibondic(LaneSampler):
         assert self._bonds is not None
         parents = aligned_zeros((self._sites, CHAINS), np.int32)
         _run_sweeps(
-            *block, self._states, self._bonds, self._ensemble, schedule, parents, self._tallies, out
+            *block,
+            self._states,
+            self._bonds,
+            self._ensemble,
+            schedule,
+            parents,
+            self._tallies,
+            self._coupled,
+            out,
         )
         return out
 
@@ -80,12 +92,15 @@ def _run_sweeps(
     schedule: Integers,
     parents: Integers,
     columns: Tallies,
+    coupled: Floats,
     out: Floats,
 ) -> None:
     saved = vectors(saved_streams, STREAMS)
     streams, quota = scratch(STATE_WORDS, saved[0]), scratch(2, floats(0.0))
     copy_streams(saved, streams)
-    agreeing = _count_agreeing(vectors(labels, CHAINS), edges)
+    if not len(out):
+        return
+    agreeing = _tally(labels, states, columns, coupled, vectors(out, CHAINS))
     for sweep in range(len(out)):
         for lane in range(CHAINS):
             if len(schedule):
@@ -96,20 +111,21 @@ def _run_sweeps(
         quota[1] = convert(agreeing, np.float32)
         link_clusters(labels, states, 0, streams, edges, parents, quota)
         paint_clusters(labels, states, streams, parents)
-        agreeing, row = _count_agreeing(vectors(labels, CHAINS), edges), vectors(out[sweep], CHAINS)
-        tally(vectors(labels, CHAINS), states, columns, row)
+        row = vectors(out[sweep], CHAINS)
+        agreeing = _tally(labels, states, columns, coupled, row)
         row[len(columns.kind)] = convert(vectors(counts, CHAINS)[0], np.float64)
         row[len(columns.kind) + 1] = convert(agreeing, np.float64)
     copy_streams(streams, saved)
 
 
 @inline
-def _count_agreeing(labels: Pointer, edges: Bonds) -> Vector:
-    count, start = integers(0), scalars(edges.start)
-    for site in range(len(edges.start) - 1):
-        for edge in range(start[site], start[site + 1]):
-            count += where(labels[scalars(edges.earlier)[edge]] == labels[site], integers(1), 0)
-    return count
+def _tally(labels: Array, states: int, columns: Tallies, coupled: Floats, row: Pointer) -> Vector:
+    """Record the columns, and give S, which is their sum with the weights `coupled`."""
+    tally(vectors(labels, CHAINS), states, columns, row)
+    agreeing = splat(0.5, CHAINS)
+    for column in range(len(coupled)):
+        agreeing += row[column] * coupled[column]
+    return convert(agreeing, np.int32)
 
 
 @inline

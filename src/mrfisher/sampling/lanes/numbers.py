@@ -39,9 +39,9 @@ def exp_of_negative(x: Vector) -> Vector:
     twos = where(x > -80.0, x, -80.0) * 1.4426950408889634
     whole = convert(twos - 0.5, np.int32)
     rest = (twos - convert(whole, np.float32)) * 0.6931471805599453
-    series = rest * (1 / 720) + 1 / 120
-    for coefficient in (1 / 24, 1 / 6, 1 / 2, 1.0, 1.0):
-        series = series * rest + coefficient
+    square = rest * rest  # Taylor's series in pairs, which makes a shorter chain of dependencies.
+    tail = (rest * (1 / 120) + 1 / 24) + square * (1 / 720)
+    series = (rest + 1.0) + square * (rest * (1 / 6) + 1 / 2) + (square * square) * tail
     return reinterpret(reinterpret(series, np.int32) + (whole << 23), np.float32)
 
 

@@ -107,7 +107,7 @@ def paint_clusters(labels: Array, states: int, streams: Pointer, parents: Intege
     """Every site draws a colour, then copies its parent's, which is earlier. So roots decide."""
     label_of = vectors(labels, CHAINS)
     for site in range(len(labels)):
-        color = (convert(random_words(streams), np.uint64) * states) >> 32
+        color = ((random_words(streams) >> 8) * states) >> 24
         label_of[site] = convert(color, np.uint8)
         label_of[site] = gather(scalars(labels), vectors(parents, CHAINS)[site])
 
