@@ -38,6 +38,9 @@ def test_the_reported_error_covers_the_true_one(states, width, length, turned, s
         # Small, nearly equal singular values: adding a few states looks like convergence.
         (Model(Lattice((5, 40)), 4, AXES), [1.1, -0.03]),
         (Model(Lattice((6, 60)), 5, AXES), [1.47, 0.29]),
+        # With no coupling on an axis, the corner has rank 1.
+        (Model(Lattice((11, 25)), 2, AXES), [1.0, 0]),
+        (mrf.potts(Lattice((9, 12)), 3), 0),
         (Model(Lattice((15, 16)), 2, [Agreement(), Count(1)]), [1.2, 0.02]),
         (Model(Lattice((8, 9)), 3, [Agreement(), Count(1), Count(2)]), [1.5, 0, 0]),
         (mrf.potts(Lattice((9, 10), neighbors=8), 3), 0.45),
@@ -59,3 +62,8 @@ def test_a_settled_quadrant_extends_to_any_size():
     result, exact = (mrf.bound(model, 0.6, m, 1e-5) for m in ("corner-transfer", "closed-form"))
     allowed = result.fisher_error + exact.fisher_error
     assert np.all(abs(result.fisher - exact.fisher) <= allowed)
+
+
+def test_nearly_independent_strong_lines_are_declined():
+    with pytest.raises(mrf.OutOfReachError, match="one axis"):
+        mrf.bound(Model(Lattice((64, 64)), 3, AXES), [3, 0], "exact")

@@ -58,6 +58,15 @@ def test_slope_with_several_parameters_and_in_order(model, theta):
     assert "slope" in sampled_and_exact(model, theta).method
 
 
+def test_the_slope_may_cross_a_field_of_zero():
+    model = Model(torus(256), 2, [Agreement(), Count(1)])
+    result, exact = (
+        mrf.bound(model, [0.78, 0], rtol=0.012, seed=0),
+        mrf.bound(mrf.ising(torus(256)), 0.78),
+    )
+    assert abs(result.fisher[0, 0] - exact.fisher[0, 0]) < 4 * result.fisher_error[0, 0]
+
+
 @pytest.mark.parametrize("theta", [0.84, 0.88, 0.92])
 def test_the_slope_is_not_fooled_by_a_transition_nearby(theta):
     sampled_and_exact(mrf.ising(torus(128)), theta, rtol=0.015)

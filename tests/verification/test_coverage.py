@@ -18,8 +18,6 @@ def test_intervals_cover(method, states, near_critical):
     fits = [mrf.fit(model, field, method, seed=i, workers=1) for i, field in enumerate(fields)]
     covered = np.mean([low < theta < high for fit in fits for low, high in fit.interval(0.95)])
     false_alarms = np.mean([not fit.check.passed for fit in fits if fit.check])
-    print(
-        f"{method} K={states} θ={theta:.2f}: covers {covered:.1%}, fails the check {false_alarms:.1%}"
-    )
+    print(f"{method} K={states} θ={theta:.2f}: covers {covered:.1%}, flags {false_alarms:.1%}")
     assert 0.91 <= covered <= 0.99
     assert false_alarms <= 0.02

@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -103,8 +104,10 @@ def _cheapest(model: Model, theta: Floats, request: Request, run: Run) -> Moment
     except ConvergenceError as failure:
         try:
             return without_sampling(model, theta, request.rtol, EXACT_ENGINES, math.inf, run)
-        except OutOfReachError:
-            raise failure from None
+        except OutOfReachError as shortfall:
+            slow = re.findall(r"[\w-]+ would take about \S+ s", str(shortfall))
+            hint = "".join(f" Without sampling, {reason}." for reason in slow)
+            raise ConvergenceError(f"{failure}{hint}", failure.partial) from None
 
 
 def _sampled(model: Model, theta: Floats, request: Request, run: Run) -> Moments:
@@ -146,7 +149,7 @@ def without_sampling(
             f"reached a relative error of only {error:.1g}"
             if error < 1
             else "could not resolve the information"
-        )
+        ) + " in the time allowed" * offer.truncates
     closest = min(results, key=lambda moments: moments.relative_error, default=None)
     if closest and closest.relative_error <= rtol:
         return closest

@@ -17,7 +17,8 @@ from mrfisher.runtime.arrays import Array, Booleans
 from mrfisher.runtime.reporting import as_number
 
 _COORDINATE_NAMES = [
-    ("x", "y", "z"), ("row", "col"), ("row", "column"), ("x", "y"), ("i", "j"), ("easting", "northing"),
+    ("x", "y", "z"), ("x", "y"), ("row", "col"), ("row", "column"), ("i", "j"),
+    ("easting", "northing"),
 ]  # fmt: skip
 
 
@@ -54,7 +55,7 @@ def _from_images(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.D
                 f"{path} has shape {image.shape}, but {paths[0]} has {images[0].shape}."
             )
     join = np.concatenate if data.stack else np.stack
-    values, inside = _thresholded(join(images), data), join(opacities).all(axis=0)
+    values, inside = _thresholded(join(images), data), np.array(join(opacities).all(axis=0))
     if flags.shape and tuple(parse_shape(flags.shape)) != inside.shape:
         raise ValueError(
             f"The data have shape {inside.shape}, not {flags.shape}. For a stack, add --stack."
@@ -67,7 +68,7 @@ def _from_images(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.D
     gaps = _gaps(values[:, inside], data, "Leave those cells out of the field with --mask").any(
         axis=0
     )
-    inside[inside] = ~gaps
+    inside[inside.nonzero()] = ~gaps
     lattice = mrf.Lattice(mask=inside, **flags.lattice_options)
     labels, coding = encode(lattice.on_sites(values), flags.states, data.labels)
     notes = [f"Left out {counted(int(gaps.sum()), 'missing cell')}."] * bool(gaps.any())
@@ -141,7 +142,7 @@ def _from_long(
     )
     if flags.states not in (None, len(dataset.coding)):
         raise ValueError(
-            f"The data have {len(dataset.coding)} labels, not {flags.states}: list them in --coding."
+            f"The data have {len(dataset.coding)} labels, not {flags.states}: use --coding."
         )
     if data.formula:
         return dataset

@@ -66,7 +66,7 @@ def _tiles(lattice: Lattice, size: float) -> Integers:
 
 
 def _neighborhoods(graph: Sites, size: float) -> Integers:
-    """Each node joins the nearest of some evenly numbered centres. Islands without one stay whole."""
+    """Each node joins the nearest of some evenly numbered centres. Other islands stay whole."""
     from scipy.sparse import coo_array, csgraph
 
     links = coo_array((np.ones(len(graph.edges)), tuple(graph.edges.T)), (graph.size,) * 2).tocsr()

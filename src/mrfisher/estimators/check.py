@@ -29,7 +29,7 @@ _MOST_SECOND_NEIGHBORS = 50
 
 @dataclass(frozen=True)
 class FitCheck:
-    """`finding` names what departs most from the model; `p_value` allows for having looked at all."""
+    """`finding` is what departs most from the model. `p_value` allows for the other tests."""
 
     passed: bool
     p_value: float
@@ -70,7 +70,7 @@ def statistic_scatter(model: Model, labels: Integers, blocks: Blocks) -> Floats:
 
 
 def _score_tests(pseudo: Pseudolikelihood, top: Point, blocks: Blocks) -> dict[str, float]:
-    """|t| for the pseudo-likelihood's slope in each extra term, once the fitted ones are allowed for."""
+    """|t| for the pseudo-likelihood's slope in each extra term, allowing for the fitted ones."""
     extras = _extra_changes(pseudo.model, pseudo.labels)
     if not extras:
         return {}
@@ -97,7 +97,7 @@ def _score_tests(pseudo: Pseudolikelihood, top: Point, blocks: Blocks) -> dict[s
 
 
 def _extra_changes(model: Model, labels: Integers) -> dict[str, Floats]:
-    """For each finding, the (K − 1, observations, sites) changes in a statistic that would show it."""
+    """For each finding, the (K − 1, observations, sites) changes in a statistic that shows it."""
     if isinstance(model, Network):
         others, sign = labels.sum(axis=1, keepdims=True) - labels, 1.0 - 2 * labels
         return {
@@ -126,10 +126,12 @@ def _extra_terms(model: Model) -> dict[str, Term]:
     if isinstance(model.graph, Lattice) and model.graph.offsets:
         steps = np.array(model.graph.offsets)
         known = {tuple(step) for step in (*steps, *-steps, 0 * steps[0])}
-        pairs = itertools.combinations_with_replacement(steps[:3], 2)
-        beyond = {tuple(a + sign * b) for a, b in pairs for sign in (1, -1)} - known
-        if beyond:
-            terms[_LONG_RANGE] = Agreement(sorted(beyond))
+        # The two kinds of second neighbour can pull in opposite ways, so they are tested apart.
+        pairs = itertools.combinations(steps[:3], 2)
+        if bent := {tuple(a + sign * b) for a, b in pairs for sign in (1, -1)} - known:
+            terms["labels depend on diagonal neighbours too"] = Agreement(sorted(bent))
+        if straight := {tuple(2 * step) for step in steps[:3]} - known:
+            terms[_LONG_RANGE] = Agreement(sorted(straight))
         if len(steps) > 1:
             terms["the coupling differs between directions"] = Agreement(steps[:1].tolist())
     return terms

@@ -73,7 +73,8 @@ def _require_full_tables(network: Network, labels: Integers, coding: tuple[str, 
             cause = f'"{a}" is never {coding[x]} when "{b}" is {coding[y]}'
         more = f" {others} more pairs have an empty cell too." if others else ""
         raise NoEstimateError(
-            f"No estimate exists: {cause}, so their coupling runs to {'minus' if x == y else 'plus'} "
-            f"infinity.{more} Drop one of them, or fit with penalty=1.0.",
+            f"No estimate exists: {cause}, so their coupling runs to "
+            f"{'minus' if x == y else 'plus'} infinity.{more} Drop one of them, or fit with "
+            "penalty=1.0.",
             dict.fromkeys(names[site] for site in network.graph.edges[empty[:, 0]].ravel()),
         )

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from mrfisher.bounds.engines import METHODS as ENGINES
 from mrfisher.estimators.labels import observe
-from mrfisher.estimators.methods import POSTERIOR_METHODS, Fitting, Settings
+from mrfisher.estimators.methods import POSTERIOR_METHODS, Fitting
+from mrfisher.estimators.posterior import Settings
 from mrfisher.estimators.result import Fit
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model

@@ -13,6 +13,7 @@ from mrfisher.runtime.arrays import Array, Booleans, Integers
 from mrfisher.runtime.reporting import as_number
 
 MISSING_WORDS = {"", "na", "nan", "n/a", "<na>", "null", "#n/a", ".", "?", "-"}
+_MOST_MISSING_CODES = 3
 _MOST_UNANNOUNCED_STATES = 32
 _MOST_FRACTIONAL_STATES = 8
 
@@ -51,7 +52,7 @@ def observe(model: Model, data: Any, coding: Sequence[Any] | None) -> Observed:
 
 
 def is_missing(values: Array, coding: Sequence[Any] | None = None) -> Booleans:
-    """NaN, None, words such as NA, and negative numbers other than the −1 of ±1 spins.
+    """NaN, None, words such as NA, and negative codes such as −1 or −999, unless the data are ±1.
 
     Nothing that is listed in `coding` is missing.
     """
@@ -59,7 +60,9 @@ def is_missing(values: Array, coding: Sequence[Any] | None = None) -> Booleans:
         return np.zeros(values.shape, bool)
     keys, index = _distinct(values)
     numbers = {key for key in keys if isinstance(key, float) and key == key}
-    listed = {-1.0} if numbers == {-1, 1} else set()
+    negatives = {number for number in numbers if number < 0}
+    is_signed = numbers == {-1, 1} or len(negatives) > _MOST_MISSING_CODES
+    listed = negatives if is_signed else set()
     listed |= set(map(_key, coding or ()))  # type: ignore[arg-type]
     return np.array([key not in listed and _is_gap(key) for key in keys], bool)[index]
 
@@ -116,7 +119,7 @@ def _natural_order(keys: set[float | str], states: int | None) -> list[float | s
         if states and keys <= set(range(first, first + states)):
             return [float(label) for label in range(first, first + states)]
     if len(keys) != (states or max(len(keys), 2)):
-        shown = ", ".join(map(_shown, [*numbers, *words]))
+        shown = ", ".join(map(_shown, sorted(keys, key=str)))
         wanted = f"the model has {states} states" if states else "a field needs at least 2"
         raise ValueError(f"The data have {counted(len(keys), 'value')} ({shown}), but {wanted}.")
     return [*numbers, *words]

@@ -1,4 +1,4 @@
-"""The likelihood, on whichever engine serves. Its gradient is the data's Φ less the model's mean."""
+"""The likelihood, on whichever engine serves. Its gradient is the data's Φ less its mean."""
 
 import numpy as np
 

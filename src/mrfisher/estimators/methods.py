@@ -174,9 +174,9 @@ class Fitting:
 
     def _posterior_start(self, prior: Prior, is_quick: bool) -> tuple[Floats, Floats]:
         """Roughly where the likelihood is and how wide. A proper prior needs it to have no peak."""
-        if is_quick and isinstance(top := self._pseudo_top, Point) and self._sandwich is not None:
-            if np.linalg.eigvalsh(self._sandwich)[0] > 0:
-                return top.theta + top.step, self._sandwich
+        top, spread = self._pseudo_top, self._sandwich
+        if is_quick and isinstance(top, Point) and spread is not None and _is_positive(spread):
+            return top.theta + top.step, spread
         try:
             top = self._likelihood_top("auto", 0, fine=False)
         except NoEstimateError as error:
@@ -210,3 +210,7 @@ class Fitting:
             seed=self.run.seed,
             **more,
         )
+
+
+def _is_positive(matrix: Floats) -> bool:
+    return bool(np.linalg.eigvalsh(matrix)[0] > 0)

@@ -1,5 +1,6 @@
 """Newton's method for a concave log-likelihood, exact or noisy, that may have no maximum."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -60,7 +61,7 @@ class Point:
     @property
     def distance(self) -> float:
         """The size of the step, in standard errors for each parameter."""
-        return float(np.sqrt(max(self.gradient @ self.step, 0) / len(self.theta)))
+        return float(np.sqrt(abs(self.gradient @ self.step) / len(self.theta)))
 
 
 class Unbounded(Exception):
@@ -90,7 +91,7 @@ def maximize(
         is_settled = point.distance <= np.hypot(point.tolerance, 2 * point.noise)
         if is_settled and point.is_fine and not is_large:
             return point
-        step = point.step * min(1, reach / np.sqrt(max(point.step @ per_site @ point.step, 1e-300)))
+        step = point.step / max(math.sqrt(abs(point.step @ per_site @ point.step)) / reach, 1.0)
         point = _advance(objective, point, step, point.distance < max(_NEAR, 3 * point.noise))
     raise ConvergenceError(f"Newton's method did not settle in {_MOST_STEPS} steps.")
 

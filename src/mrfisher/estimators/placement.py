@@ -44,7 +44,7 @@ def place_by_coordinates(
         row = frame.iloc[order[repeats[0]]]
         place = ", ".join(f"{name} = {row[column_named(frame, name)]}" for name in names)
         raise ValueError(
-            f"Duplicate coordinates: {counted(len(repeats), 'row')} repeat a place, such as {place}."
+            f"Duplicate coordinates: {len(repeats):,} rows repeat a place, as at {place}."
         )
     mask = np.zeros(shape, bool)
     mask.flat[cells[kept]] = True
@@ -60,14 +60,14 @@ def place_by_id(frame: Any, name: str, graph: Graph, kept: Booleans) -> tuple[Gr
     nodes = list(map(_id, graph.nodes))
     if unknown := sorted(row_of.keys() - set(nodes), key=row_of.__getitem__):
         raise ValueError(
-            f"{counted(len(unknown), 'id')} in the table are unknown to the graph: {_some(unknown)}. "
+            f"The table has {counted(len(unknown), 'id')} unknown to the graph: {_some(unknown)}. "
             "If they have no neighbours, list them among the graph's nodes."
         )
     rows = np.array([row_of.get(node, -1) for node in nodes])
     joined = np.bincount(graph.edges.ravel(), minlength=graph.size) > 0
     if absent := [nodes[site] for site in np.flatnonzero(joined & (rows < 0))]:
         raise ValueError(
-            f"{counted(len(absent), 'node')} of the graph have no row: {_some(absent)}."
+            f"The table has no row for {counted(len(absent), 'node')}: {_some(absent)}."
         )
     stays = (rows >= 0) & kept[rows]
     edges = stays[graph.edges].all(axis=1)

@@ -63,7 +63,8 @@ class Walk:
 
     def advance(self, steps: int, stage: str) -> tuple[Floats, Floats]:
         """The (steps, chains, M) values of θ and of the gap in Φ; fewer if time runs out."""
-        thetas, gaps = [], []
+        thetas: list[Floats] = []
+        gaps: list[Floats] = []
         while len(thetas) < steps and (self._run.budget.left > 0 or len(thetas) < 2):
             progress.report(stage, len(thetas) / steps)
             proposal = self.theta + self._stride * self._noise()

@@ -75,8 +75,8 @@ def autologistic(
     if not (kept.all() or drop_missing) or not kept.any():
         counts = ", ".join(f'{gap.sum():,} in "{name}"' for name, gap in gaps.items() if gap.any())
         raise ValueError(
-            f"Values are missing: {counts or 'there are no rows'}. To leave those rows out of the field, use "
-            "drop_missing=True (--drop-missing)."
+            f"Values are missing: {counts or 'there are no rows'}. To leave those rows out of "
+            "the field, use drop_missing=True (--drop-missing)."
         )
 
     sites: Sites

@@ -55,7 +55,7 @@ class Fit(Result):
     version: str = __version__
 
     def interval(self, level: float = 0.95) -> Floats:
-        """(M, 2) limits: posterior quantiles, or else normal. They use `robust_stderr` if there is one."""
+        """(M, 2) posterior quantiles, or else normal limits. Any `robust_stderr` widens them."""
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
         tails = np.array([1 - level, 1 + level]) / 2
@@ -95,7 +95,7 @@ class Fit(Result):
 
     def table(self) -> Table:
         low, high = self.interval().T
-        is_noisy = (self.monte_carlo_error > 1e-3 * self.stderr).any()
+        is_noisy = bool((self.monte_carlo_error > 1e-3 * self.stderr).any())
         columns = {
             "estimate": self.theta,
             "mode": self.mode,
@@ -133,7 +133,5 @@ class Fit(Result):
         if self.check:
             notes.append(str(self.check))
         if self.robust_stderr is not None:
-            notes.append(
-                "The intervals use the robust errors. They are for the closest model, not the truth."
-            )
+            notes.append("The intervals use the robust errors. They are for the nearest model.")
         return [*notes, *self.notes]

@@ -73,7 +73,7 @@ def bootstrap(
     failures = replicates - len(estimates)
     if failures > _MOST_FAILURES * replicates:
         raise ConvergenceError(
-            f"{failures} of {replicates} simulated data sets had no estimate, so these data are too "
-            "few for a standard error. Fit with penalty=1.0."
+            f"{failures} of {replicates} simulated data sets had no estimate, so these data are "
+            "too few for a standard error. Fit with penalty=1.0."
         )
     return np.atleast_2d(np.cov(np.transpose(estimates))), failures

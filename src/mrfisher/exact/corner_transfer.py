@@ -21,6 +21,7 @@ MAX_STATES = 16
 _LARGEST_MATRIX = 1600
 _MOST_TUNINGS = 6
 _PROGRESS = 0.6
+_WEAK_COUPLING = 0.02
 _FIRST_ORDER_BAND = 0.8, 2.0
 """Where (e^θ − 1)² / K is in this range, a truncation can settle in the wrong phase if K > 4."""
 
@@ -66,7 +67,7 @@ class Family:
             allowed -= self._seconds(chi, min(steps, max(shapes)[0] // 2), max(shapes)[1])
             if results and (allowed < 0 or run.budget.left <= 0):
                 break
-            center, cuts = self._log_c(shapes, chi, None, self._theta)
+            center, cuts = self._center(shapes, chi)
             # Among near-equal values, a few more states change nothing, which would look like
             # convergence.
             if cuts.dropped > _PROGRESS * dropped:
@@ -92,7 +93,7 @@ class Family:
         # The count of a colour in an ordered field can vary as much as the whole field.
         deviations = np.where(self._external.any(axis=0), sites, 10 * np.sqrt(sites))
         stencil = Stencil.first_guess(self._theta, deviations, self._reach)
-        center, cuts = self._log_c([largest], self._chis[0], None, self._theta)
+        center, cuts = self._center([largest], self._chis[0])
         for _ in range(_MOST_TUNINGS):
             (values,) = self._around(center, [largest], self._chis[0], cuts, stencil, run)
             noise = _noise(values, largest)
@@ -102,6 +103,22 @@ class Family:
                 break
             stencil = better
         return stencil, len(cuts.kept)
+
+    def _center(self, shapes: Shapes, chi: int) -> tuple[Floats, Cuts]:
+        """log C at θ, and the cuts that every point of the stencil will use."""
+        couplings = self._couplings @ self._theta
+        is_weak = (abs(couplings) < _WEAK_COUPLING) & self._couplings.any(axis=1)
+        if not is_weak.any():
+            return self._log_c(shapes, chi, None, self._theta)
+        # With no coupling the corner loses rank, and with it the states that carry the derivatives.
+        _, cuts = self._tiling(np.where(is_weak, _WEAK_COUPLING, couplings), self._theta).log_c(
+            shapes, chi, None
+        )
+        return self._log_c(shapes, chi, cuts, self._theta)
+
+    def _tiling(self, couplings: Floats, theta: Floats) -> Tiling:
+        external = self._external @ theta
+        return Tiling(couplings, external, not np.ptp(external))
 
     def _around(
         self, center: Floats, shapes: Shapes, chi: int, cuts: Cuts, stencil: Stencil, run: Run
@@ -114,10 +131,8 @@ class Family:
     def _log_c(
         self, shapes: Shapes, chi: int, cuts: Cuts | None, theta: Floats
     ) -> tuple[Floats, Cuts]:
-        external = self._external @ theta
         with np.errstate(all="ignore"):  # Weights that underflow show as an infinite error.
-            tiling = Tiling(self._couplings @ theta, external, not np.ptp(external))
-            return tiling.log_c(shapes, chi, cuts)
+            return self._tiling(self._couplings @ theta, theta).log_c(shapes, chi, cuts)
 
     def _seconds(self, chi: int, steps: int, columns: int) -> float:
         states, size = len(self._external), len(self._theta)
@@ -144,7 +159,13 @@ def _require_covered(rectangle: Rectangle, theta: Floats) -> None:
         raise Declined("needs the same coupling on both diagonals")
     if max(abs(couplings).max(), np.ptp(external)) > 20:
         raise Declined("needs couplings and fields below 20")
-    if couplings[2] and couplings.min() < 0:
+    # Long, nearly independent lines need states that carry no weight until the quadrant is large.
+    memory = abs(np.expm1(couplings[:2])) / (np.expm1(couplings[:2]) + rectangle.states)
+    is_lopsided = abs(couplings[:2]).min() < 0.6 * abs(couplings[:2]).max()
+    if memory.max() > 0.5 and is_lopsided and min(rectangle.shape) > 1:
+        raise Declined("fails where one axis is strongly coupled and the other much less")
+    is_mixed = couplings.min() < -1.5 and couplings.max() > 0 and rectangle.states > 2
+    if is_mixed or (couplings[2] and couplings.min() < 0):
         raise Declined("cannot follow competing couplings")
     if rectangle.states > 4:
         low, high = _FIRST_ORDER_BAND

@@ -73,7 +73,9 @@ def _log_c(shape: tuple[int, ...], couplings: Floats) -> tuple[float, float]:
     edge = within * rows * (width - 1) / 2 + width * math.log(2)
     steps = (rows - 1) * width * (math.log1p(math.exp(between)) - dual / 2) - width * dual / 2
     log_c = gauge + edge + steps + rows * gamma.sum() / 2 + np.linalg.slogdet(overlap / 2)[1]
-    return float(log_c), rows * width * (1 + within + between + dual)
+    # Each eigenvalue is as uncertain as the largest, which in deep order dwarfs the smallest.
+    shakiness = abs(signed).max() * (1 / np.cosh(gamma)).sum()
+    return float(log_c), rows * (width * (1 + within + between + dual) + shakiness)
 
 
 def _mode_matrix(width: int, within: float, dual: float) -> Floats:

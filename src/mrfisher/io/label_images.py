@@ -19,7 +19,7 @@ def read_label_image(path: Path) -> tuple[Array, Booleans]:
     values, has_channels, names = read_grid(path)
     if names and not all(map(_PLACEHOLDER.fullmatch, names)):
         raise ValueError(
-            f"{path} is a table with the columns {', '.join(names[:8])}{', ...' * (len(names) > 8)}. "
+            f"{path} is a table with the columns {', '.join(names[:6])}{' …' * (len(names) > 6)}. "
             "For a row for each site, give --coordinates and --formula; for a column for each "
             "variable, --network."
         )

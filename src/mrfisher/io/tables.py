@@ -62,7 +62,7 @@ def _converted(column: Any, path: Path) -> Any:
     )
     if with_point and with_comma:
         raise ValueError(
-            f'{path}: "{column.name}" has both {with_point} and {with_comma}, so it is unclear which '
-            "is the decimal mark. Save the numbers without thousands separators."
+            f'{path}: "{column.name}" has both {with_point} and {with_comma}, so it is unclear '
+            "which is the decimal mark. Save the numbers without thousands separators."
         )
     return column.map(numbers).astype(float)

@@ -25,7 +25,7 @@ class Row(NamedTuple):
         """Exactly `width` cells. Empty ones at the end must have been there in the file."""
         if not len(self.cells) <= width <= self.width:
             raise ValueError(
-                f"{path} has ragged rows: line {self.line} has {len(self.cells)} cells, not {width}."
+                f"{path} is ragged: line {self.line} has {len(self.cells)} cells, not {width}."
             )
         return self.cells + [""] * (width - len(self.cells))
 

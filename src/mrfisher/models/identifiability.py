@@ -24,8 +24,9 @@ def require_identifiable(model: Model) -> None:
     if not scale.all():
         names = [name for name, size in zip(model.names, scale, strict=True) if not size]
         raise NotIdentifiableError(
-            f"{_listed(names)} cannot be identified: the statistic is the same for every "
-            "labelling, as when a term covers no edge. Remove the term or change the graph.",
+            f"{_listed(names)} cannot be identified on {model.graph.describe()}: the statistic "
+            "is the same for every labelling,"
+            " as when a term covers no edge. Remove the term or change the graph.",
             names,
         )
     values, vectors = np.linalg.eigh(information / np.outer(scale, scale))

@@ -105,7 +105,7 @@ class Race:
 
     def __init__(self, chooser: Chooser, thetas: Sequence[Floats]) -> None:
         self._chooser, self._thetas = chooser, thetas
-        self._first = self._strongest = self._start(list(map(chooser.first, thetas)))
+        self._first = self._strongest = self._start(chooser.for_all(chooser.first, thetas))
         self._has_asked = False
 
     def winner(self) -> BurnIn:
@@ -118,8 +118,7 @@ class Race:
         while first.objection and self._strongest.objection and budget.left > 0:
             if first.chains.sweeps >= min(_HEAD_START, most_sweeps) and not self._has_asked:
                 self._has_asked = True
-                samplers = list(filter(None, map(self._chooser.second, self._thetas)))
-                if len(samplers) == len(self._thetas):
+                if samplers := self._chooser.for_all(self._chooser.second, self._thetas):
                     self._strongest = self._start(samplers)
             strongest = self._strongest
             if strongest.is_hopeless or strongest.chains.sweeps >= most_sweeps:

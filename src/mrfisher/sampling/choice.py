@@ -1,5 +1,6 @@
 """Which samplers to try for a model, and how many chains to give them."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -59,6 +60,16 @@ class Chooser:
         self._scopes = sum(len(part.scopes) for part in job.model.features)
         needed = _SETUP_BYTES_PER_SCOPE * self._scopes
         require_memory(needed, f"Sampling on {job.model.graph.describe()}")
+
+    def for_all(
+        self, make: Callable[[Floats], Sampler | None], thetas: Sequence[Floats]
+    ) -> list[Sampler]:
+        """`first` or `second` at each θ, all of one layout; or none if any θ has none."""
+        samplers = list(filter(None, map(make, thetas)))
+        if len({(type(sampler), sampler.chains) for sampler in samplers}) > 1:
+            self._bits = False
+            samplers = list(filter(None, map(make, thetas)))
+        return samplers if len(samplers) == len(thetas) else []
 
     def first(self, theta: Floats) -> Sampler:
         """The sampler that the method names, or else the cheapest that is safe."""

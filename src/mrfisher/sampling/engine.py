@@ -23,7 +23,7 @@ from mrfisher.sampling.warming import Cooling, warmer_theta
 _LEAST_CHAINS = 128
 """Enough that an error taken from their scatter is itself good to 6%."""
 _LEAST_SLOW_CHAINS = 32
-"""For chains whose burn-in is very dear: on huge fields, for a rough answer, or across a barrier."""
+"""Where burn-in is very dear: on huge fields, for a rough answer, or across a barrier."""
 _HUGE_FIELD = 2**21
 _LOOSE_RTOL = 0.03
 _SWEEPS_BEFORE_SUSPICION = 64

@@ -127,7 +127,8 @@ def _estimate(summary: Summary, discarded: int, steps: Floats, name: str) -> Mom
         np.hypot(
             np.sqrt(np.einsum("k,ikcj->j", _MEAN**2, noise**2)) / size,
             # The fourth-order term in the mean, judged by the second and third.
-            (abs(bend * correction) * steps[:, None]).mean(axis=0) / abs(np.diag(slopes)),
+            (abs(bend * correction) * steps[:, None]).mean(axis=0)
+            / np.maximum(abs(np.diag(slopes)), 1e-100),
         ),
         _symmetric(slopes),
         _symmetric(deviations),

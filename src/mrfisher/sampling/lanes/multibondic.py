@@ -68,7 +68,9 @@ class Multibondic(LaneSampler):
         assert self._bonds is not None
         parents = aligned_zeros((self._sites, CHAINS), np.int32)
         _run_sweeps(
-            *block,
+            block.labels,
+            block.streams,
+            block.memory,
             self._states,
             self._bonds,
             self._ensemble,

@@ -61,7 +61,7 @@ class VaryingSampler(LaneSampler):
         self._seats = _Linear(spread(list(map(np.concatenate, seats))))
 
     def advance_at(self, block: Block, thetas: Floats, sweeps: int) -> Floats:
-        """Advance with these (chains, M) values of θ, and return the last (chains, M) statistics."""
+        """Advance with these (chains, M) values of θ, and return the last statistics."""
         assert self._near is not None
         unary, links, seats = (
             part.palette(single_precision(part.at(thetas)))

@@ -1,0 +1,89 @@
+import numpy as np
+import pytest
+from arviz_stats.base import array_stats
+from oracles import enumerated, torus
+from scipy import stats
+from zoo import ZOO
+
+import mrfisher as mrf
+from mrfisher.estimators.posterior import kernel_mode
+from mrfisher.runtime.execution import running
+from mrfisher.sampling.simulator import Simulator
+
+METHODS = "exchange", "auxiliary", "abc"
+ISING = mrf.ising(torus(32))
+
+
+def exact_posterior(model, data, grid, prior=None):
+    logs = [
+        theta * model.statistics(data).sum() - len(data) * mrf.bound(model, theta).log_c
+        for theta in grid
+    ]
+    weights = np.exp(logs - np.max(logs)) * (prior.pdf(grid) if prior else 1)
+    mean = np.average(grid, weights=weights)
+    return mean, np.sqrt(np.average((grid - mean) ** 2, weights=weights))
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("theta, prior", [(0.86, None), (0.4, stats.norm(0.3, 0.03))])
+def test_the_defaults_give_the_exact_posterior(method, theta, prior):
+    data = mrf.sample(ISING, theta, seed=0)
+    mean, deviation = exact_posterior(ISING, data, np.linspace(theta - 0.3, theta + 0.2, 80), prior)
+    result = mrf.fit(ISING, data, method, prior=prior, seed=0)
+    assert abs(result.theta[0] - mean) < 4 * result.monte_carlo_error[0] < 0.3 * deviation
+    assert result.stderr[0] == pytest.approx(deviation, rel=0.15)
+    assert abs(result.mode[0] - mean) < deviation
+    assert array_stats.rhat(result.posterior["agreement"]) < 1.3
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_the_papers_settings_stay_inside_its_prior(method):
+    data, prior = mrf.sample(ISING, 0.5, seed=0), stats.uniform(0, mrf.critical_theta(2))
+    extra = {"abc": {"tolerance": 0.01}, "auxiliary": {"guess": 0.5}}.get(method, {})
+    result = mrf.fit(
+        ISING, data, method, prior=prior, draws=4000, burn_in=250, sweeps=10, seed=0, **extra
+    )
+    exact = mrf.fit(ISING, data)
+    assert result.draws.shape == (32, 125, 1) and result.engine == "10 sweeps of gibbs"
+    assert abs(result.theta - exact.theta) < 0.5 * exact.stderr
+
+
+def test_a_proper_prior_serves_where_no_maximum_exists():
+    model, data, prior = mrf.ising(torus(6)), np.zeros((1, 6, 6)), stats.uniform(0, 2)
+    mean, _ = exact_posterior(model, data, np.linspace(0.0125, 1.9875, 80), prior)
+    result = mrf.fit(model, data, "exchange", prior=prior, seed=0)
+    assert abs(result.theta[0] - mean) < 4 * result.monte_carlo_error[0]
+    assert 0 <= result.draws.min() and result.draws.max() <= 2
+
+
+def test_a_method_that_cannot_mix_says_so():
+    with pytest.raises(mrf.ConvergenceError, match="auxiliary chains did not mix"):
+        mrf.fit(ISING, mrf.sample(ISING, 0.5, seed=0), "auxiliary", guess=0.1, draws=4000, seed=0)
+
+
+def test_the_seed_fixes_the_draws_for_any_workers():
+    data = mrf.sample(ISING, 0.3, seed=0)
+    one, two = (mrf.fit(ISING, data, "exchange", seed=1, workers=n).draws for n in (1, 2))
+    assert np.array_equal(one, two)
+
+
+@pytest.mark.parametrize(
+    "name", ["ordered in a field", "weighted", "binary tables", "triple tables"]
+)
+def test_each_lane_simulates_at_its_own_theta(name):
+    model, theta = ZOO[name]
+    thetas = np.outer(np.tile([1, -0.5], Simulator.chains // 2), theta)
+    with running(0, 1, None, 60) as run:
+        simulate = Simulator(model, np.zeros((2, model.graph.size), int), thetas[:2], None, run)
+        simulate._sweeps *= 3  # The start is far from typical here.
+        draws = np.array([simulate(thetas) for _ in range(200)]) / 2
+    for lane in 0, 1:
+        exact, own = enumerated(model, thetas[lane]), draws[:, lane::2].reshape(-1, len(theta))
+        assert (
+            abs(own.mean(axis=0) - exact.mean) < 4 * np.sqrt(np.diag(exact.fisher) / (2 * len(own)))
+        ).all()
+
+
+def test_the_mode_of_a_skewed_law():
+    draws = np.random.default_rng(0).gamma(4, size=(20_000, 1))
+    assert kernel_mode(draws)[0] == pytest.approx(3, abs=0.25)

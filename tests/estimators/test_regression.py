@@ -1,0 +1,97 @@
+import numpy as np
+import pandas as pd
+import pytest
+from oracles import SHARED, needs_shared
+
+import mrfisher as mrf
+
+RNG = np.random.default_rng(0)
+LATTICE = mrf.Lattice(mask=RNG.random((10, 12)) < 0.9)
+HEIGHT = RNG.normal(size=(10, 12))
+MODEL = mrf.Model(LATTICE, 2, [mrf.Count(1), mrf.Count(1, HEIGHT), mrf.Agreement()])
+FIELD = mrf.sample(MODEL, [-0.2, 0.7, 0.4], seed=0)[0]
+CELLS = np.argwhere(LATTICE.mask)
+TABLE = pd.DataFrame(
+    {
+        "north": 5000 + 0.1 * CELLS[:, 0],
+        "east": 250 * CELLS[:, 1],
+        "Height": LATTICE.on_sites(HEIGHT),
+        "seen": np.array(["no", "yes"])[LATTICE.on_sites(FIELD)],
+        "plot": [f"p{site}" for site in range(LATTICE.size)],
+    }
+).sample(frac=1, random_state=0)
+GRAPH = mrf.Graph([(f"p{a}", f"p{b}") for a, b in LATTICE.edges], sorted(TABLE["plot"]))
+ON_GRID, ON_GRAPH = {"coordinates": ["north", "east"]}, {"graph": GRAPH, "id": "plot"}
+
+
+@pytest.mark.parametrize("where", [ON_GRID, ON_GRAPH])
+def test_shuffled_rows_give_the_fit_of_the_arrays(where):
+    result = mrf.autologistic("seen ~ height", TABLE, **where).fit()
+    assert result.names == ("Intercept", "height", "agreement") and result.coding == ("no", "yes")
+    assert result.theta == pytest.approx(mrf.fit(MODEL, FIELD).theta, abs=1e-6)
+
+
+def test_transforms_categories_and_several_labels():
+    table = TABLE.assign(
+        seen=RNG.choice(["oak", "ash", "elm"], len(TABLE)),
+        soil=RNG.choice(["clay", "sand"], len(TABLE)),
+    )
+    names = mrf.autologistic("seen ~ np.exp(Height) + C(soil)", table, **ON_GRID).model.names
+    assert names[:3] == ("Intercept [elm]", "np.exp(Height) [elm]", "C(soil)[T.sand] [elm]")
+    assert len(names) == 7
+
+
+@pytest.mark.parametrize("where", [ON_GRID, ON_GRAPH])
+def test_missing_rows_are_dropped_only_when_asked(where):
+    table = TABLE.assign(Height=TABLE["Height"].mask(np.arange(len(TABLE)) < 2))
+    with pytest.raises(ValueError, match='2 in "Height"'):
+        mrf.autologistic("seen ~ Height", table, **where)
+    dataset = mrf.autologistic("seen ~ Height", table, drop_missing=True, **where)
+    assert dataset.model.graph.size == len(TABLE) - 2 and "Left out 2 rows" in str(dataset.fit())
+
+
+@pytest.mark.parametrize(
+    "formula, table, where, message",
+    [
+        (
+            "seen ~ Height",
+            pd.concat([TABLE, TABLE[:1]]),
+            ON_GRID,
+            "Duplicate coordinates.*north = 5000",
+        ),
+        (
+            "seen ~ Height",
+            TABLE.replace({"plot": {"p3": "q3"}}),
+            ON_GRAPH,
+            "unknown to the graph: 'q3'",
+        ),
+        ("seen ~ Height", TABLE[TABLE["plot"] != "p5"], ON_GRAPH, "no row for 1 node: 'p5'"),
+        ("seen ~ Height", TABLE.assign(Height=2.0), ON_GRID, '"Height" is constant'),
+        ("seen ~ Height", TABLE.assign(east=RNG.random(len(TABLE))), ON_GRID, "regular grid"),
+        (
+            "seen ~ Height",
+            TABLE.assign(Height=["tall", *TABLE["Height"][1:]]),
+            ON_GRID,
+            "also 'tall'",
+        ),
+        ("seen ~ depth", TABLE, ON_GRID, "depth"),
+        ("Height ~ 1", TABLE, ON_GRID, "continuous"),
+        ("seen", TABLE, ON_GRID, "response ~"),
+        ("seen ~ 1", TABLE, {}, "coordinates"),
+    ],
+)
+def test_bad_tables_are_refused_with_the_cause(formula, table, where, message):
+    with pytest.raises(ValueError, match=message):
+        mrf.autologistic(formula, table, **where)
+
+
+@needs_shared
+def test_hydrocotyle():
+    table = mrf.read_table(SHARED / "data" / "hydrocotyle.csv")
+    dataset = mrf.autologistic("obs ~ altitude + temperature", table, ["X", "Y"])
+    assert dataset.fit("pseudolikelihood").theta == pytest.approx(
+        [-0.3831, -0.1146, 0.0996, 0.7229], abs=1e-4
+    )
+    result = dataset.fit(seed=0)
+    assert (abs(result.theta - [-0.27, -0.064, 0.060, 0.825]) < 0.3 * result.stderr).all()
+    assert result.stderr == pytest.approx([0.40, 0.019, 0.044, 0.026], rel=0.07)
