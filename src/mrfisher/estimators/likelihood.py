@@ -1,5 +1,7 @@
 """The likelihood, on whichever engine serves. Its gradient is the data's Φ less its mean."""
 
+from contextlib import suppress
+
 import numpy as np
 
 from mrfisher.bounds.engines import EXACT_ENGINES, Request, compute_moments, without_sampling
@@ -10,10 +12,11 @@ from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import OutOfReachError
 from mrfisher.runtime.execution import Run
 
-_EXACT_RTOL, _FINE_RTOL, _ROUGH_RTOL = 1e-6, 0.03, 0.15
+_EXACT_RTOL, _FINE_RTOL, _ROUGH_RTOL, _SCOUTING_RTOL = 1e-6, 0.03, 0.15, 0.9
+_NEAR, _FAR = 0.5, 10
+"""Distances from the top, in standard errors, at which the precision of an evaluation changes."""
 _EXACT_SECONDS = 5.0
 """One exact evaluation may take this long."""
-_POLISHING_SECONDS = 1.0
 _WANTED_NOISE = 0.1
 """A Monte Carlo error of a tenth of the standard error widens an interval by 0.5%."""
 _MANY_PARAMETERS = 60
@@ -23,62 +26,68 @@ _DRAWS_PER_PARAMETER = 40
 class Likelihood:
     """Of `observations` independent fields whose mean statistics are `seen`."""
 
-    def __init__(
-        self, model: Model, seen: Floats, observations: int, engine: str, run: Run
-    ) -> None:
+    def __init__(self, model: Model, seen: Floats, observations: int, engine: str, run: Run):
         self._model, self._seen, self._observations = model, seen, observations
         self._engine, self._run = engine, run
+        self._converges_fast = False
 
-    def maximum(self, start: Floats, penalty: float, fine: bool = True) -> Point:
-        def objective(theta: Floats, is_near: bool) -> Point:
-            return self.at(theta, is_near and fine, settle=not fine).penalized(penalty)
+    def maximum(self, start: Floats, penalty: float, fine: bool) -> Point:
+        """Unless `fine`, rough evaluations are final."""
+
+        def objective(theta: Floats, last: Point | None) -> Point:
+            distance = last.distance / max(1, 6 * last.noise) if last else _FAR
+            rtol = _SCOUTING_RTOL if distance > _FAR else _ROUGH_RTOL
+            return self._at(
+                theta, _FINE_RTOL if fine and distance < _NEAR else rtol, fine
+            ).penalized(penalty)
 
         return maximize(objective, start, self._model, reach=1.0)
 
-    def at(self, theta: Floats, fine: bool, settle: bool = False) -> Point:
-        """If `settle`, a rough evaluation is final."""
-        count, moments = self._observations, self._moments(theta, fine)
+    def _at(self, theta: Floats, rtol: float, needs_fine: bool) -> Point:
+        count, moments, is_fine = self._observations, self._moments(theta, rtol), rtol == _FINE_RTOL
         mean, error = moments.mean, moments.mean_error
         deviation = np.sqrt(np.diag(moments.covariance) / count)
         is_plain = moments.sampling and "reweighted" not in moments.method
-        if fine and is_plain and _noise(error, deviation) > 1.5 * _WANTED_NOISE:
+        if is_fine and is_plain and _noise(error, deviation) > 1.5 * _WANTED_NOISE:
             from mrfisher.sampling.means import sampled_mean
 
             mean, error = sampled_mean(self._model, theta, count / _WANTED_NOISE**2, self._run)
-        is_exact = not moments.sampling and moments.relative_error <= _EXACT_RTOL
+        truncation = np.inf if moments.sampling else moments.relative_error
+        self._converges_fast, is_exact = truncation < _FINE_RTOL / 10, truncation <= _EXACT_RTOL
         return Point(
             theta,
             count * (self._seen - mean),
             count * moments.covariance,
             None if moments.log_c is None else count * float(theta @ self._seen - moments.log_c),
             moments.method,
-            tolerance=2e-3 / np.sqrt(len(theta)) if is_exact else 0.15 if fine else 0.4,
+            tolerance=2e-3 / np.sqrt(len(theta)) if is_exact else 0.15 if is_fine else 0.4,
             noise=_noise(error, deviation),
-            is_fine=fine or is_exact or settle,
+            is_fine=is_fine or is_exact or (not needs_fine and rtol == _ROUGH_RTOL),
         )
 
-    def _moments(self, theta: Floats, fine: bool) -> Moments:
+    def _moments(self, theta: Floats, rtol: float) -> Moments:
         model, run, engine = self._model, self._run, self._engine
-        rtol = _FINE_RTOL if fine else _ROUGH_RTOL
-        if engine == "auto":
+        if (
+            engine in ("auto", "exact", *EXACT_ENGINES)
+            and rtol == _FINE_RTOL
+            and self._converges_fast
+        ):
+            names = (engine,) if engine in EXACT_ENGINES else EXACT_ENGINES
             try:
-                wanted = _EXACT_RTOL if fine else rtol
-                return without_sampling(
-                    model, theta, wanted, EXACT_ENGINES, _EXACT_SECONDS, run, _POLISHING_SECONDS
-                )
+                return without_sampling(model, theta, _EXACT_RTOL, names, _EXACT_SECONDS, run, 1.0)
             except OutOfReachError as shortfall:
                 if shortfall.partial and shortfall.partial.relative_error <= rtol:
                     return shortfall.partial
+        if engine == "auto":
+            with suppress(OutOfReachError):
+                return without_sampling(model, theta, rtol, EXACT_ENGINES, _EXACT_SECONDS, run)
         if engine in ("auto", "monte-carlo") and len(theta) > _MANY_PARAMETERS:
             from mrfisher.sampling.means import pooled_moments
 
-            return pooled_moments(
-                model, theta, len(theta) * _DRAWS_PER_PARAMETER / (1 if fine else 4), run
-            )
-        is_exact = engine in ("exact", *EXACT_ENGINES)
-        return compute_moments(
-            model, theta, Request(engine, 1e-3 if is_exact and fine else rtol, None), run
-        )
+            draws = len(theta) * _DRAWS_PER_PARAMETER / (1 if rtol == _FINE_RTOL else 4)
+            return pooled_moments(model, theta, draws, run)
+        method = "monte-carlo" if engine == "auto" else engine
+        return compute_moments(model, theta, Request(method, rtol, None), run)
 
 
 def _noise(error: Floats, deviation: Floats) -> float:

@@ -13,8 +13,6 @@ from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError
 
 _MOST_STEPS = 100
-_NEAR = 0.5
-"""Within this many standard errors of the top, a rough evaluation gives way to a fine one."""
 _RIDGE = 1e-13
 _VANISHING_GAIN = 1e-7
 _LARGE_LOCAL_CHANGE = 0.3
@@ -64,6 +62,10 @@ class Point:
         return float(np.sqrt(abs(self.gradient @ self.step) / len(self.theta)))
 
 
+Objective = Callable[[Floats, Point | None], Point]
+"""Evaluates at θ. The last point tells it how near the top is, and so what precision pays."""
+
+
 class Unbounded(Exception):
     """The objective rises for ever along `direction`."""
 
@@ -71,10 +73,8 @@ class Unbounded(Exception):
         self.direction = direction
 
 
-def maximize(
-    objective: Callable[[Floats, bool], Point], start: Floats, model: Model, reach: float
-) -> Point:
-    """The last point, whose own `step` leads to the maximum. `objective(θ, fine)` evaluates it.
+def maximize(objective: Objective, start: Floats, model: Model, reach: float) -> Point:
+    """The last point, whose own `step` leads to the maximum.
 
     No step changes a typical site's log-odds by more than `reach`.
 
@@ -83,7 +83,7 @@ def maximize(
             gain call this convergence.
     """
     per_site = 4 * information_at_zero(model) / model.graph.size
-    point = objective(start, False)
+    point = objective(start, None)
     for _ in range(_MOST_STEPS):
         is_large = (abs(point.step) * model.largest_changes).max() > _LARGE_LOCAL_CHANGE
         if is_large and point.gradient @ point.step < _VANISHING_GAIN:
@@ -92,16 +92,14 @@ def maximize(
         if is_settled and point.is_fine and not is_large:
             return point
         step = point.step / max(math.sqrt(abs(point.step @ per_site @ point.step)) / reach, 1.0)
-        point = _advance(objective, point, step, point.distance < max(_NEAR, 3 * point.noise))
+        point = _advance(objective, point, step)
     raise ConvergenceError(f"Newton's method did not settle in {_MOST_STEPS} steps.")
 
 
-def _advance(
-    objective: Callable[[Floats, bool], Point], old: Point, step: Floats, fine: bool
-) -> Point:
+def _advance(objective: Objective, old: Point, step: Floats) -> Point:
     """Take the step, or as much of it as does not pass the top by much."""
     for _ in range(12):
-        new = objective(old.theta + step, fine)
+        new = objective(old.theta + step, old)
         before, after = old.gradient @ step, new.gradient @ step
         allowance = 3 * np.hypot(old.noise, new.noise) * np.sqrt(step @ new.information @ step)
         if after > -0.6 * before - allowance:
