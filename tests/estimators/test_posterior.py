@@ -53,7 +53,7 @@ def test_a_proper_prior_serves_where_no_maximum_exists():
     mean, _ = exact_posterior(model, data, np.linspace(0.0125, 1.9875, 80), prior)
     result = mrf.fit(model, data, "exchange", prior=prior, seed=0)
     assert abs(result.theta[0] - mean) < 4 * result.monte_carlo_error[0]
-    assert 0 <= result.draws.min() and result.draws.max() <= 2
+    assert result.draws.min() >= 0 and result.draws.max() <= 2
 
 
 def test_a_method_that_cannot_mix_says_so():

@@ -34,10 +34,11 @@ def test_shuffled_rows_give_the_fit_of_the_arrays(where):
 def test_transforms_categories_and_several_labels():
     table = TABLE.assign(
         seen=RNG.choice(["oak", "ash", "elm"], len(TABLE)),
-        soil=RNG.choice(["clay", "sand"], len(TABLE)),
+        soil=RNG.choice(["clay", "sand", "SAND "], len(TABLE)),
     )
     names = mrf.autologistic("seen ~ np.exp(Height) + C(soil)", table, **ON_GRID).model.names
-    assert names[:3] == ("Intercept [elm]", "np.exp(Height) [elm]", "C(soil)[T.sand] [elm]")
+    assert names[:2] == ("Intercept [elm]", "np.exp(Height) [elm]")
+    assert names[2].casefold() == "c(soil)[t.sand] [elm]"
     assert len(names) == 7
 
 

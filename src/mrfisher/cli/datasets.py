@@ -94,6 +94,13 @@ def _from_wide(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
         frame = frame.drop(columns=column_named(frame, data.id))
     values = _thresholded(frame.to_numpy(), data)
     gaps = _gaps(values, data, "Drop the incomplete rows").any(axis=1)
+    is_numeric = frame.dtypes.map(lambda dtype: dtype.kind in "biuf")
+    if is_numeric.any() and not is_numeric.all():
+        odd = frame.columns[is_numeric != (is_numeric.mean() >= 0.5)][0]
+        raise ValueError(
+            f'The column "{odd}" differs from the rest in holding text or numbers. Correct it, '
+            "remove it, or set it aside with --id."
+        )
     for name, column in zip(frame.columns, values[~gaps].T, strict=True):
         if (distinct := len(set(map(str.casefold, map(str, column))))) > 2:
             raise ValueError(

@@ -1,6 +1,7 @@
 """Autologistic regression: a formula and a table with a row for each site."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -119,8 +120,7 @@ def _used_columns(frame: Any, covariates: str) -> Any:
 
 def _design(covariates: str, frame: Any) -> dict[str, Floats]:
     formulaic = optional_module("formulaic", "tables")
-    for name, column in frame.items():
-        _require_one_kind(name, column)
+    frame = frame.assign(**{name: _tidied(name, column) for name, column in frame.items()})
     try:
         with np.errstate(all="ignore"):  # A value that is not finite is named by its term.
             matrix = formulaic.model_matrix(
@@ -137,10 +137,21 @@ def _design(covariates: str, frame: Any) -> dict[str, Floats]:
     return design
 
 
-def _require_one_kind(name: str, column: Any) -> None:
-    """A stray word would silently turn a column of numbers into hundreds of categories."""
+def _tidied(name: str, column: Any) -> Any:
+    """Text with one spelling for each category, whatever its letter case."""
     if column.dtype.kind in "biuf" or column.dtype.name == "category":
-        return
+        return column
+    # A stray word would silently turn a column of numbers into hundreds of categories.
     words = [value for value in column if as_number(str(value)) is None]
     if 0 < 2 * len(words) < len(column):
         raise ValueError(f'The column "{name}" holds numbers, and also {words[0]!r}: correct it.')
+    if not words:
+        return column.astype(float)
+
+    def key(value: Any) -> str:
+        return unicodedata.normalize("NFKC", str(value)).strip().casefold()
+
+    spelling = {key(value): str(value).strip() for value in column.unique()[::-1]}
+    ordered = [spelling[folded] for folded in sorted(spelling)]
+    categories = optional_module("pandas", "tables").CategoricalDtype(ordered)
+    return column.map(lambda value: spelling[key(value)]).astype(categories)

@@ -41,9 +41,8 @@ class Multibondic(LaneSampler):
         super().__init__(field, columns, gibbs=False, clusters=True)
         self.name, self.sweep_cost = "multicanonical", 1.3 * self.sweep_cost
         # The field has nothing else, so its energy θ·Φ is the coupling times S.
-        self._coupled = np.bincount(
-            columns.orbit[0], theta / field.couplings[0], len(columns.terms)
-        )
+        self._coupled = np.zeros(len(columns.terms))
+        np.add.at(self._coupled, columns.orbit[0], theta / field.couplings[0])
         counts = np.arange(len(bias))
         log_weight = bias + counts * math.log(math.expm1(field.couplings[0]))
         agreeing = counts[:-1] + counts[1:] / np.exp(np.diff(log_weight))
