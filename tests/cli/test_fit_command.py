@@ -32,6 +32,10 @@ WRITERS = {
     "words.csv": lambda name: np.savetxt(name, np.array(["no", "YES"])[FIELD], "%s", ";"),
     "frame.csv": lambda name: pd.DataFrame(FIELD).to_csv(name),
     "long.txt": lambda name: LONG.to_csv(name, sep="\t", index=False),
+    "numbered.csv": lambda name: pd.DataFrame(FIELD).to_csv(name, header=False),
+    "titled.csv": lambda name: Path(name).write_text(
+        "Survey, Kent, spring\n" + LONG.to_csv(header=["x", "y", "sick"], index=False)
+    ),
     "indexed.csv": lambda name: LONG.to_csv(name),
 }
 
@@ -92,6 +96,9 @@ def test_a_graph_is_matched_by_id_and_a_prior_is_used(run):
         ("a,b\n0,1\n1,0\n", "", "--network"),
         ("1,1\n1,1\n", "--states 2", "No estimate exists"),
         ('x,y,h,s\n1,1,1.5,0\n1,2,"2,500",1\n', '--formula "s ~ h"', "decimal mark"),
+        ('x,y,h,s\n1,1,950,0\n1,2,"2,500",1\n', '--formula "s ~ h"', "separate thousands"),
+        ("a,b\n1,4\n-99,2\n5,5\n", "--network --threshold 3", "1 of the 6 values are missing"),
+        ("1,2,3\n1,4,2\n5,5,1\n", "--network --threshold 3", "could be a header or data"),
         ("0,1\n1,0\n", "--method abc --prior flat", "uniform:LOW:HIGH"),
     ],
 )

@@ -71,3 +71,18 @@ def test_an_empty_cell_names_the_variables_and_a_penalty_gives_an_estimate():
     assert excess == pytest.approx(result.theta, abs=1e-4)
     with pytest.raises(mrf.NoEstimateError, match='"fear" is constant'):
         mrf.fit(model, table.assign(fear=0))
+
+
+def test_a_habitat_with_no_presence_is_named_without_any_sampling():
+    bog = np.indices((100, 100))[0] < 20
+    model = Model(Lattice(bog.shape), 2, [Count(1), Count(1, ~bog, name="dry"), Agreement()])
+    with pytest.raises(mrf.NoEstimateError, match='"dry" rises'):
+        mrf.fit(model, (np.random.default_rng(0).random(bog.shape) < 0.4) & ~bog, max_seconds=1e-3)
+
+
+def test_a_parameter_that_only_the_penalty_holds_has_a_wide_error():
+    table = np.random.default_rng(0).integers(2, size=(300, 3)) * [0, 1, 1]
+    mle, pseudo = (
+        mrf.fit(mrf.network(3), table, m, penalty=1) for m in ("mle", "pseudolikelihood")
+    )
+    assert pseudo.stderr[3] == pytest.approx(mle.stderr[3], rel=0.4)

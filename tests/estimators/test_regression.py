@@ -96,3 +96,22 @@ def test_hydrocotyle():
     result = dataset.fit(seed=0)
     assert (abs(result.theta - [-0.27, -0.064, 0.060, 0.825]) < 0.3 * result.stderr).all()
     assert result.stderr == pytest.approx([0.40, 0.019, 0.044, 0.026], rel=0.07)
+
+
+def test_a_dot_means_the_other_columns():
+    names = mrf.autologistic("seen ~ .", TABLE.drop(columns="plot"), **ON_GRID).model.names
+    assert names == ("Intercept", "Height", "agreement")
+
+
+def test_a_covariate_far_from_zero_is_shifted_and_named_so():
+    result = mrf.autologistic(
+        "seen ~ Height", TABLE.assign(Height=TABLE["Height"] + 5.5e6), **ON_GRID
+    ).fit()
+    assert result.names[1].startswith("Height - 5500000")
+    assert result.theta[1:] == pytest.approx(mrf.fit(MODEL, FIELD).theta[1:], abs=1e-5)
+
+
+def test_one_stray_coordinate_is_named():
+    table = TABLE.assign(east=TABLE["east"].mask(np.arange(len(TABLE)) == 5, 625))
+    with pytest.raises(ValueError, match="625 is closer"):
+        mrf.autologistic("seen ~ 1", table, **ON_GRID)

@@ -17,7 +17,7 @@ from mrfisher.runtime.arrays import Array, Booleans
 from mrfisher.runtime.reporting import as_number
 
 _COORDINATE_NAMES = [
-    ("x", "y", "z"), ("x", "y"), ("row", "col"), ("row", "column"), ("i", "j"),
+    ("x", "y"), ("row", "col"), ("row", "column"), ("i", "j"),
     ("easting", "northing"),
 ]  # fmt: skip
 
@@ -161,14 +161,16 @@ def _thresholded(values: Array, data: DataFlags) -> Array:
     """1 from the threshold up and 0 below it, with missing values kept."""
     if data.threshold is None:
         return values
+    missing = is_missing(values, data.coding.split(",") if data.coding else None)
     if values.dtype.kind not in "biuf":
-        texts, index = np.unique(values.astype(str), return_inverse=True)
+        texts, index = np.unique(np.where(missing, "0", values.astype(str)), return_inverse=True)
         numbers = list(map(as_number, texts.tolist()))
-        for text, number, is_gap in zip(texts.tolist(), numbers, is_missing(texts), strict=True):
-            if number is None and not is_gap:
-                raise ValueError(f"--threshold needs numbers, but the data hold {text!r}.")
-        values = np.array(numbers, float)[index].reshape(values.shape)
-    return np.where(np.isnan(values), np.nan, values >= data.threshold)
+        if None in numbers:
+            raise ValueError(f"--threshold needs numbers, not {str(texts[numbers.index(None)])!r}.")
+        values = np.array(numbers)[index].reshape(values.shape)
+    if (missing & (values < 0)).any() and not data.drop_missing:
+        raise missing_error(values, missing & (values < 0), "Mask them")
+    return np.where(missing, np.nan, values >= data.threshold)
 
 
 def _gaps(values: Array, data: DataFlags, advice: str) -> Booleans:

@@ -94,13 +94,14 @@ class DataFlags:
     threshold: float | None = None
     """Make the values binary: 1 from this number up."""
     coding: str | None = None
-    """The data's values in the order of the labels, such as no,yes."""
+    """The data's values in the order of the labels, such as no,yes. With --threshold, negative
+    values that are not codes for missing."""
     drop_missing: bool = False
     """Leave missing cells out of the field, or incomplete rows out of a network."""
 
     @property
     def labels(self) -> list[str] | None:
-        return self.coding.split(",") if self.coding else None
+        return self.coding.split(",") if self.coding and self.threshold is None else None
 
 
 @Parameter(name="*", group="Precision")

@@ -74,6 +74,8 @@ def fit(
         ConvergenceError: Chains did not mix.
     """
     options = locals()
+    if not isinstance(model, Model):
+        raise ValueError("fit takes a Model, then the data. A Dataset has its own .fit().")
     if method not in METHODS:
         raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
     for name, methods in _METHODS_WITH.items():

@@ -1,6 +1,7 @@
 """Turn users' values into labels 0..K−1, or say why they are not labels."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from mrfisher.runtime.arrays import Array, Booleans, Integers
 from mrfisher.runtime.reporting import as_number
 
 MISSING_WORDS = {"", "na", "nan", "n/a", "<na>", "null", "#n/a", ".", "?", "-"}
+NO_DATA_CODES = -999, -9999, -99999, -32768
 _MOST_MISSING_CODES = 3
 _MOST_UNANNOUNCED_STATES = 32
 _MOST_FRACTIONAL_STATES = 8
@@ -62,7 +64,7 @@ def is_missing(values: Array, coding: Sequence[Any] | None = None) -> Booleans:
     numbers = {key for key in keys if isinstance(key, float) and key == key}
     negatives = {number for number in numbers if number < 0}
     is_signed = numbers == {-1, 1} or len(negatives) > _MOST_MISSING_CODES
-    listed = negatives if is_signed else set()
+    listed = negatives - set(NO_DATA_CODES) if is_signed else set()
     listed |= set(map(_key, coding or ()))  # type: ignore[arg-type]
     return np.array([key not in listed and _is_gap(key) for key in keys], bool)[index]
 
@@ -131,6 +133,9 @@ def _distinct(values: Array) -> tuple[list[float | str], Integers]:
         small = values.astype(np.uint16)
         is_present = np.bincount(small.ravel()) > 0
         return np.flatnonzero(is_present).astype(float).tolist(), (np.cumsum(is_present) - 1)[small]
+    if values.dtype.kind == "O":
+        with suppress(TypeError, ValueError):  # Such as a mixture of truth values and numbers.
+            values = values.astype(float)
     if values.dtype.kind == "O":
         values = np.where(np.equal(values, None), "", values)  # type: ignore[call-overload]
     distinct, index = np.unique(

@@ -38,6 +38,7 @@ class Fitting:
     def by_pseudolikelihood(self, replicates: int | None) -> Fit:
         self._require_interior()
         if isinstance(top := self._pseudo_top, Unbounded):
+            self._require_no_separation()
             raise unbounded_error(self.model, top.direction, "pseudolikelihood")
         theta = top.theta + top.step
         if replicates is None and self._sandwich is not None:
@@ -46,6 +47,7 @@ class Fitting:
         covariance, failures = sandwich.bootstrap(
             self._pseudo, theta, self.penalty, replicates, self.run
         )
+        covariance += self.penalty * top.covariance @ top.covariance  # As in the sandwich.
         notes = [f"{failures} of the simulated data sets had no estimate."] * bool(failures)
         engine = f"bootstrap of {replicates}, seed {self.run.seed}"
         return self._result("pseudolikelihood", engine, theta, covariance, notes=tuple(notes))
@@ -152,11 +154,27 @@ class Fitting:
     @cached_property
     def _sandwich(self) -> Floats | None:
         top = self._pseudo_top
-        return None if isinstance(top, Unbounded) else sandwich.sandwich(self._pseudo, top)
+        return (
+            None
+            if isinstance(top, Unbounded)
+            else sandwich.sandwich(self._pseudo, top, self.penalty)
+        )
 
     def _require_interior(self) -> None:
         if not self.penalty:
             require_interior(self.model, self.observed.labels, self.observed.coding)
+
+    def _require_no_separation(self) -> None:
+        """If single-site terms alone predict some labels perfectly, no method has an estimate."""
+        model = self.model
+        if terms := [
+            t for t, part in zip(model.terms, model.features, strict=True) if part.arity == 1
+        ]:
+            independent = Model(model.graph, model.states, terms)
+            try:
+                Pseudolikelihood(independent, self.observed.labels).maximum()
+            except Unbounded as failure:
+                raise unbounded_error(independent, failure.direction, "mle") from None
 
     def _likelihood_top(self, engine: str, penalty: float, fine: bool) -> Point:
         """Newton's method from the pseudo-likelihood estimate. If that exists, so does this one."""
@@ -164,6 +182,8 @@ class Fitting:
             self._require_interior()
         start = self._pseudo_top
         if isinstance(start, Unbounded):
+            if not penalty:
+                self._require_no_separation()
             start = self._pseudo.maximum(penalty=max(penalty, 1.0))
         count = len(self._statistics)
         likelihood = Likelihood(self.model, self._statistics.mean(axis=0), count, engine, self.run)

@@ -80,7 +80,16 @@ def _grid_indices(column: Any, name: str) -> Integers:
     """Positions in steps of the smallest gap between values."""
     if column.dtype.kind not in "iuf" or not np.isfinite(values := column.to_numpy(float)).all():
         raise ValueError(f'The coordinate "{name}" needs a number in every row.')
-    gaps = np.diff(np.unique(values))
+    distinct, counts = np.unique(values, return_counts=True)
+    gaps = np.diff(distinct)
+    # One stray value would make the step tiny, and so part every other pair of neighbours.
+    if gaps.size and np.mean(gaps < 1.5 * gaps.min()) < 0.3:
+        closest = slice(gaps.argmin(), gaps.argmin() + 2)
+        odd = distinct[closest][counts[closest].argmin()]
+        raise ValueError(
+            f'"{name}" does not lie on a regular grid: {odd:.12g} is closer to another value than '
+            "most are. Correct it, or use a graph of neighbours."
+        )
     steps = (values - values.min()) / (np.median(gaps[gaps < 1.5 * gaps.min()]) if gaps.size else 1)
     if abs(steps - steps.round()).max() > 0.1 or steps.max() > 2**40:
         raise ValueError(f'"{name}" does not lie on a regular grid: use a graph of neighbours.')

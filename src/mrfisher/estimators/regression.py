@@ -1,5 +1,6 @@
 """Autologistic regression: a formula and a table with a row for each site."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mrfisher.estimators.fit import fit
-from mrfisher.estimators.labels import encode, is_missing
+from mrfisher.estimators.labels import MISSING_WORDS, NO_DATA_CODES, encode, is_missing
 from mrfisher.estimators.placement import column_named, place_by_coordinates, place_by_id
 from mrfisher.estimators.result import Fit
 from mrfisher.graphs import Graph, Sites
@@ -19,6 +20,8 @@ from mrfisher.models.terms import Agreement, Count, Term
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.extras import optional_module
 from mrfisher.runtime.reporting import as_number
+
+_FAR_FROM_ZERO = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,10 +70,22 @@ def autologistic(
         raise ValueError(f'The formula needs the form "response ~ covariates", not {formula!r}.')
     if (coordinates is None) == (graph is None) or (graph is None) != (id is None):
         raise ValueError("Say where the rows are: give coordinates, or else both graph and id.")
-    values = frame[column_named(frame, response.strip().strip("`"))].to_numpy()
+    outcome = frame[column_named(frame, response.strip().strip("`"))]
+    values = outcome.to_numpy()
+    if coding is None and outcome.dtype.name == "category":
+        coding = list(outcome.cat.remove_unused_categories().cat.categories)
+    taken = [
+        outcome.name,
+        *(
+            column_named(frame, name)
+            for name in np.atleast_1d(str(id) if coordinates is None else coordinates)
+        ),
+    ]
+    others = " + ".join(f"`{name}`" for name in frame.columns if name not in taken)
+    covariates = re.sub(r"(?<![\w.`])\.(?![\w.`])", lambda _: f"({others or 1})", covariates)
     used = _used_columns(frame, covariates)
     gaps = {response.strip(): is_missing(values, coding)} | {
-        name: used[name].isna().to_numpy() for name in used
+        name: _gaps_in(used[name]) for name in used
     }
     kept = ~np.any(list(gaps.values()), axis=0)
     if not (kept.all() or drop_missing) or not kept.any():
@@ -88,7 +103,7 @@ def autologistic(
             frame, str(id), graph if isinstance(graph, Graph) else Graph(graph), kept
         )
     labels, shown = encode(values[rows], None, coding)
-    design = _design(covariates, used.iloc[rows])
+    design = _centered(_design(covariates, used.iloc[rows]))
     terms: list[Term] = [
         Count(
             label,
@@ -106,12 +121,32 @@ def autologistic(
     return Dataset(model, sites.in_shape(labels.astype(np.int16)), shown, tuple(notes))
 
 
+def _gaps_in(column: Any) -> Any:
+    if column.dtype.kind in "biuf":
+        return (column.isna() | column.isin(NO_DATA_CODES)).to_numpy()
+    return (
+        column.isna() | column.astype(str).str.strip().str.casefold().isin(MISSING_WORDS)
+    ).to_numpy()
+
+
+def _centered(design: dict[str, Floats]) -> dict[str, Floats]:
+    """Shift a covariate, such as a northing, that rounding could not tell from the intercept."""
+    centered = {}
+    for name, column in design.items():
+        if "Intercept" in design and 0 < _FAR_FROM_ZERO * column.std() < abs(column.mean()):
+            middle = round(float(column.mean()), -math.floor(math.log10(column.std())))
+            name, column = f"{name} {'-+'[middle < 0]} {abs(middle):.15g}", column - middle
+        centered[name] = column
+    return centered
+
+
 def _used_columns(frame: Any, covariates: str) -> Any:
     """The columns that the formula mentions, spelt as it spells them."""
     known = {str(name).casefold() for name in frame.columns}
     # Quoted names, and bare ones that are not calls, attributes or keyword arguments.
     words = re.findall(
-        r"`([^`]+)`|(?<![\w.'\"])([^\W\d]\w*(?:\.\w+)*)(?![\w.]|\s*(?:\(|=[^=]))", covariates
+        r"(?:`|Q\(['\"])([^`'\"]+)[`'\"]|(?<![\w.'\"])([^\W\d]\w*(?:\.\w+)*)(?![\w.]|\s*(?:\(|=[^=]))",
+        covariates,
     )
     names = dict.fromkeys(quoted or bare for quoted, bare in words)
     columns = {name: frame[column_named(frame, name)] for name in names if name.casefold() in known}
@@ -139,7 +174,9 @@ def _design(covariates: str, frame: Any) -> dict[str, Floats]:
 
 def _tidied(name: str, column: Any) -> Any:
     """Text with one spelling for each category, whatever its letter case."""
-    if column.dtype.kind in "biuf" or column.dtype.name == "category":
+    if column.dtype.name == "category":
+        return column.cat.remove_unused_categories()
+    if column.dtype.kind in "biuf":
         return column
     # A stray word would silently turn a column of numbers into hundreds of categories.
     words = [value for value in column if as_number(str(value)) is None]

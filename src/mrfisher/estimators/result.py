@@ -130,6 +130,8 @@ class Fit(Result):
         notes.append(
             "Labels: " + ", ".join(f"{value} → {k}" for k, value in enumerate(values)) + "."
         )
+        if self.penalty:
+            notes.append("The penalty pulls the estimates, and their intervals, towards 0.")
         if self.check:
             notes.append(str(self.check))
         if self.robust_stderr is not None:

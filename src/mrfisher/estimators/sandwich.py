@@ -13,10 +13,11 @@ from mrfisher.runtime.memory import require_memory
 _MOST_FAILURES = 0.1
 
 
-def sandwich(pseudo: Pseudolikelihood, point: Point) -> Floats | None:
+def sandwich(pseudo: Pseudolikelihood, point: Point, penalty: float) -> Floats | None:
     """H⁻¹ J H⁻¹, with J the variance of the gradient; None if too little data make J negative.
 
-    Under the model, the scores of two sites are uncorrelated unless they share a factor.
+    Under the model, the scores of two sites are uncorrelated unless they share a factor. A penalty
+    adds to J as a prior would, or a parameter that only the penalty holds would seem well known.
     """
     graph, observations = pseudo.model.graph, len(pseudo.labels)
     if observations >= ENOUGH_BLOCKS and (blocks := blocks_of(graph, observations)):
@@ -32,6 +33,7 @@ def sandwich(pseudo: Pseudolikelihood, point: Point) -> Floats | None:
         )
         cross, flat = next(ends) @ next(ends).T, scores.reshape(len(scores), -1)
         variance = flat @ flat.T + cross + cross.T
+    variance += penalty * np.eye(len(variance))
     covariance: Floats = point.covariance @ variance @ point.covariance
     return covariance if (np.diag(covariance) > 0).all() else None
 

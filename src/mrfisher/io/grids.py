@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfisher.io.text import Row, read_rows, usual_width
+from mrfisher.io.text import Row, counts_up, read_rows, usual_width
 from mrfisher.runtime.arrays import Array
 from mrfisher.runtime.errors import TooLargeError
 from mrfisher.runtime.extras import optional_module
@@ -117,8 +117,11 @@ def _read_matrix(path: Path) -> Grid:
     )
     firsts = [row.cells[0] for row in rows]
     has_row_names = header is not None and (
-        (len(header) == width and not header[0])
-        or (len(header) == width - 1 and _counts_up(firsts))
+        (len(header) == width and not header[0]) or (len(header) == width - 1 and counts_up(firsts))
+    )
+    # With no header, row numbers give themselves away by running past every label.
+    has_row_names |= (
+        len(rows) > 3 and counts_up(firsts) and not any(firsts[-1] in r.cells[1:] for r in rows)
     )
     cells = np.array([row.padded(width, path)[has_row_names:] for row in rows])
     names = header[-cells.shape[1] :] if header and len(header) >= cells.shape[1] else None
@@ -137,11 +140,7 @@ def _is_heading(cells: list[str], width: int, recurring: set[str]) -> bool:
     if len(cells) < width - 1 or len(cells) > width:
         return not (is_value[0] if cells[0] else any(is_value))
     names = cells[1:] if not cells[0] else cells
-    is_numbering = _counts_up(names) and (
+    is_numbering = counts_up(names) and (
         not cells[0] or (len(names) > 2 and names[-1] not in recurring)
     )
     return is_numbering or not any(is_value)
-
-
-def _counts_up(cells: list[str]) -> bool:
-    return any(cells == [str(first + i) for i in range(len(cells))] for first in (0, 1))

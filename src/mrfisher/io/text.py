@@ -20,6 +20,7 @@ class Row(NamedTuple):
     line: int
     cells: list[str]
     width: int
+    separator: str
 
     def padded(self, width: int, path: Path) -> list[str]:
         """Exactly `width` cells. Empty ones at the end must have been there in the file."""
@@ -40,7 +41,10 @@ def read_rows(path: Path, most: int | None = None) -> list[Row]:
         if separator == " ":
             lines = [line.replace("\t", " ").strip() for line in lines]
         reader = csv.reader(lines[:most], delimiter=separator, skipinitialspace=True, strict=False)
-        rows = [Row(reader.line_num, list(map(str.strip, cells)), len(cells)) for cells in reader]
+        rows = [
+            Row(reader.line_num, list(map(str.strip, cells)), len(cells), separator)
+            for cells in reader
+        ]
     except (UnicodeDecodeError, csv.Error):
         raise ValueError(f"{path} is not a table in UTF-8 text: save it as CSV UTF-8.") from None
     for row in rows:
@@ -49,6 +53,10 @@ def read_rows(path: Path, most: int | None = None) -> list[Row]:
     if not (rows := [row for row in rows if row.cells]) and most is None:
         raise ValueError(f"{path} is empty.")
     return rows
+
+
+def counts_up(cells: list[str]) -> bool:
+    return any(cells == [str(first + i) for i in range(len(cells))] for first in (0, 1))
 
 
 def usual_width(rows: list[Row]) -> int:

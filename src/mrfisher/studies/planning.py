@@ -146,10 +146,11 @@ def _least_size(model: Model, shortfall: Callable[[Model], float]) -> Model:
 
     The shortfall falls nearly in proportion to the number of sites, which guides the search.
     """
-    proportions = np.array(model.graph.shape) / max(model.graph.shape)
+    shape = np.array(model.graph.shape)
+    proportions = shape / shape.max() * (shape > 1)  # An axis of length 1 stays so.
     too_small, enough, side = 1, None, max(*model.graph.shape, 2)
     while enough is None or max(enough.graph.shape) > too_small + 1:
-        sized = model.resized(np.ceil(side * proportions - 1e-9).astype(int).tolist())
+        sized = model.resized(np.ceil(side * proportions - 1e-9).clip(1).astype(int).tolist())
         try:
             factor = shortfall(sized)
         except NotIdentifiableError:
@@ -159,7 +160,11 @@ def _least_size(model: Model, shortfall: Callable[[Model], float]) -> Model:
         too_small, enough = (side, enough) if factor > 1 else (too_small, sized)
         upper = max(enough.graph.shape) - 1 if enough else 16 * side
         side = int(
-            np.clip(math.ceil(side * factor ** (1 / len(proportions))), too_small + 1, upper)
+            np.clip(
+                math.ceil(side * factor ** (1 / max(int(np.count_nonzero(proportions)), 1))),
+                too_small + 1,
+                upper,
+            )
         )
         if side > _LONGEST_SIDE:
             raise ValueError(
