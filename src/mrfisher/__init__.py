@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 from mrfisher.runtime.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from mrfisher.bounds.bayesian import BayesianBound as BayesianBound
+    from mrfisher.bounds.bayesian import bayesian_bound as bayesian_bound
     from mrfisher.bounds.bound import bound as bound
     from mrfisher.bounds.curve import bound_curve as bound_curve
     from mrfisher.bounds.curve_result import Curve as Curve
@@ -35,11 +37,16 @@ if TYPE_CHECKING:
     from mrfisher.runtime.errors import TooLargeError as TooLargeError
     from mrfisher.runtime.progress import watch_progress as watch_progress
     from mrfisher.sampling.draws import sample as sample
+    from mrfisher.studies.efficiency import efficiency as efficiency
+    from mrfisher.studies.efficiency import efficiency_of as efficiency_of
+    from mrfisher.studies.paper import reproduce as reproduce
     from mrfisher.studies.planning import Plan as Plan
     from mrfisher.studies.planning import plan as plan
+    from mrfisher.studies.study import Study as Study
 
 # Names load on first use, so that `mrfisher --help` does not wait for NumPy and Numba.
 _NAMES_BY_MODULE = {
+    "bounds.bayesian": ["BayesianBound", "bayesian_bound"],
     "bounds.bound": ["bound"],
     "bounds.curve": ["bound_curve"],
     "bounds.curve_result": ["Curve"],
@@ -63,7 +70,10 @@ _NAMES_BY_MODULE = {
     ],
     "runtime.progress": ["watch_progress"],
     "sampling.draws": ["sample"],
+    "studies.efficiency": ["efficiency", "efficiency_of"],
+    "studies.paper": ["reproduce"],
     "studies.planning": ["Plan", "plan"],
+    "studies.study": ["Study"],
 }
 _MODULE_OF = {name: module for module, names in _NAMES_BY_MODULE.items() for name in names}
 __all__ = sorted(_MODULE_OF)

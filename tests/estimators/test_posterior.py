@@ -68,15 +68,26 @@ def test_the_seed_fixes_the_draws_for_any_workers():
 
 
 @pytest.mark.parametrize(
-    "name", ["ordered in a field", "weighted", "binary tables", "triple tables"]
+    "name, chains",
+    [
+        ("ordered in a field", 32),
+        ("weighted", 32),
+        ("binary tables", 32),
+        ("triple tables", 32),
+        ("ising torus", 300),
+        ("masked", 300),
+        ("two fields", 300),
+    ],
 )
-def test_each_lane_simulates_at_its_own_theta(name):
+def test_each_lane_simulates_at_its_own_theta(name, chains):
     model, theta = ZOO[name]
-    thetas = np.outer(np.tile([1, -0.5], Simulator.chains // 2), theta)
+    thetas = np.outer(np.tile([1, -0.5], chains // 2), theta)
     with running(0, 1, None, 60) as run:
-        simulate = Simulator(model, np.zeros((2, model.graph.size), int), thetas[:2], None, run)
+        simulate = Simulator(
+            model, np.zeros((chains, 2, model.graph.size), int), thetas[:2], None, run
+        )
         simulate._sweeps *= 3  # The start is far from typical here.
-        draws = np.array([simulate(thetas) for _ in range(200)]) / 2
+        draws = np.array([simulate(thetas) for _ in range(6400 // chains)]) / 2
     for lane in 0, 1:
         exact, own = enumerated(model, thetas[lane]), draws[:, lane::2].reshape(-1, len(theta))
         assert (

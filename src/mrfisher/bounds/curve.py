@@ -1,6 +1,5 @@
 """The bound over a range of θ, of field sizes, or of both."""
 
-import math
 from collections.abc import Sequence
 from concurrent.futures import Executor
 
@@ -14,7 +13,6 @@ from mrfisher.bounds.result import Bound
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
 from mrfisher.runtime import progress
-from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError, OutOfReachError
 from mrfisher.runtime.execution import at_least, checked_seed, running
 
@@ -45,7 +43,7 @@ def bound_curve(
     Raises:
         ConvergenceError, OutOfReachError: Some point failed. `partial` is the curve of the others.
     """
-    points, request = _checked_points(model, thetas), Request.checked(method, rtol, samples)
+    points, request = model.checked_points(thetas), Request.checked(method, rtol, samples)
     observations, seed = at_least(observations, 1, "observations"), checked_seed(seed)
     models = [model] if sizes is None else [model.resized(size) for size in sizes]
     if not models:
@@ -79,11 +77,3 @@ def bound_curve(
         count = f"{len(failures)} of {len(failures) + len(bounds)} points failed"
         raise type(first)(f"{count}, the first at {where}. {first}", curve)
     return curve
-
-
-def _checked_points(model: Model, thetas: ArrayLike) -> list[Floats]:
-    rows = np.array(thetas, object, ndmin=1)
-    is_one_point = rows.ndim == 1 and len(model.names) > 1 and all(np.ndim(r) == 0 for r in rows)
-    if not math.prod(rows.shape):
-        raise ValueError("thetas is empty.")
-    return [model.checked_theta(row) for row in ([rows] if is_one_point else rows)]

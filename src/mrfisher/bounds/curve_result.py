@@ -1,7 +1,5 @@
 """The result of `bound_curve`."""
 
-import csv
-import io
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -13,8 +11,8 @@ import numpy as np
 
 from mrfisher.bounds.result import Bound
 from mrfisher.plot.lines import Line, draw_lines
-from mrfisher.runtime.files import replacing
-from mrfisher.runtime.reporting import Result, Table, as_cell, with_error
+from mrfisher.runtime.files import write_rows
+from mrfisher.runtime.reporting import Result, Table, with_error
 from mrfisher.runtime.version import __version__
 
 
@@ -56,13 +54,7 @@ class Curve(Result, Sequence[Bound]):
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
         """The `rows` as CSV, which is also written to `path` if there is one."""
-        text, rows = io.StringIO(), self.rows
-        writer = csv.writer(text, lineterminator="\n")
-        writer.writerows([*map(list, rows[:1]), *(map(as_cell, row.values()) for row in rows)])
-        if path is not None:
-            with replacing(Path(path)) as draft:
-                draft.write_text(text.getvalue(), encoding="utf-8")
-        return text.getvalue()
+        return write_rows(self.rows, path)
 
     def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
         """Draw each parameter's variance bound with 95% error bars, and return the Axes.
@@ -91,7 +83,7 @@ class Curve(Result, Sequence[Bound]):
             "xlabel": "sites" if by_size else f"θ of {first.names[moving]}",
             "ylabel": "Cramér-Rao bound on the variance",
         }
-        lines = [Line(label, *np.transpose(own)) for label, own in points.items()]
+        lines = [Line.through(label, own) for label, own in points.items()]
         return draw_lines(lines, labels, by_size, ax, None if path is None else Path(path))
 
     def table(self) -> Table:

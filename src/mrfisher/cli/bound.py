@@ -3,9 +3,10 @@
 from pathlib import Path
 
 import mrfisher as mrf
-from mrfisher.cli.options import BoundFlags, ModelFlags, RunFlags, Theta, parse_theta
+from mrfisher.cli.options import BoundFlags, ModelFlags, RunFlags
 from mrfisher.cli.output import check_outputs, show
 from mrfisher.cli.progress import progress_bar
+from mrfisher.cli.theta import Theta, parse_theta
 
 
 def bound(

@@ -7,11 +7,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import mrfisher as mrf
-from mrfisher.cli.options import BoundFlags, ModelFlags, RunFlags, Theta, parse_shape, parse_theta
+from mrfisher.cli.options import BoundFlags, ModelFlags, RunFlags, parse_shape
 from mrfisher.cli.output import check_outputs, show
 from mrfisher.cli.progress import progress_bar
-
-_MOST_POINTS = 100_000
+from mrfisher.cli.theta import Theta, parse_points
 
 
 def curve(
@@ -46,7 +45,7 @@ def curve(
 
     try:
         with progress_bar():
-            thetas = _parse_points(theta, model)
+            thetas = parse_points(theta, model)
             result = mrf.bound_curve(
                 model, thetas, shapes or None, **precision.options, **vars(run)
             )
@@ -55,29 +54,3 @@ def curve(
             show(error.partial, json, out, plot)  # The points that worked are not lost.
         raise
     show(result, json, out, plot)
-
-
-def _parse_points(words: list[str], model: "mrf.Model") -> list[list[float]]:
-    runs = [_parse_range(word, model) for word in " ".join(words).replace(",", " ").split()]
-    if len(model.names) == 1:
-        return [[value] for values in runs for value in values]
-    count = max(map(len, runs), default=1)
-    if any(len(values) not in (1, count) for values in runs):
-        raise ValueError("The ranges in --theta move together, so they need the same COUNT.")
-    return [[values[point % len(values)] for values in runs] for point in range(count)]
-
-
-def _parse_range(word: str, model: "mrf.Model") -> list[float]:
-    parts = word.split(":")
-    if len(parts) == 1:
-        return parse_theta(parts, model)
-    if len(parts) != 3 or not (
-        all(parts) and parts[2].isdecimal() and 2 <= int(parts[2]) <= _MOST_POINTS
-    ):
-        raise ValueError(
-            f"A range is FIRST:LAST:COUNT, such as 0.1:1.5:15, with 2 to {_MOST_POINTS:,} points, "
-            f"not {word!r}."
-        )
-    (first, last), count = parse_theta(parts[:2], model), int(parts[2])
-    inner = [first + (last - first) * step / (count - 1) for step in range(1, count - 1)]
-    return [first, *(round(value, 14) for value in inner), last]

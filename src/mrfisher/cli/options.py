@@ -1,7 +1,6 @@
 """The flags that subcommands share."""
 
 import re
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,8 +8,6 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import mrfisher as mrf
-
-Theta = Annotated[list[str], Parameter(consume_multiple=True)]
 
 
 @Parameter(name="*", group="Model")
@@ -122,6 +119,26 @@ class BoundFlags:
         return vars(self) | {"method": self.method.lower()}
 
 
+@Parameter(name="*", group="Posterior methods")
+@dataclass(frozen=True, kw_only=True)
+class PosteriorFlags:
+    prior: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
+    """uniform:LOW:HIGH or normal:MEAN:SD, for all parameters or for each. By default, flat."""
+    draws: int | None = None
+    """Posterior draws over all chains."""
+    burn_in: int | None = None
+    """Steps that each chain discards first."""
+    sweeps: int | None = None
+    """Simulate by this many Gibbs sweeps from the data. The paper has 10."""
+    tolerance: float | None = None
+    """ABC's relative tolerance. The paper has 0.01."""
+
+    @property
+    def options(self) -> dict[str, Any]:
+        priors = [_parse_prior(word) for word in self.prior or []]
+        return vars(self) | {"prior": priors[0] if len(priors) == 1 else priors or None}
+
+
 @Parameter(name="*", group="Running")
 @dataclass(frozen=True, kw_only=True)
 class RunFlags:
@@ -140,22 +157,16 @@ def parse_shape(text: str) -> list[int]:
     return [int(side) for side in sides]
 
 
-def parse_theta(words: list[str], model: "mrf.Model") -> list[float]:
-    """Numbers or the word "critical", separated by spaces or commas."""
-    return [_theta_value(word, model) for word in " ".join(words).replace(",", " ").split()]
+def _parse_prior(word: str) -> Any:
+    from scipy import stats
 
-
-def _theta_value(word: str, model: "mrf.Model") -> float:
-    if word.lower() != "critical":
-        try:
-            return float(word)
-        except ValueError:
-            raise ValueError(f'--theta takes numbers or "critical", not {word!r}.') from None
-    graph = model.graph
-    if not (isinstance(graph, mrf.Lattice) and len(graph.shape) == len(graph.offsets) == 2):
-        print(
-            'mrfisher: note: "critical" is log(1+√K), the critical point of the 2-D lattice with '
-            "4 neighbours, not of this graph.",
-            file=sys.stderr,
-        )
-    return mrf.critical_theta(model.states)
+    try:
+        name, first, second = word.lower().split(":")
+        a, b = float(first), float(second)
+    except ValueError:
+        name, a, b = "", 0, 0
+    if name == "uniform" and a < b:
+        return stats.uniform(a, b - a)
+    if name == "normal" and b > 0:
+        return stats.norm(a, b)
+    raise ValueError(f"--prior needs uniform:LOW:HIGH or normal:MEAN:SD, not {word!r}.")

@@ -7,8 +7,9 @@ from json import dumps
 from pathlib import Path
 
 import mrfisher as mrf
-from mrfisher.cli.options import ModelFlags, RunFlags, Theta, parse_theta
+from mrfisher.cli.options import ModelFlags, RunFlags
 from mrfisher.cli.progress import progress_bar
+from mrfisher.cli.theta import Theta, parse_theta
 
 
 def sample(

@@ -8,12 +8,22 @@ from collections.abc import Callable
 
 import numpy as np
 
+from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
 
 Rule = Callable[[Floats, Floats, Floats, Floats], Floats]
 
 _ABC_WIDTH = 0.7
 """In standard deviations of Φ. The regression adjustment removes the blur that it causes."""
+
+
+def rule_for(
+    method: str, guess: Floats, covariance: Floats, seen: Floats, tolerance: float | None
+) -> Rule:
+    """`covariance` is roughly the inverse information, and `seen` the data's Φ."""
+    if method != "abc":
+        return exchange if method == "exchange" else auxiliary(guess)
+    return smooth_abc(covariance) if tolerance is None else threshold_abc(abs(seen) * tolerance)
 
 
 def exchange(theta: Floats, gap: Floats, new_theta: Floats, new_gap: Floats) -> Floats:
@@ -37,11 +47,14 @@ def threshold_abc(limits: Floats) -> Rule:
     return lambda _, __, ___, gap: np.where((abs(gap) <= limits).all(axis=1), 0, -np.inf)
 
 
-def regression_adjusted(thetas: Floats, gaps: Floats) -> Floats:
+def regression_adjusted(thetas: Floats, gaps: Floats, prior: Prior) -> Floats:
     """Move each draw to where its simulation would have matched the data (Beaumont et al.)."""
     flat_gaps, flat = (x.reshape(-1, x.shape[-1]) for x in (gaps, thetas))
     slopes = np.linalg.lstsq(flat_gaps - flat_gaps.mean(axis=0), flat - flat.mean(axis=0))[0]
-    return thetas - gaps @ slopes
+    moved = flat - flat_gaps @ slopes
+    return np.where(np.isfinite(prior.log_density(moved))[:, None], moved, flat).reshape(
+        thetas.shape
+    )
 
 
 def _ratio_of(log_weight: Callable[[Floats, Floats], Floats]) -> Rule:

@@ -83,20 +83,11 @@ def fit(
             raise ValueError(f"{name} goes with method {' or '.join(methods)}, not with {method}.")
     if engine not in (None, *ENGINES):
         raise ValueError(f"engine must be one of {', '.join(ENGINES)}, not {engine!r}.")
-    for name in "penalty", "tolerance":
-        if not 0 <= (options[name] or 0) < np.inf:
-            raise ValueError(f"{name} must be a number, 0 or more, not {options[name]}.")
-
-    def count(name: str, least: int) -> int | None:
-        return None if options[name] is None else at_least(options[name], least, name)
-
-    settings = Settings(
-        count("draws", 1),
-        count("burn_in", 0),
-        count("sweeps", 1),
-        tolerance,
-        None if guess is None else model.checked_theta(guess),
-    )
+    if not 0 <= (penalty or 0) < np.inf:
+        raise ValueError(f"penalty must be a number, 0 or more, not {penalty}.")
+    replicates = None if bootstrap is None else at_least(bootstrap, 20, "bootstrap")
+    guess = None if guess is None else model.checked_theta(guess)
+    settings = Settings.checked(draws, burn_in, sweeps, tolerance, guess)
     observed = observe(model, data, coding)
     with running(seed, workers, executor, max_seconds) as run:
         require_identifiable(model)
@@ -104,7 +95,7 @@ def fit(
         if method == "mle":
             result = fitting.by_likelihood(engine or "auto")
         elif method == "pseudolikelihood":
-            result = fitting.by_pseudolikelihood(count("bootstrap", 20))
+            result = fitting.by_pseudolikelihood(replicates)
         else:
             result = fitting.by_posterior(method, prior, settings)
         return fitting.checked(result) if check else result

@@ -13,11 +13,18 @@ from mrfisher.estimators.existence import require_interior, unbounded_error
 from mrfisher.estimators.labels import Observed
 from mrfisher.estimators.likelihood import Likelihood
 from mrfisher.estimators.newton import Point, Unbounded
-from mrfisher.estimators.posterior import Settings, Walk, draw_posterior, kernel_mode, summary_of
-from mrfisher.estimators.priors import Prior
+from mrfisher.estimators.posterior import (
+    CHAINS,
+    Settings,
+    Walk,
+    draw_posterior,
+    kernel_mode,
+    summary_of,
+)
 from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
 from mrfisher.estimators.result import Fit
 from mrfisher.models.model import Model
+from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import NoEstimateError
 from mrfisher.runtime.execution import Run
@@ -35,12 +42,16 @@ class Fitting:
     penalty: float
     run: Run
 
-    def by_pseudolikelihood(self, replicates: int | None) -> Fit:
+    def pseudo_estimate(self) -> Floats:
         self._require_interior()
         if isinstance(top := self._pseudo_top, Unbounded):
             self._require_no_separation()
             raise unbounded_error(self.model, top.direction, "pseudolikelihood")
-        theta = top.theta + top.step
+        return top.theta + top.step
+
+    def by_pseudolikelihood(self, replicates: int | None) -> Fit:
+        theta, top = self.pseudo_estimate(), self._pseudo_top
+        assert isinstance(top, Point)
         if replicates is None and self._sandwich is not None:
             return self._result("pseudolikelihood", "sandwich", theta, self._sandwich)
         replicates = replicates or _FALLBACK_REPLICATES
@@ -70,23 +81,16 @@ class Fitting:
         center, covariance = self._posterior_start(prior, is_quick=settings.sweeps is not None)
         spread = 2 * np.sqrt(np.diag(covariance))
         likely = prior.inside(np.array([center - spread, center + spread]))
-        simulator = Simulator(self.model, self.observed.labels, likely, settings.sweeps, self.run)
-        rule: acceptance.Rule = acceptance.exchange
-        if method == "auxiliary":
-            rule = acceptance.auxiliary(
-                prior.inside(center) if settings.guess is None else settings.guess
-            )
-        elif method == "abc" and settings.tolerance is None:
-            rule = acceptance.smooth_abc(covariance)
-        elif method == "abc":
-            rule = acceptance.threshold_abc(abs(seen) * settings.tolerance)
-
-        walk = Walk(rule, prior, simulator, seen, center, covariance, self.run)
+        labels = np.broadcast_to(self.observed.labels, (CHAINS, *self.observed.labels.shape))
+        simulator = Simulator(self.model, labels, likely, settings.sweeps, self.run)
+        guess = prior.inside(center) if settings.guess is None else settings.guess
+        rule = acceptance.rule_for(method, guess, covariance, seen, settings.tolerance)
+        walk = Walk(
+            rule, prior, simulator, seen, np.tile(center, (CHAINS, 1)), covariance, self.run
+        )
         thetas, gaps = draw_posterior(walk, settings, method, self.run)
         if method == "abc" and settings.tolerance is None:
-            adjusted = acceptance.regression_adjusted(thetas, gaps)
-            allowed = np.isfinite(prior.log_density(adjusted.reshape(-1, len(center))))
-            thetas = np.where(allowed.reshape(*thetas.shape[:2], 1), adjusted, thetas)
+            thetas = acceptance.regression_adjusted(thetas, gaps, prior)
         moments = summary_of(thetas).moments(simulator.name, 0)
         assert moments.sampling is not None
         return self._result(

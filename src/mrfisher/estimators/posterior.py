@@ -2,24 +2,27 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mrfisher.diagnostics.mixing import MAX_SPREAD
 from mrfisher.diagnostics.summary import Summary, summarize
 from mrfisher.estimators import acceptance
-from mrfisher.estimators.priors import Prior
+from mrfisher.models.priors import Prior
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError
-from mrfisher.runtime.execution import Run
+from mrfisher.runtime.execution import Run, at_least
 from mrfisher.sampling.simulator import Simulator
 
+CHAINS = 32
 _FIRST_BURN_IN = 24
 _FIRST_LENGTH = 96
 _WANTED_ESS = 300
 _LEAST_ESS = 40
 _MOST_STEPS = 2**14
+_BINS = 128
 
 
 @dataclass(frozen=True)
@@ -32,9 +35,23 @@ class Settings:
     tolerance: float | None
     guess: Floats | None
 
+    @classmethod
+    def checked(
+        cls, draws: Any, burn_in: Any, sweeps: Any, tolerance: Any, guess: Any
+    ) -> "Settings":
+        if not 0 <= (tolerance or 0) < np.inf:
+            raise ValueError(f"tolerance must be a number, 0 or more, not {tolerance}.")
+        return cls(
+            None if draws is None else at_least(draws, 1, "draws"),
+            None if burn_in is None else at_least(burn_in, 0, "burn_in"),
+            None if sweeps is None else at_least(sweeps, 1, "sweeps"),
+            tolerance,
+            guess,
+        )
+
 
 class Walk:
-    """Chains over θ, one for each lane of the simulator."""
+    """Chains over θ, one for each lane of the simulator. Each may have its own data, `seen`."""
 
     def __init__(
         self,
@@ -42,7 +59,7 @@ class Walk:
         prior: Prior,
         simulator: Simulator,
         seen: Floats,
-        center: Floats,
+        centers: Floats,
         covariance: Floats,
         run: Run,
     ) -> None:
@@ -57,8 +74,9 @@ class Walk:
         self._root = np.linalg.cholesky(
             np.linalg.inv(np.linalg.inv(covariance) + np.diag(prior.precision))
         )
-        self._stride = 1.7 / math.sqrt(len(center))
-        self.theta = prior.inside(center + self._noise())
+        self._stride = 1.7 / math.sqrt(len(covariance))
+        self.theta = centers
+        self.theta = prior.inside(centers + self._noise())
         self._log_prior, self._gap = prior.log_density(self.theta), seen - simulator(self.theta)
 
     def advance(self, steps: int, stage: str) -> tuple[Floats, Floats]:
@@ -87,7 +105,7 @@ class Walk:
         return np.array(thetas), np.array(gaps)
 
     def _noise(self) -> Floats:
-        return self._random.normal(size=(self._simulator.chains, len(self._root))) @ self._root.T
+        return self._random.normal(size=self.theta.shape) @ self._root.T
 
 
 def draw_posterior(walk: Walk, settings: Settings, method: str, run: Run) -> tuple[Floats, Floats]:
@@ -128,18 +146,24 @@ def summary_of(thetas: Floats) -> Summary:
 
 
 def kernel_mode(draws: Floats) -> Floats:
-    """The peak of (n, M) draws smoothed by a normal kernel, found by mean shift."""
-    count, size = draws.shape
-    precision = np.linalg.pinv(np.atleast_2d(np.cov(draws.T))) * count ** (2 / (size + 6))
-    mode = np.median(draws, axis=0)
-    for _ in range(500):
-        offsets = draws - mode
-        distances = ((offsets @ precision) * offsets).sum(axis=1)
-        shift = np.average(offsets, axis=0, weights=np.exp((distances.min() - distances) / 2))
-        mode = mode + shift
-        if shift @ precision @ shift < 1e-6:
-            break
-    return mode
+    """The peak of each column of (n, ...) draws, smoothed by a normal kernel.
+
+    The width is the rule for modes, n^(−1/7) deviations, with about 8 steps to a fresh draw.
+    """
+    from scipy.ndimage import gaussian_filter1d
+
+    columns = draws.reshape(len(draws), -1)
+    middle, cell = columns.mean(axis=0), columns.std(axis=0) * 8 / _BINS
+    places = (columns - middle) / np.maximum(cell, 1e-300) + _BINS / 2
+    bins = np.clip(places, 0, _BINS - 1).astype(np.int64) + _BINS * np.arange(len(middle))
+    counts = np.bincount(bins.ravel(), minlength=_BINS * len(middle)).reshape(-1, _BINS)
+    density = gaussian_filter1d(
+        counts.astype(float), _BINS / 8 * (len(draws) / 8) ** (-1 / 7), mode="constant"
+    )
+    peaks = np.clip(density.argmax(axis=1), 1, _BINS - 2)
+    left, top, right = (density[np.arange(len(middle)), peaks + step] for step in (-1, 0, 1))
+    vertex = np.clip((right - left) / np.maximum(2 * (2 * top - left - right), 1e-300), -1, 1)
+    return (middle + cell * (peaks + 0.5 + vertex - _BINS / 2)).reshape(draws.shape[1:])
 
 
 def _is_drifting(thetas: Floats) -> bool:

@@ -104,6 +104,14 @@ class Model:
             )
         return values
 
+    def checked_points(self, thetas: ArrayLike) -> list[Floats]:
+        """Several values of θ: a row for each, or just numbers if there is one parameter."""
+        rows = np.array(thetas, object, ndmin=1)
+        is_one_point = rows.ndim == 1 and len(self.names) > 1 and all(np.ndim(r) == 0 for r in rows)
+        if not rows.size:
+            raise ValueError("thetas is empty.")
+        return [self.checked_theta(row) for row in ([rows] if is_one_point else rows)]
+
     def split(self, theta: Floats) -> list[Floats]:
         """The parameters of each term."""
         return np.split(theta, starts([len(term.names) for term in self.terms])[1:-1])

@@ -1,11 +1,16 @@
 """Write a file whole or not at all."""
 
+import csv
+import io
 import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
+
+from mrfisher.runtime.reporting import as_cell
 
 
 def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
@@ -36,3 +41,14 @@ def replacing(path: Path) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_rows(rows: list[dict[str, Any]], path: str | os.PathLike[str] | None) -> str:
+    """The rows as CSV, which is also written to `path` if there is one."""
+    text = io.StringIO()
+    cells = [*map(list, rows[:1]), *(map(as_cell, row.values()) for row in rows)]
+    csv.writer(text, lineterminator="\n").writerows(cells)
+    if path is not None:
+        with replacing(Path(path)) as draft:
+            draft.write_text(text.getvalue(), encoding="utf-8")
+    return text.getvalue()

@@ -26,12 +26,12 @@ def watch_progress(listener: Listener) -> Iterator[None]:
 
 
 @contextmanager
-def step(index: int, count: int) -> Iterator[None]:
+def step(index: int, count: int, noun: str = "point") -> Iterator[None]:
     """Within this block, what is reported is part `index` of `count`, from 0."""
     outer = _listener.get() or (lambda stage, done: None)
 
     def inner(stage: str, done: float | None) -> None:
-        outer(f"{stage}, point {index + 1} of {count}", (index + (done or 0)) / count)
+        outer(f"{stage}, {noun} {index + 1} of {count}", (index + (done or 0)) / count)
 
     with watch_progress(inner):
         report("Starting")

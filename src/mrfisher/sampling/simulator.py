@@ -1,6 +1,7 @@
 """Simulate whole data sets at many values of θ at once, starting from the real data."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,60 +10,101 @@ from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.memory import require_memory
-from mrfisher.sampling.burn_in import Race
+from mrfisher.sampling.bits.folding import fold
+from mrfisher.sampling.bits.layout import Layout, suits_bit_lanes
+from mrfisher.sampling.bits.varying import VaryingBits
+from mrfisher.sampling.bits.words import LANES
+from mrfisher.sampling.burn_in import BurnIn, Race
 from mrfisher.sampling.choice import Chooser, Demand
 from mrfisher.sampling.columns import columns_of
 from mrfisher.sampling.job import Job
 from mrfisher.sampling.lanes.numbers import CHAINS
 from mrfisher.sampling.lanes.varying import VaryingSampler
 
-_BLOCKS = 2
 _CORRELATION_TIMES = 2.5
 """What is left of the start after this long is about e⁻⁵."""
+_MOST_PILOT_SWEEPS = 2048
 
 
 class Simulator:
-    """Call it with a θ for each of its `chains`, and get the total Φ of a data set simulated there.
+    """Call it with a θ for each chain, and get the total Φ of a data set simulated there.
 
     Args:
-        labels: The (observations, sites) data.
+        labels: The (chains, observations, sites) data from which each chain's simulations start.
         likely: Values of θ that bracket those to come.
         sweeps: Gibbs sweeps for each field. None measures what the `likely` values need.
     """
 
-    chains = _BLOCKS * CHAINS
-
     def __init__(
         self, model: Model, labels: Integers, likely: Floats, sweeps: int | None, run: Run
-    ) -> None:
+    ):
         scopes = sum(part.scopes.size for part in model.features)
-        require_memory(
-            40.0 * len(model.names) * (scopes + model.graph.size * model.states), "Simulating"
+        size = 40.0 * len(model.names) * (scopes + model.graph.size * model.states)
+        require_memory(size + 2 * labels.size, "Simulating")
+        job = Job(
+            model,
+            likely.mean(axis=0),
+            "monte-carlo",
+            columns_of(model.features, 1),
+            run,
+            products=False,
         )
-        columns, clusters = columns_of(model.features, 1), False
-        if sweeps is None:
-            job = Job(model, likely.mean(axis=0), "monte-carlo", columns, run, products=False)
-            pilot = Race(Chooser(job, Demand(2 * CHAINS, 0), bits=False), list(likely)).winner()
-            sweeps = (
-                math.ceil(_CORRELATION_TIMES * pilot.window.sweeps * pilot.window.spread.max()) + 1
-            )
-            clusters = pilot.chains.sampler.name != "gibbs"
-        self._sampler = VaryingSampler(model, columns, clusters)
-        self._labels, self._sweeps, self._run, self._order = labels, sweeps, run, columns.orbit[0]
-        self.name = f"{sweeps} sweeps of {self._sampler.name}"
+        in_bits = _in_bits(job, likely, sweeps) if len(labels) >= LANES else None
+        self._sampler: VaryingBits | VaryingSampler
+        self._sampler, self._sweeps = in_bits or _in_lanes(job, likely, sweeps)
+        self.name = f"{self._sweeps} sweeps of {self._sampler.name}"
+        self._run, self._order, width = run, job.columns.orbit[0], self._sampler.chains
+        # The last block is filled up with repeats.
+        self._chains = (np.arange(math.ceil(len(labels) / width) * width) % len(labels)).reshape(
+            -1, width
+        )
+        self._starts = [
+            [self._sampler.pack(fields) for fields in labels[chains].swapaxes(0, 1)]
+            for chains in self._chains
+        ]
         self._blocks = [
-            self._sampler.start(run.new_seed(), np.zeros(CHAINS, int)) for _ in range(_BLOCKS)
+            self._sampler.start(run.new_seed(), np.zeros(width, int)) for _ in self._chains
         ]
         with run.budget.paused():
-            self._sampler.advance_at(self._blocks[0], likely[[0] * CHAINS], 1)
+            self._sampler.advance_at(self._blocks[0], likely[[0] * width], 1)
 
     def __call__(self, thetas: Floats) -> Floats:
-        task = partial(self._simulate, thetas.reshape(_BLOCKS, CHAINS, -1))
-        return np.concatenate(list(self._run.threads.map(task, range(_BLOCKS))))
+        totals = self._run.threads.map(partial(self._simulate, thetas), range(len(self._blocks)))
+        return np.concatenate(list(totals))[: len(thetas)]
 
     def _simulate(self, thetas: Floats, index: int) -> Floats:
-        block, total = self._blocks[index], np.zeros(thetas.shape[1:])
-        for field in self._labels:
-            block.labels[:] = field[:, None]
-            total += self._sampler.advance_at(block, thetas[index], self._sweeps)[:, self._order]
+        block, own = self._blocks[index], thetas[self._chains[index]]
+        total = np.zeros(own.shape)
+        for start in self._starts[index]:
+            block.labels[:] = start
+            total += self._sampler.advance_at(block, own, self._sweeps)[:, self._order]
         return total
+
+
+def _in_bits(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingBits, int] | None:
+    """Gibbs in bit lanes, if the model fits there and local moves are enough."""
+    generic = np.sqrt(np.arange(len(job.theta)) + np.pi)  # No parameter is 0, or equals another.
+    if not suits_bit_lanes(job.model, generic):
+        return None
+    layout = Layout(job.model, job.columns, fold(job.model.graph, 1))
+    if not layout.serves(generic):
+        return None
+    if sweeps is None:
+        chooser = Chooser(replace(job, method="gibbs"), Demand(2 * CHAINS, 0))
+        pilot = Race(chooser, [likely[abs(likely).sum(axis=1).argmax()]]).leader(_MOST_PILOT_SWEEPS)
+        if pilot.objection:
+            return None
+        sweeps = _sweeps_to_forget(pilot)
+    return VaryingBits(layout, generic), sweeps
+
+
+def _in_lanes(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingSampler, int]:
+    clusters = False
+    if sweeps is None:
+        pilot = Race(Chooser(job, Demand(2 * CHAINS, 0), bits=False), list(likely)).winner()
+        sweeps, clusters = _sweeps_to_forget(pilot), pilot.chains.sampler.name != "gibbs"
+    return VaryingSampler(job.model, job.columns, clusters), sweeps
+
+
+def _sweeps_to_forget(pilot: BurnIn) -> int:
+    return math.ceil(_CORRELATION_TIMES * pilot.window.sweeps * pilot.window.spread.max()) + 1

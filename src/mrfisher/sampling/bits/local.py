@@ -1,13 +1,16 @@
 """The local sweep: each site draws a new label given its neighbours, in 256 lanes at once."""
 
 from collections.abc import Callable
+from typing import Any
 
-from mrfisher.runtime.jit import inline
-from mrfisher.runtime.vectors import Pointer, Vector, any_bit, at_byte, scalars, scratch
+from mrfisher.runtime.arrays import Array
+from mrfisher.runtime.jit import by_type, inline
+from mrfisher.runtime.vectors import Pointer, Vector, any_bit, at_byte, scalars, scratch, vectors
 from mrfisher.sampling.bits.links import Links
 from mrfisher.sampling.bits.rules import BY_COUNT, GROUP, LEAST_GROUPS, OWN_FIRST, Rules
 from mrfisher.sampling.bits.words import (
     DIGITS,
+    PARTS,
     SURE_DIGITS,
     blend,
     decide,
@@ -99,17 +102,19 @@ def local_sweep_for(
                     unions + (group << GROUP), classes + group * GROUP * rows, decoded, rows, values
                 )
 
-            picks = scalars(rules.unions) + kind[0] * (states - 1) * DIGITS
+            at = kind[0] * (states - 1) * DIGITS
             passing = word(-1)
             for plane in range(planes):
                 chosen[plane] = candidates[plane]
             for stage in range(1, states):
-                passing = _toss_by_class(passing, unions, picks, groups, streams, stage == 1)
+                passing = _toss_by_class(
+                    passing, unions, rules.unions, at, groups, streams, stage == 1
+                )
                 for plane in range(planes):
                     chosen[plane] = blend(
                         passing, candidates[stage * planes + plane], chosen[plane]
                     )
-                picks = picks + DIGITS * groups
+                at += DIGITS * groups
             for plane in range(planes):
                 own[plane] = chosen[plane] ^ reference
 
@@ -150,27 +155,47 @@ def _unite(unions: Pointer, classes: Pointer, decoded: Pointer, rows: int, value
             unions[subset + (1 << member)] = unions[subset] | lanes
 
 
-@inline
-def _digit_change(unions: Pointer, picks: Pointer, groups: int) -> Vector:
-    change = at_byte(unions, picks[0])
-    for group in range(1, groups):
-        change |= at_byte(unions, picks[group])
-    return change
+@by_type
+def _digit_change(unions: Any, table: Any, at: Any, groups: Any) -> Any:
+    """The lanes whose probability changes at one digit, whose entries in the table start `at`."""
+
+    def one_theta(unions: Pointer, table: Array, at: int, groups: int) -> Vector:
+        change = at_byte(unions, scalars(table)[at])
+        for group in range(1, groups):
+            change |= at_byte(unions, scalars(table)[at + group])
+        return change
+
+    def theta_by_lane(unions: Pointer, table: Array, at: int, groups: int) -> Vector:
+        change, changing = word(0), vectors(table, PARTS) + at * GROUP
+        for group in range(groups):
+            for member in range(GROUP):
+                change |= (
+                    unions[(group << GROUP) + (1 << member)] & changing[group * GROUP + member]
+                )
+        return change
+
+    return one_theta if table.ndim == 1 else theta_by_lane
 
 
 @inline
 def _toss_by_class(
-    lanes: Vector, unions: Pointer, picks: Pointer, groups: int, streams: Pointer, crowded: bool
+    lanes: Vector,
+    unions: Pointer,
+    table: Array,
+    at: int,
+    groups: int,
+    streams: Pointer,
+    crowded: bool,
 ) -> Vector:
     """Heads among the given lanes, each with the probability of its class."""
     heads, step = word(0), 0
     if groups == LEAST_GROUPS:
         for _ in range(SURE_DIGITS if crowded else SURE_DIGITS - 2):
-            change = _digit_change(unions, picks + step * LEAST_GROUPS, LEAST_GROUPS)
+            change = _digit_change(unions, table, at + step * LEAST_GROUPS, LEAST_GROUPS)
             heads, lanes = decide(change, heads, lanes, streams)
             step += 1
     while any_bit(lanes) and step < DIGITS:
-        change = _digit_change(unions, picks + step * groups, groups)
+        change = _digit_change(unions, table, at + step * groups, groups)
         heads, lanes = decide(change, heads, lanes, streams)
         step += 1
     return heads

@@ -31,6 +31,7 @@ class Rules(NamedTuple):
             candidates go BY_COUNT, the count for candidate 0 is that of absent neighbours.
         unions: For each kind, a (states − 1, DIGITS, groups) block. An entry is the byte offset
             of the union of the group's classes whose chance of passing changes at that digit.
+            If lanes differ in θ, it is a word for each class: the lanes in which it changes.
     """
 
     start: Integers
@@ -54,6 +55,15 @@ def list_classes(shape: Integers, states: int, order: int, limit: int) -> Intege
     return np.array(list(itertools.islice(itertools.product(*by_term), limit)))
 
 
+def passing_chances(classes: Integers, couplings: Floats, external: Floats) -> Floats:
+    """Gibbs's (classes, states − 1, lanes) chances. The parameters have a last axis of lanes."""
+    energy = classes.swapaxes(1, 2) @ couplings + external
+    onward = np.exp(energy - energy.max(axis=1, keepdims=True))
+    for candidate in range(len(external) - 1, 0, -1):
+        onward[:, candidate - 1] += onward[:, candidate]
+    return onward[:, 1:] / np.maximum(onward[:, :-1], 1e-300)
+
+
 def tabulate(
     shapes: Integers,
     classes: list[Integers],
@@ -69,11 +79,9 @@ def tabulate(
     """
     group_counts, counts, unions = [], [], []
     for shape, own in zip(shapes, classes, strict=True):
-        energy = couplings @ own + external
-        onward = np.logaddexp.accumulate(energy[:, ::-1], axis=1)[:, ::-1]
-        passing = np.exp(onward[:, 1:] - onward[:, :-1])
+        passing = passing_chances(own, couplings[:, None], external[:, None])[..., 0]
         if eagerness:
-            passing *= 1 + eagerness * np.exp(-abs(np.diff(energy)))
+            passing *= 1 + eagerness * np.exp(-abs(np.diff(couplings @ own)))
         defining = own.copy()
         if order != BY_COUNT:
             defining[..., 0] = shape[:, 0] - own.sum(axis=-1)

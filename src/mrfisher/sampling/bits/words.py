@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.jit import inline
 from mrfisher.runtime.random import random_bits
 from mrfisher.runtime.vectors import Pointer, Vector, any_bit, splat
@@ -24,13 +24,17 @@ def planes_for(states: int) -> int:
     return (states - 1).bit_length()
 
 
+def packed_changes(probabilities: Floats) -> Array:
+    """Each probability's binary digits in 64 bits, with 1 where a digit differs from the last."""
+    scaled = np.minimum(probabilities * 2.0**DIGITS, np.nextafter(2.0**DIGITS, 0))
+    digits = scaled.astype(np.uint64, order="C")
+    return digits ^ (digits >> np.uint64(1))
+
+
 def digit_changes(probabilities: Floats) -> Integers:
-    """Along a new last axis, 1 where a binary digit of the probability differs from the last."""
-    scaled = np.minimum(np.ldexp(probabilities, DIGITS), np.nextafter(2.0**DIGITS, 0))
-    digits = scaled.astype(np.uint64)
-    changes = digits ^ (digits >> np.uint64(1))
+    """The same as 0 or 1 along a new last axis, first digit first."""
     places = np.arange(DIGITS - 1, -1, -1, dtype=np.uint64)
-    return (changes[..., None] >> places).astype(np.int64) & 1
+    return (packed_changes(probabilities)[..., None] >> places).astype(np.int64) & 1
 
 
 @inline

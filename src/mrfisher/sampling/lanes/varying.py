@@ -7,7 +7,7 @@ import numpy as np
 from mrfisher.graphs.adjacency import adjacency
 from mrfisher.models.field import Field, weigh_features
 from mrfisher.models.model import Model
-from mrfisher.runtime.arrays import Array, Floats
+from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.sampling.columns import Columns
 from mrfisher.sampling.lanes.gibbs import single_precision
 from mrfisher.sampling.lanes.numbers import CHAINS
@@ -59,6 +59,10 @@ class VaryingSampler(LaneSampler):
         self._links = _Linear(couplings[adjacency(whole.pairs, model.graph.size).edge])
         self._edges = _Linear(couplings[bond_order(whole.pairs)])
         self._seats = _Linear(spread(list(map(np.concatenate, seats))))
+
+    def pack(self, fields: Integers) -> Array:
+        """(chains, sites) labels, as a block holds them."""
+        return np.ascontiguousarray(fields.T, np.uint8)
 
     def advance_at(self, block: Block, thetas: Floats, sweeps: int) -> Floats:
         """Advance with these (chains, M) values of θ, and return the last statistics."""

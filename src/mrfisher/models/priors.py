@@ -12,20 +12,20 @@ class Prior:
     """One distribution for every parameter, or one for each. None is flat."""
 
     def __init__(self, prior: Any, names: Sequence[str]) -> None:
-        self._parts = list(prior) if isinstance(prior, list | tuple) else [prior] * len(names)
-        usable = all(part is None or hasattr(part, "logpdf") for part in self._parts)
-        if len(self._parts) != len(names) or not usable:
+        self.parts = list(prior) if isinstance(prior, list | tuple) else [prior] * len(names)
+        usable = all(part is None or hasattr(part, "logpdf") for part in self.parts)
+        if len(self.parts) != len(names) or not usable:
             raise ValueError(
                 "prior needs a frozen scipy.stats distribution, such as uniform(0, 1), or a list "
                 f"of {len(names)}, one for each parameter."
             )
-        self.is_proper = all(part is not None for part in self._parts)
+        self.is_proper = all(part is not None for part in self.parts)
         lower, upper = self._quantiles(0.16), self._quantiles(0.84)
         self.precision: Floats = 4 / (upper - lower) ** 2
 
     def log_density(self, thetas: Floats) -> Floats:
         """For each row."""
-        logs = [part.logpdf(x) for part, x in zip(self._parts, thetas.T, strict=True) if part]
+        logs = [part.logpdf(x) for part, x in zip(self.parts, thetas.T, strict=True) if part]
         return sum(logs, np.zeros(len(thetas)))
 
     def inside(self, thetas: Floats) -> Floats:
@@ -34,5 +34,5 @@ class Prior:
 
     def _quantiles(self, share: float) -> Floats:
         return np.array(
-            [part.ppf(share) if part else np.copysign(np.inf, share - 0.5) for part in self._parts]
+            [part.ppf(share) if part else np.copysign(np.inf, share - 0.5) for part in self.parts]
         )

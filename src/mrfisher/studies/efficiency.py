@@ -1,0 +1,185 @@
+"""Measure estimators against the Cramér-Rao bound."""
+
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Executor
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfisher.bounds.bound import bound_within
+from mrfisher.bounds.engines import Request
+from mrfisher.estimators.fit import METHODS
+from mrfisher.estimators.placement import column_named
+from mrfisher.estimators.posterior import Settings
+from mrfisher.models.model import Model
+from mrfisher.models.priors import Prior
+from mrfisher.runtime import progress
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.execution import at_least, checked_seed, running
+from mrfisher.runtime.extras import optional_module
+from mrfisher.sampling.draws import sample
+from mrfisher.studies.replicates import Replicates
+from mrfisher.studies.scores import response_from, score
+from mrfisher.studies.study import Study
+
+Estimator = str | Callable[..., Any]
+
+_BOUND = Request("auto", 0.004, None)
+"""Well below the error of a variance from any number of replicates in use."""
+
+
+def efficiency(
+    model: Model,
+    thetas: ArrayLike,
+    estimators: Estimator | Sequence[Estimator] | Mapping[str, Estimator] = (
+        "mle",
+        "pseudolikelihood",
+    ),
+    replicates: int = 2500,
+    *,
+    observations: int = 1,
+    prior: Any = None,
+    draws: int | None = None,
+    burn_in: int | None = None,
+    sweeps: int | None = None,
+    tolerance: float | None = None,
+    true_guess: bool = False,
+    mode: bool = False,
+    seed: int | np.random.Generator | None = None,
+    workers: int | None = None,
+    executor: Executor | None = None,
+    max_seconds: float = 3600,
+) -> Study:
+    """Simulate data at each θ, run every estimator on the same data, and compare with the bound.
+
+    Args:
+        thetas: As for `bound_curve`.
+        estimators: Methods of `fit`, and functions of `(data)` or of `(model, data)` that return θ
+            or a Fit. A dictionary names them. An exception or a NaN counts as a failure.
+        replicates: The number of data sets at each θ.
+        observations: The number of fields in each data set.
+        prior, burn_in, sweeps, tolerance: For the posterior methods, as in `fit`.
+        draws: Posterior draws for each replicate; 1,000 by default.
+        true_guess: Give the auxiliary-variable method the true θ as its guess, as the paper does.
+        mode: Take the posterior's kernel-smoothed mode, not its mean.
+        max_seconds: The limit for each θ. The other arguments are those of `bound`.
+    """
+    points, named = model.checked_points(thetas), _named(estimators)
+    replicates, seed = at_least(replicates, 2, "replicates"), checked_seed(seed)
+    observations, checked_prior = (
+        at_least(observations, 1, "observations"),
+        Prior(prior, model.names),
+    )
+    seeds = np.random.default_rng(seed).integers(2**53, size=(len(points), 2)).tolist()
+    rows: list[dict[str, Any]] = []
+    notes = {}
+    for index, (theta, (data_seed, own_seed)) in enumerate(zip(points, seeds, strict=True)):
+        settings = Settings.checked(
+            draws, burn_in, sweeps, tolerance, theta if true_guess else None
+        )
+        with (
+            progress.step(index, len(points)),
+            running(own_seed, workers, executor, max_seconds) as run,
+        ):
+            truth = bound_within(run, model, theta, _BOUND, observations)
+            fields = sample(
+                model,
+                theta,
+                replicates * observations,
+                data_seed,
+                workers=workers,
+                executor=executor,
+                max_seconds=max_seconds,
+            )
+            labels = model.graph.on_sites(fields).reshape(replicates, observations, -1)
+            data = Replicates(model, labels, truth, run)
+            for name, estimator in named.items():
+                if callable(estimator):
+                    estimates = data.by_function(estimator)
+                elif estimator == "mle":
+                    estimates = data.by_likelihood()
+                elif estimator == "pseudolikelihood":
+                    estimates = data.by_pseudolikelihood()
+                else:
+                    estimates = data.by_posterior(estimator, checked_prior, settings, mode)
+                rows += score(
+                    name, estimates, truth, response_from(estimates, data.statistics, truth)
+                )
+                if rows[-1]["failures"]:
+                    cause = data.complaint.rstrip(".") or "the estimate was not finite"
+                    notes[name] = f"The figures for {name} leave out its failures ({cause})."
+    return Study(rows, tuple(notes.values()), observations, model.describe(), seed)
+
+
+def efficiency_of(
+    model: Model,
+    estimates: Any,
+    *,
+    observations: int = 1,
+    seed: int | np.random.Generator | None = None,
+    workers: int | None = None,
+    max_seconds: float = 600,
+) -> Study:
+    """The same comparison for estimates that were made elsewhere.
+
+    Args:
+        estimates: A table with a row for each estimate and the columns "theta", "estimate" and,
+            optionally, "estimator". With M parameters they are "theta1".. and "estimate1"...
+            A missing estimate counts as a failure.
+    """
+    frame, seed = optional_module("pandas", "tables").DataFrame(estimates), checked_seed(seed)
+    observations = at_least(observations, 1, "observations")
+    suffixes = [""] if len(model.names) == 1 else range(1, len(model.names) + 1)
+    thetas, values = (
+        _numbers(frame, [f"{kind}{s}" for s in suffixes]) for kind in ("theta", "estimate")
+    )
+    has_names = "estimator" in map(str.casefold, map(str, frame.columns))
+    names = (
+        frame[column_named(frame, "estimator")].to_numpy(str)
+        if has_names
+        else np.full(len(frame), "yours")
+    )
+    points = model.checked_points(np.unique(thetas, axis=0))
+    with running(seed, workers, None, max_seconds) as run:
+        truths = [bound_within(run, model, theta, _BOUND, observations) for theta in points]
+    rows: list[dict[str, Any]] = []
+    for name in dict.fromkeys(names.tolist()):
+        groups = [
+            (t, own)
+            for t in truths
+            if len(own := values[(names == name) & (thetas == t.theta).all(axis=1)])
+        ]
+        for (truth, own), response in zip(groups, _responses(groups), strict=True):
+            rows += score(name, own, truth, response)
+    return Study(rows, (), observations, model.describe(), seed)
+
+
+def _named(estimators: Any) -> dict[str, Estimator]:
+    listed = [estimators] if isinstance(estimators, str) or callable(estimators) else estimators
+    named = dict(listed) if isinstance(listed, Mapping) else {}
+    for estimator in [] if named else listed:
+        name = (
+            estimator if isinstance(estimator, str) else getattr(estimator, "__name__", "function")
+        )
+        named[f"{name} #{len(named) + 1}" if name in named else name] = estimator
+    if not named or not all(callable(e) or e in METHODS for e in named.values()):
+        raise ValueError(f"Each estimator must be a function, or one of {', '.join(METHODS)}.")
+    return named
+
+
+def _numbers(frame: Any, names: list[str]) -> Floats:
+    columns = frame[[column_named(frame, name) for name in names]]
+    try:
+        return columns.to_numpy(float)
+    except ValueError as error:
+        raise ValueError(f"The column {' or '.join(names)} must hold numbers: {error}.") from None
+
+
+def _responses(groups: list[tuple[Any, Floats]]) -> list[Floats | None]:
+    """With no data to regress on, dE[estimate]/dθ comes from the neighbouring values of θ."""
+    finite = [own[np.isfinite(own).all(axis=1)] for _, own in groups]
+    if len(groups) < 2 or finite[0].shape[1] > 1 or not all(map(len, finite)):
+        return [None] * len(groups)
+    slopes = np.gradient([own.mean() for own in finite], [truth.theta[0] for truth, _ in groups])
+    return list(slopes.reshape(-1, 1, 1))

@@ -1,0 +1,72 @@
+"""How a set of estimates compares with the truth and with the bound."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from mrfisher.bounds.result import Bound
+from mrfisher.runtime.arrays import Floats
+
+_ERRORS_BELOW_THE_BOUND = 2.5
+
+
+def score(
+    estimator: str, estimates: Floats, truth: Bound, response: Floats | None
+) -> list[dict[str, Any]]:
+    """A row for each parameter, from (replicates, M) estimates in which NaN marks a failure.
+
+    `response` is the (M, M) derivative of the mean estimate with respect to θ, where it is known.
+    """
+    good = estimates[np.isfinite(estimates).all(axis=1)]
+    count, biased = (
+        len(good),
+        None if response is None else response @ truth.covariance @ response.T,
+    )
+    rows = []
+    for i, name in enumerate(truth.names):
+        misses, bound = good[:, i] - truth.theta[i], float(truth.covariance[i, i])
+        bias, bias_error = _mean(misses)
+        variance, variance_error = _mean((misses - bias) ** 2 * (count / max(count - 1, 1)))
+        efficiency = bound / variance if variance else math.inf
+        shares = variance_error / variance if variance else 0, truth.covariance_error[i, i] / bound
+        mse, mse_error = _mean(misses**2)
+        rows.append(
+            {
+                "estimator": estimator,
+                "parameter": name,
+                "theta": float(truth.theta[i]),
+                "bias": bias,
+                "bias_error": bias_error,
+                "variance": variance,
+                "variance_error": variance_error,
+                "mse": mse,
+                "mse_error": mse_error,
+                "bound": bound,
+                "bound_error": float(truth.covariance_error[i, i]),
+                "efficiency": efficiency,
+                "efficiency_error": efficiency * math.hypot(*shares) if variance else math.nan,
+                "biased_bound": math.nan if biased is None else float(biased[i, i]),
+                "beats_bound": bool(
+                    variance < bound * (1 - _ERRORS_BELOW_THE_BOUND * math.hypot(*shares))
+                ),
+                "failures": len(estimates) - count,
+                "replicates": len(estimates),
+            }
+        )
+    return rows
+
+
+def response_from(estimates: Floats, statistics: Floats, truth: Bound) -> Floats | None:
+    """dE[estimate]/dθ = Cov[estimate, Φ]. A regression on Φ finds it with far less noise."""
+    good = np.isfinite(estimates).all(axis=1)
+    if good.sum() <= 2 * estimates.shape[1]:
+        return None
+    slopes = np.linalg.lstsq(*(x[good] - x[good].mean(axis=0) for x in (statistics, estimates)))[0]
+    return slopes.T @ truth.fisher
+
+
+def _mean(values: Floats) -> tuple[float, float]:
+    if len(values) < 2:
+        return math.nan, math.nan
+    return float(values.mean()), float(values.std(ddof=1) / math.sqrt(len(values)))
