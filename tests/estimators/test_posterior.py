@@ -89,7 +89,7 @@ def test_each_lane_simulates_at_its_own_theta(name, chains):
         simulate._sweeps *= 3  # The start is far from typical here.
         draws = np.array([simulate(thetas) for _ in range(6400 // chains)]) / 2
     for lane in 0, 1:
-        exact, own = enumerated(model, thetas[lane]), draws[:, lane::2].reshape(-1, len(theta))
+        exact, own = enumerated(model, thetas[lane]), draws[:, lane::2].reshape(-1, np.size(theta))
         assert (
             abs(own.mean(axis=0) - exact.mean) < 4 * np.sqrt(np.diag(exact.fisher) / (2 * len(own)))
         ).all()

@@ -4,9 +4,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from mrfisher.bounds.engines import EXACT_ENGINES, Request, compute_moments, without_sampling
+from mrfisher.bounds.engines import Request, compute_moments
 from mrfisher.diagnostics.moments import Moments
 from mrfisher.estimators.newton import Point, maximize
+from mrfisher.exact.choice import EXACT_ENGINES, without_sampling
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import OutOfReachError

@@ -29,7 +29,7 @@ class Fit(Result):
         engine: What computed the likelihood, the errors or the simulations.
         coding: The data's value for each label.
         draws: (chains, steps, M) posterior draws.
-        mode: (M,) the peak of the kernel-smoothed draws.
+        mode: (M,) the peak of each parameter's kernel-smoothed draws.
     """
 
     names: tuple[str, ...]

@@ -38,9 +38,10 @@ class TooLargeError(ValueError, MemoryError):
 class OutOfReachError(ValueError):
     """No engine that avoids sampling can give the precision wanted.
 
-    `partial` holds the closest result, with its true error, or None.
+    `partial` holds the closest result, with its true error, or None. `too_slow` has the reasons
+    that more time would remove.
     """
 
-    def __init__(self, message: str, partial: Any = None) -> None:
+    def __init__(self, message: str, partial: Any = None, too_slow: Sequence[str] = ()) -> None:
         super().__init__(message)
-        self.partial = partial
+        self.partial, self.too_slow = partial, too_slow

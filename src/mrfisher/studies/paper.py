@@ -94,9 +94,9 @@ def _validation(path: Path, quick: bool, options: dict[str, Any]) -> list[dict[s
         )
         right = axes.twinx()
         right.plot(thetas, ess, ":", color="grey")
-        right.set_yscale("log")
+        right.set(yscale="log", ylim=(ess.min() / 2, ess.max() * 30))
         right.set_ylabel("effective sample size (dotted)", color="grey")
-        axes.legend(loc="lower right")
+        axes.legend(loc="upper left")
     return rows
 
 

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+from oracles import enumerated, torus
+from scipy import stats
+
+import mrfisher as mrf
+from mrfisher.bounds.prior_information import prior_information
+
+SINE_SQUARED = stats.cosine(loc=0.75, scale=1.5 / (2 * np.pi))
+
+
+@pytest.mark.parametrize("method", ["auto", "monte-carlo"])
+def test_the_reference_value(method):
+    result = mrf.bayesian_bound(mrf.ising(torus(32)), SINE_SQUARED, method, seed=0)
+    assert abs(result.covariance[0, 0] - 1.0401664e-3) < 3 * result.covariance_error[0, 0]
+    assert result.covariance[0, 0] == pytest.approx(
+        1.0401664e-3, rel=1e-3 if method == "auto" else 0.01
+    )
+
+
+@pytest.mark.parametrize(
+    "prior, information",
+    [
+        (stats.norm(3, 0.5), 4),
+        (SINE_SQUARED, (2 * np.pi / 1.5) ** 2),
+        (stats.beta(3, 3), 40),
+        (stats.laplace(), 1),
+        (stats.gamma(5), 1 / 3),
+        (stats.cauchy(), 1 / 2),
+    ],
+)
+def test_a_priors_own_information(prior, information):
+    assert prior_information(prior, "θ").value == pytest.approx(information, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    "prior", [stats.uniform(0, 1.5), stats.triang(0.5), stats.expon(), stats.beta(2, 2)]
+)
+def test_a_prior_with_infinite_information_is_refused_with_an_alternative(prior):
+    with pytest.raises(ValueError, match=r"does not hold.*scipy\.stats\.cosine\("):
+        mrf.bayesian_bound(mrf.ising(torus(4)), prior)
+
+
+def test_two_parameters_against_quadrature():
+    model = mrf.Model(mrf.Lattice((2, 3)), 2, [mrf.Agreement(), mrf.Count(1)])
+    nodes, weights = np.polynomial.hermite_e.hermegauss(12)
+    expected = sum(
+        u * v / (2 * np.pi) * enumerated(model, [0.5 + 0.3 * a, 0.2 + 0.4 * b]).fisher
+        for a, u in zip(nodes, weights, strict=True)
+        for b, v in zip(nodes, weights, strict=True)
+    )
+    exact = np.linalg.inv(10 * expected + np.diag([0.3**-2, 0.4**-2]))
+    result = mrf.bayesian_bound(
+        model, [stats.norm(0.5, 0.3), stats.norm(0.2, 0.4)], observations=10, seed=0
+    )
+    assert (abs(result.covariance - exact) < 4 * result.covariance_error).all()
+    assert (np.diag(result.covariance_error) <= 0.01 * np.diag(result.covariance)).all()

@@ -1,0 +1,104 @@
+import numpy as np
+import pandas as pd
+import pytest
+from oracles import torus
+from scipy import stats
+
+import mrfisher as mrf
+from mrfisher.runtime.execution import running
+from mrfisher.studies.replicates import Replicates
+
+ISING = mrf.ising(torus(32))
+COINS = mrf.Model(mrf.Lattice(200), 2, [mrf.Count(1)])
+
+
+def logit(data):
+    return np.log(data.mean() / (1 - data.mean()))
+
+
+@pytest.mark.parametrize("theta, ratio", [(0.5, 1.00), (mrf.critical_theta(2), 1.26)])
+def test_the_mles_variance_matches_its_exact_law(theta, ratio):
+    (row,) = mrf.efficiency(ISING, theta, "mle", replicates=10_000, seed=0).rows
+    assert abs(row["efficiency"] - 1 / ratio) < 3 * row["efficiency_error"] < 0.05
+    assert (row["failures"], row["beats_bound"]) == (0, False)
+
+
+def test_every_figure_has_a_true_error():
+    counts = np.arange(1, 200)
+    chances, misses = (
+        stats.binom.pmf(counts, 200, 1 / (1 + np.exp(-1))),
+        np.log(counts / (200 - counts)) - 1,
+    )
+    exact = {"bias": chances @ misses, "mse": chances @ misses**2}
+    exact["variance"] = exact["mse"] - exact["bias"] ** 2
+    rows = mrf.efficiency(COINS, [1.0] * 60, logit, replicates=500, seed=0).rows
+    for name, value in exact.items():
+        z = [(row[name] - value) / row[f"{name}_error"] for row in rows]
+        assert abs(np.mean(z)) < 0.5 and 0.75 < np.std(z) < 1.3
+
+
+@pytest.mark.parametrize("terms", [[mrf.Agreement()], [mrf.Agreement(), mrf.Count(1)]])
+def test_replicates_side_by_side_equal_fits_one_by_one(terms):
+    model = mrf.Model(mrf.Lattice((7, 7)), 3, terms)
+    theta = [0.7, 0.1][: len(terms)]
+    fields, truth = mrf.sample(model, theta, 20, seed=0), mrf.bound(model, theta)
+    with running(0, 1, None, 60) as run:
+        data = Replicates(model, fields.reshape(20, 1, -1), truth, run)
+        together = {"mle": data.by_likelihood(), "pseudolikelihood": data.by_pseudolikelihood()}
+    for method, estimates in together.items():
+        alone = np.array([mrf.fit(model, field, method).theta for field in fields])
+        assert (abs(estimates - alone) < 0.005 * truth.std).all()
+
+
+@pytest.mark.parametrize("method", ["exchange", "auxiliary", "abc"])
+def test_the_posterior_methods_match_the_mle_away_from_the_transition(method):
+    mle, other = mrf.efficiency(
+        mrf.ising(torus(16)), 0.4, ["mle", method], 256, draws=600, seed=0
+    ).rows
+    assert other["variance"] == pytest.approx(mle["variance"], rel=0.12)
+    assert abs(other["bias"] - mle["bias"]) < 0.15 * np.sqrt(mle["bound"])
+
+
+def test_a_shrunken_estimator_is_flagged_with_its_biased_bound(tmp_path):
+    study = mrf.efficiency(COINS, [0, 0.5], {"half": lambda model, z: logit(z) / 2}, 1000, seed=0)
+    for row in study.rows:
+        assert row["beats_bound"] and row["biased_bound"] == pytest.approx(
+            row["bound"] / 4, rel=0.05
+        )
+    assert "biased bound" in str(study)
+    assert study.plot(tmp_path / "s.png").lines[0].get_ydata()[0] == study.rows[0]["bound"]
+
+
+def test_failures_are_counted_and_explained():
+    def fussy(data):
+        if data[0]:
+            raise ArithmeticError("no heads first, please")
+        return np.nan if data[1] else 0.1 * data[2]
+
+    study = mrf.efficiency(COINS, 0, fussy, replicates=2000, seed=0)
+    assert study.rows[0]["failures"] == pytest.approx(1500, abs=80)
+    assert "no heads first" in str(study)
+    (frozen,) = mrf.efficiency(ISING, 2.0, "mle", replicates=1000, seed=0).rows
+    assert frozen["failures"] == pytest.approx(700, abs=55)
+
+
+def test_estimates_made_elsewhere():
+    thetas = np.repeat([0.0, 0.2], 2000)
+    estimates = (thetas + np.random.default_rng(0).normal(0, np.sqrt(0.02), 4000)) / 2
+    estimates[0] = np.nan
+    first, _ = mrf.efficiency_of(COINS, pd.DataFrame({"Theta": thetas, "Estimate": estimates})).rows
+    assert (first["failures"], first["beats_bound"], first["bound"]) == (
+        1,
+        True,
+        pytest.approx(0.02),
+    )
+    assert first["biased_bound"] == pytest.approx(0.005, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    "estimators, message",
+    [(["magic"], "one of mle"), ([], "one of mle"), (lambda z: [1, 2], "2 numbers")],
+)
+def test_bad_estimators_are_refused(estimators, message):
+    with pytest.raises(ValueError, match=message):
+        mrf.efficiency(COINS, 0, estimators, replicates=10)
