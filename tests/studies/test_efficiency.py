@@ -39,14 +39,14 @@ def test_every_figure_has_a_true_error():
 
 @pytest.mark.parametrize("terms", [[mrf.Agreement()], [mrf.Agreement(), mrf.Count(1)]])
 def test_replicates_side_by_side_equal_fits_one_by_one(terms):
-    model = mrf.Model(mrf.Lattice((7, 7)), 3, terms)
+    model = mrf.Model(mrf.Lattice((7, 16)), 3, terms)
     theta = [0.7, 0.1][: len(terms)]
     fields, truth = mrf.sample(model, theta, 20, seed=0), mrf.bound(model, theta)
     with running(0, 1, None, 60) as run:
         data = Replicates(model, fields.reshape(20, 1, -1), truth, run)
         together = {"mle": data.by_likelihood(), "pseudolikelihood": data.by_pseudolikelihood()}
     for method, estimates in together.items():
-        alone = np.array([mrf.fit(model, field, method).theta for field in fields])
+        alone = np.array([mrf.fit(model, field, method, check=False).theta for field in fields])
         assert (abs(estimates - alone) < 0.005 * truth.std).all()
 
 

@@ -17,10 +17,18 @@ class Adjacency(NamedTuple):
 
 
 def adjacency(pairs: Integers, size: int) -> Adjacency:
-    ends = pairs.ravel()
-    order = np.argsort(ends, kind="stable")
+    ends = np.require(pairs, np.int32, "CW").ravel()
     start = starts(np.bincount(ends, minlength=size))
-    return Adjacency(start, ends[order ^ 1].astype(np.int32, copy=False), order >> 1)
+    graph = Adjacency(start, np.empty(len(ends), np.int32), np.empty(len(ends), np.int32))
+    _list_neighbors(ends, start[:-1].copy(), graph)
+    return graph
+
+
+@kernel
+def _list_neighbors(ends: Integers, next_entry: Integers, graph: Adjacency) -> None:
+    for end, site in enumerate(ends):
+        graph.neighbor[next_entry[site]], graph.edge[next_entry[site]] = ends[end ^ 1], end >> 1
+        next_entry[site] += 1
 
 
 def color_classes(graph: Adjacency) -> Integers:

@@ -46,7 +46,8 @@ class Features:
 
     def by_scope(self, labels: Integers) -> Floats:
         """The (parameters, fields, scopes) parts of the statistics."""
-        return self._weighted(self.table, self._cells(labels))
+        values = self.table.reshape(len(self.table), -1).take(self._cells(labels), axis=1)
+        return values if self.weights is None else values * self.weights
 
     def changes(
         self, labels: Integers, shifts: Sequence[int], owners: Integers, sets: int
@@ -55,31 +56,9 @@ class Features:
 
         `owners` has the set of each site in `scopes`.
         """
-        cells, fields = self._cells(labels), len(labels)
-        changes = np.zeros((len(self.table), len(shifts), fields * sets))
-        for axes, owner, scopes in self._ways_to_move(owners):
-            bins = (owner + sets * np.arange(fields)[:, None] if fields > 1 else owner).ravel()
-            for index, shift in enumerate(shifts):
-                differences = np.roll(self.table, -shift, axes) - self.table
-                for parameter, row in enumerate(self._weighted(differences, cells, scopes)):
-                    changes[parameter, index] += np.bincount(bins, row.ravel(), fields * sets)
-        return changes.reshape(len(self.table), len(shifts), fields, sets)
+        from mrfisher.models.changes import changes_by_set
 
-    def _ways_to_move(self, owners: Integers) -> list[tuple[list[int], Integers, Integers | slice]]:
-        """The table's axes that a set holds, with the sets and the scopes for which that is so."""
-        seats = range(self.arity)
-        if not any((owners[:, a] == owners[:, b]).any() for a in seats for b in range(a)):
-            return [([seat + 1], owners[:, seat].astype(np.intp), slice(None)) for seat in seats]
-        ways: list[tuple[list[int], Integers, Integers | slice]] = []
-        for seat in seats:
-            held = (owners == owners[:, seat, None]) @ (1 << np.arange(self.arity))
-            # A set with several seats in a scope counts once, at the first of them.
-            for pattern in np.flatnonzero(np.bincount(held[held % (1 << seat) == 0])):
-                scopes = np.flatnonzero(held == pattern)
-                ways.append(
-                    ([a + 1 for a in seats if pattern >> a & 1], owners[scopes, seat], scopes)
-                )
-        return ways
+        return changes_by_set(self.scopes, self.table, self.weights, labels, shifts, owners, sets)
 
     def _cells(self, labels: Integers) -> Integers:
         cells = labels.take(self.scopes[:, 0], axis=1).astype(np.intp)
@@ -87,9 +66,3 @@ class Features:
             cells *= self.table.shape[1]
             cells += labels.take(sites, axis=1)
         return cells
-
-    def _weighted(
-        self, table: Floats, cells: Integers, scopes: Integers | slice = slice(None)
-    ) -> Floats:
-        values = table.reshape(len(table), -1).take(cells[:, scopes], axis=1)
-        return values if self.weights is None else values * self.weights[scopes]

@@ -19,12 +19,13 @@ from mrfisher.sampling.columns import columns_of
 from mrfisher.sampling.driver import Goal, sample_until
 from mrfisher.sampling.job import Job
 
-_MULTIPLES = np.array([-2, -1, 1, 2])
-_MEAN = np.array([-1, 4, 4, -1]) / 6
-_SLOPE = np.array([1, -8, 8, -1]) / 12
-_CORRECTION = np.array([1, -2, 2, -1]) / 12
+_MULTIPLES = np.array([-2, -1, -1, 1, 1, 2])
+"""Nearly all the noise comes from the inner points, so they get twice the chains."""
+_MEAN = np.array([-1, 2, 2, 2, 2, -1]) / 6
+_SLOPE = np.array([1, -4, -4, 4, 4, -1]) / 12
+_CORRECTION = np.array([1, -1, -1, 1, 1, -1]) / 12
 """What the outer points add to the slope between the inner ones."""
-_BEND = np.array([1, -1, -1, 1])
+_BEND = np.array([2, -1, -1, -1, -1, 2]) / 2
 """The slope in the last interval, less that in the first."""
 
 _LOCAL_CHANGE = 0.16
@@ -33,7 +34,7 @@ _MOST_BEND = 0.4
 _SHARE_OF_CORRECTION = 0.3
 """The bias that is left, if the nearest singularity is as close as three steps."""
 _MOST_SWEEPS = 64
-_BURN_IN_DRAWS = 200
+_BURN_IN_DRAWS = 800
 _LEAST_GAIN = 2.5
 
 
@@ -46,7 +47,7 @@ class _Unsuitable(Exception):
 
 def slope_moments(job: Job, goal: Goal) -> Moments | None:
     """The moments to `goal.rtol`, or None where the sample variance would serve better."""
-    if len(job.theta) * 4 * _BURN_IN_DRAWS * _LEAST_GAIN > goal.draws:
+    if len(job.theta) * _BURN_IN_DRAWS * _LEAST_GAIN > goal.draws:
         return None
     variances = np.diag(information_at_zero(job.model))
     # A colour's count feels the whole neighbourhood respond, so it bends sooner.
@@ -68,13 +69,13 @@ def _draws_needed(steps: Floats, variances: Floats, goal: Goal) -> float:
 
 
 def _is_worthwhile(draws: float, job: Job, goal: Goal) -> bool:
-    return len(job.theta) * 4 * (draws + _BURN_IN_DRAWS) * _LEAST_GAIN < goal.draws
+    return len(job.theta) * (len(_MULTIPLES) * draws + _BURN_IN_DRAWS) * _LEAST_GAIN < goal.draws
 
 
 def _differenced(job: Job, goal: Goal, steps: Floats, draws: float) -> Moments:
     job = replace(job, columns=columns_of(job.model.features, 1))
     thetas = [job.theta + k * step for step in np.diag(steps) for k in _MULTIPLES]
-    demand = Demand(8 if draws < 200 else 16, draws, least_blocks=1)
+    demand = Demand(4 if draws < 100 else 8, draws, least_blocks=1)
     burn_in = Race(Chooser(job, demand), thetas).leader(_MOST_SWEEPS)
     if burn_in.objection:
         raise _Unsuitable(bends=False)
@@ -103,8 +104,7 @@ def _estimate(summary: Summary, discarded: int, steps: Floats, name: str) -> Mom
     means = summary.chain_means.reshape(shape).mean(axis=2)
     offsets = summary.chain_offsets.reshape(shape)
     chains = offsets.shape[2]
-    # Nearly all the noise comes from the two inner points.
-    noise = offsets * (widening(2 * (chains - 1)) / np.sqrt(chains * (chains - 1)))
+    noise = offsets * (widening(4 * (chains - 1)) / np.sqrt(chains * (chains - 1)))
 
     def along_axes(weights: Floats) -> tuple[Floats, Floats]:
         """A combination of the points for each axis, per unit of θ, and its error."""
