@@ -17,7 +17,7 @@ class Adjacency(NamedTuple):
 
 
 def adjacency(pairs: Integers, size: int) -> Adjacency:
-    ends = np.require(pairs, np.int32, "CW").ravel()
+    ends = np.require(pairs, np.int32, ["C", "W"]).ravel()
     start = starts(np.bincount(ends, minlength=size))
     graph = Adjacency(start, np.empty(len(ends), np.int32), np.empty(len(ends), np.int32))
     _list_neighbors(ends, start[:-1].copy(), graph)

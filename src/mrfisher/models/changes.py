@@ -27,7 +27,7 @@ def changes_by_set(
         np.empty(0) if weights is None else np.ascontiguousarray(weights),
         np.ascontiguousarray(table.reshape(len(table), -1)),
         table.shape[1],
-        np.require(labels, np.uint8, "CW"),
+        np.require(labels, np.uint8, ["C", "W"]),
         np.array(shifts),
         changes,
     )
