@@ -18,9 +18,15 @@ if TYPE_CHECKING:
     from mrfisher.estimators.result import Fit as Fit
     from mrfisher.graphs import Graph as Graph
     from mrfisher.graphs import Lattice as Lattice
+    from mrfisher.hidden.family import Hidden as Hidden
+    from mrfisher.hidden.segment import segment as segment
+    from mrfisher.hidden.segmentation import Segmentation as Segmentation
     from mrfisher.io import read_graph as read_graph
     from mrfisher.io import read_mask as read_mask
     from mrfisher.io import read_table as read_table
+    from mrfisher.models.emissions import LabelNoise as LabelNoise
+    from mrfisher.models.emissions import Normal as Normal
+    from mrfisher.models.emissions import Poisson as Poisson
     from mrfisher.models.families import critical_theta as critical_theta
     from mrfisher.models.families import ising as ising
     from mrfisher.models.families import potts as potts
@@ -55,7 +61,11 @@ _NAMES_BY_MODULE = {
     "estimators.regression": ["Dataset", "autologistic"],
     "estimators.result": ["Fit"],
     "graphs": ["Graph", "Lattice"],
+    "hidden.family": ["Hidden"],
+    "hidden.segment": ["segment"],
+    "hidden.segmentation": ["Segmentation"],
     "io": ["read_graph", "read_mask", "read_table"],
+    "models.emissions": ["LabelNoise", "Normal", "Poisson"],
     "models.families": ["critical_theta", "ising", "potts"],
     "models.field": ["Field"],
     "models.model": ["Model"],

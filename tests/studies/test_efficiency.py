@@ -6,7 +6,7 @@ from scipy import stats
 
 import mrfisher as mrf
 from mrfisher.runtime.execution import running
-from mrfisher.studies.replicates import Replicates
+from mrfisher.studies.label_replicates import LabelReplicates
 
 ISING = mrf.ising(torus(32))
 COINS = mrf.Model(mrf.Lattice(200), 2, [mrf.Count(1)])
@@ -43,7 +43,7 @@ def test_replicates_side_by_side_equal_fits_one_by_one(terms):
     theta = [0.7, 0.1][: len(terms)]
     fields, truth = mrf.sample(model, theta, 20, seed=0), mrf.bound(model, theta)
     with running(0, 1, None, 60) as run:
-        data = Replicates(model, fields.reshape(20, 1, -1), truth, run)
+        data = LabelReplicates(model, fields.reshape(20, 1, -1), truth, run)
         together = {"mle": data.by_likelihood(), "pseudolikelihood": data.by_pseudolikelihood()}
     for method, estimates in together.items():
         alone = np.array([mrf.fit(model, field, method, check=False).theta for field in fields])

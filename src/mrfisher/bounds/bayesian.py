@@ -11,6 +11,7 @@ from mrfisher.bounds.mean_curve import MeanCurve
 from mrfisher.bounds.prior_information import prior_information
 from mrfisher.diagnostics.moments import Moments
 from mrfisher.diagnostics.summary import widening
+from mrfisher.models.family import Family
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
 from mrfisher.models.priors import Prior
@@ -57,7 +58,7 @@ class BayesianBound(Result):
 
 
 def bayesian_bound(
-    model: Model,
+    model: Family,
     prior: Any,
     method: str = "auto",
     rtol: float = 0.01,
@@ -91,7 +92,7 @@ def bayesian_bound(
 
     with running(seed, workers, executor, max_seconds) as run:
         require_identifiable(model)
-        if len(parts) == 1:
+        if len(parts) == 1 and isinstance(model, Model):
             expected = _along_the_mean(MeanCurve(model, method, run), parts[0], rtol, run)
         else:
             refinements = _by_quasi_random_points(model, parts, request, run)
@@ -147,7 +148,7 @@ def _along_the_mean(curve: MeanCurve, prior: Any, rtol: float, run: Run) -> Mome
     )
 
 
-def _by_quasi_random_points(model: Model, priors: list[Any], request: Request, run: Run) -> Any:
+def _by_quasi_random_points(model: Family, priors: list[Any], request: Request, run: Run) -> Any:
     """Ever better E[I], with errors from the scatter between independent scramblings."""
     from scipy.stats import qmc
 
@@ -167,7 +168,7 @@ def _by_quasi_random_points(model: Model, priors: list[Any], request: Request, r
                     [prior.ppf(share) for prior, share in zip(priors, shares, strict=True)]
                 )
                 with progress.step(index, _SCRAMBLES):
-                    seen.append(compute_moments(model, theta, rough, run))
+                    seen.append(compute_moments(model, model.checked_theta(theta), rough, run))
                 sums[index] += seen[-1].covariance
                 slack[index] += seen[-1].slack
         count += more

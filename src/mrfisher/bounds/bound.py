@@ -7,15 +7,15 @@ from numpy.typing import ArrayLike
 
 from mrfisher.bounds.engines import Request, compute_moments
 from mrfisher.bounds.result import Bound
+from mrfisher.models.family import Family
 from mrfisher.models.identifiability import require_identifiable
-from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError, OutOfReachError
 from mrfisher.runtime.execution import Run, at_least, running
 
 
 def bound(
-    model: Model,
+    model: Family,
     theta: ArrayLike,
     method: str = "auto",
     rtol: float = 0.01,
@@ -55,7 +55,7 @@ def bound(
 
 
 def bound_within(
-    run: Run, model: Model, theta: Floats, request: Request, observations: int
+    run: Run, model: Family, theta: Floats, request: Request, observations: int
 ) -> Bound:
     """`bound`, for checked arguments and within a run that has begun."""
     require_identifiable(model)

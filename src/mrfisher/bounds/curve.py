@@ -10,15 +10,15 @@ from mrfisher.bounds.bound import bound_within
 from mrfisher.bounds.curve_result import Curve
 from mrfisher.bounds.engines import Request, moments_of_sizes
 from mrfisher.bounds.result import Bound
+from mrfisher.models.family import Family
 from mrfisher.models.identifiability import require_identifiable
-from mrfisher.models.model import Model
 from mrfisher.runtime import progress
 from mrfisher.runtime.errors import ConvergenceError, OutOfReachError
 from mrfisher.runtime.execution import at_least, checked_seed, running
 
 
 def bound_curve(
-    model: Model,
+    model: Family,
     thetas: ArrayLike,
     sizes: Sequence[int | Sequence[int]] | None = None,
     *,

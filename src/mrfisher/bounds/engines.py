@@ -13,8 +13,9 @@ from mrfisher.exact.choice import (
     without_sampling,
 )
 from mrfisher.exact.closed_form import offer_closed_form
-from mrfisher.exact.corner_transfer import Family
+from mrfisher.exact.corner_transfer import Rectangles
 from mrfisher.exact.offer import Declined
+from mrfisher.models.family import Family, SelfContained
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError, OutOfReachError, TooLargeError
@@ -46,8 +47,11 @@ class Request:
         )
 
 
-def compute_moments(model: Model, theta: Floats, request: Request, run: Run) -> Moments:
+def compute_moments(model: Family, theta: Floats, request: Request, run: Run) -> Moments:
     """The engine contract: the mean and covariance of Φ, their errors, and log C where known."""
+    if isinstance(model, SelfContained):
+        return model.moments(theta, request.method, request.rtol, request.samples, run)
+    assert isinstance(model, Model)
     if request.method == "auto":
         return _cheapest(model, theta, request, run)
     if request.method == "exact" or request.method in EXACT_ENGINES:
@@ -57,22 +61,23 @@ def compute_moments(model: Model, theta: Floats, request: Request, run: Run) -> 
 
 
 def moments_of_sizes(
-    models: Sequence[Model], theta: Floats, request: Request, run: Run
+    sizes: Sequence[Family], theta: Floats, request: Request, run: Run
 ) -> list[Moments | None]:
     """Those of the sizes that one pass of corner transfer serves best; None for the rest."""
-    nothing: list[Moments | None] = [None] * len(models)
-    if len(models) == 1 or request.method not in ("auto", "corner-transfer"):
+    nothing: list[Moments | None] = [None] * len(sizes)
+    models = [model for model in sizes if isinstance(model, Model)]
+    if len(models) < 2 or request.method not in ("auto", "corner-transfer"):
         return nothing
     if request.method == "auto":
         with suppress(Declined, TooLargeError):
             offer_closed_form(models[0], theta, request.rtol)
             return nothing
     try:
-        family = Family(models, theta, request.rtol)
+        rectangles = Rectangles(models, theta, request.rtol)
     except Declined:
         return nothing
     rival = sum(sampling_seconds(model, request.rtol) for model in models)
-    found = family.moments(run, min(SLOWEST_MIXING * rival, run.budget.seconds))
+    found = rectangles.moments(run, min(SLOWEST_MIXING * rival, run.budget.seconds))
     return [moments if moments.relative_error <= request.rtol else None for moments in found]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mrfisher.diagnostics.moments import Moments
 from mrfisher.graphs.sites import counted
-from mrfisher.models.model import Model
+from mrfisher.models.family import Family
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.reporting import Result, Table, with_error
 from mrfisher.runtime.version import __version__
@@ -28,6 +28,9 @@ class Bound(Result):
         samples: The retained sweeps, over all the `chains`.
         burn_in: The sweeps that each chain discarded first.
         model: The model, in words.
+        complete_fisher: For a hidden field, the information if the labels were seen too.
+        lost_share: (M,) the share of the information on each parameter that the noise costs: one
+            less the ratio of the bounds with and without the labels.
     """
 
     names: tuple[str, ...]
@@ -54,14 +57,20 @@ class Bound(Result):
     samples: int = 0
     chains: int = 0
     burn_in: int = 0
+    complete_fisher: Floats | None = None
+    lost_share: Floats | None = None
     version: str = __version__
 
     @classmethod
     def from_moments(
-        cls, moments: Moments, model: Model, theta: Floats, observations: int, seed: int
+        cls, moments: Moments, model: Family, theta: Floats, observations: int, seed: int
     ) -> "Bound":
         covariance, covariance_error = (part / observations for part in moments.inverse)
         std = np.sqrt(np.diag(covariance))
+        complete = lost = None
+        if moments.complete is not None:
+            complete = observations * moments.complete
+            lost = np.maximum(1 - np.diag(np.linalg.inv(complete)) / std**2, 0)
         return cls(
             names=model.names,
             theta=theta,
@@ -82,6 +91,8 @@ class Bound(Result):
             shape=model.graph.shape,
             sites=model.graph.size,
             seed=seed,
+            complete_fisher=complete,
+            lost_share=lost,
             **(vars(moments.sampling) if moments.sampling else {}),
         )
 
@@ -98,6 +109,11 @@ class Bound(Result):
             for i, name in enumerate(self.names)
         ]
         note = f"Method: {self.method}. Relative error {_share(self.relative_error)}."
+        if self.lost_share is not None:
+            header.append("lost to noise")
+            for row, share in zip(rows, self.lost_share, strict=True):
+                row.append(f"{share:.1%}")
+            note += f" Seed {self.seed}."
         if self.ess is not None and self.rhat is not None:
             header += ["ESS", "R-hat"]
             for row, ess, rhat in zip(rows, self.ess, self.rhat, strict=True):

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from mrfisher.cli import bound, curve, efficiency, fit, plan, sample
+from mrfisher.cli import bound, curve, efficiency, fit, plan, sample, segment
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.version import __version__
 
@@ -25,6 +25,7 @@ app.command(bound.bound)
 app.command(curve.curve)
 app.command(sample.sample)
 app.command(fit.fit)
+app.command(segment.segment)
 app.command(plan.plan)
 app.command(efficiency.efficiency)
 app.command(efficiency.reproduce)

@@ -8,12 +8,12 @@ import numpy as np
 
 import mrfisher as mrf
 from mrfisher.cli.options import DataFlags, ModelFlags, parse_shape
-from mrfisher.estimators.labels import encode, is_missing, missing_error
+from mrfisher.estimators.labels import encode_present, is_missing, negative_codes
 from mrfisher.graphs.sites import counted
 from mrfisher.io.grids import is_text
 from mrfisher.io.label_images import read_label_image
 from mrfisher.io.text import read_rows
-from mrfisher.runtime.arrays import Array, Booleans
+from mrfisher.runtime.arrays import Array
 from mrfisher.runtime.reporting import as_number
 
 _COORDINATE_NAMES = [
@@ -65,15 +65,13 @@ def _from_images(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.D
         if mask.shape != inside.shape:
             raise ValueError(f"The mask has shape {mask.shape}, but the data have {inside.shape}.")
         inside &= mask
-    gaps = _gaps(values[:, inside], data, "Leave those cells out of the field with --mask").any(
-        axis=0
-    )
+    gaps = is_missing(values[:, inside], data.labels).any(axis=0) & data.drop_missing
     inside[inside.nonzero()] = ~gaps
     lattice = mrf.Lattice(mask=inside, **flags.lattice_options)
-    labels, coding = encode(lattice.on_sites(values), flags.states, data.labels)
+    labels, coding = _encoded(lattice.on_sites(values), flags.states, data)
     notes = [f"Left out {counted(int(gaps.sum()), 'missing cell')}."] * bool(gaps.any())
     model = flags.model_on(lattice, len(coding))
-    return mrf.Dataset(model, lattice.in_shape(labels.astype(np.int16)), coding, tuple(notes))
+    return mrf.Dataset(model, lattice.in_shape(labels), coding, tuple(notes))
 
 
 def _from_wide(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
@@ -93,7 +91,8 @@ def _from_wide(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
     if data.id:
         frame = frame.drop(columns=column_named(frame, data.id))
     values = _thresholded(frame.to_numpy(), data)
-    gaps = _gaps(values, data, "Drop the incomplete rows").any(axis=1)
+    missing = is_missing(values, data.labels)
+    gaps = missing.any(axis=1) & data.drop_missing
     is_numeric = frame.dtypes.map(lambda dtype: dtype.kind in "biuf")
     if is_numeric.any() and not is_numeric.all():
         odd = frame.columns[is_numeric != (is_numeric.mean() >= 0.5)][0]
@@ -101,15 +100,15 @@ def _from_wide(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
             f'The column "{odd}" differs from the rest in holding text or numbers. Correct it, '
             "remove it, or set it aside with --id."
         )
-    for name, column in zip(frame.columns, values[~gaps].T, strict=True):
-        if (distinct := len(set(map(str.casefold, map(str, column))))) > 2:
+    for name, column, unseen in zip(frame.columns, values.T, missing.T, strict=True):
+        if (distinct := len(set(map(str.casefold, map(str, column[~unseen]))))) > 2:
             raise ValueError(
                 f'The column "{name}" has {distinct} different values, and a network needs 2. '
                 "Split scores with --threshold, and set a column of ids aside with --id."
             )
     if gaps.all():
         raise ValueError("Every row has a missing value.")
-    labels, coding = encode(values[~gaps], 2, data.labels)
+    labels, coding = _encoded(values[~gaps], 2, data)
     edges = None
     if flags.graph:
         graph = mrf.read_graph(flags.graph)
@@ -168,16 +167,16 @@ def _thresholded(values: Array, data: DataFlags) -> Array:
         if None in numbers:
             raise ValueError(f"--threshold needs numbers, not {str(texts[numbers.index(None)])!r}.")
         values = np.array(numbers)[index].reshape(values.shape)
-    if (missing & (values < 0)).any() and not data.drop_missing:
-        raise missing_error(values, missing & (values < 0), "Mask them")
+    if (codes := negative_codes(values[missing])) and not data.drop_missing:
+        raise ValueError(
+            f"{codes[0]:g} could be a value or a code for a missing one. For a value, list it in "
+            "--coding. For a code, write NA, or use --drop-missing."
+        )
     return np.where(missing, np.nan, values >= data.threshold)
 
 
-def _gaps(values: Array, data: DataFlags, advice: str) -> Booleans:
-    missing = is_missing(values, data.labels)
-    if missing.any() and not data.drop_missing:
-        raise missing_error(values, missing, advice)
-    return missing
+def _encoded(values: Array, states: int | None, data: DataFlags) -> tuple[Array, tuple[str, ...]]:
+    return encode_present(values, is_missing(values, data.labels), states, data.labels)
 
 
 def _refuse(flags: ModelFlags, kind: str, *names: str) -> None:

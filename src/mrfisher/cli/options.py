@@ -94,7 +94,8 @@ class DataFlags:
     """The data's values in the order of the labels, such as no,yes. With --threshold, negative
     values that are not codes for missing."""
     drop_missing: bool = False
-    """Leave missing cells out of the field, or incomplete rows out of a network."""
+    """Treat missing cells as outside the field, and drop a network's incomplete rows. By default
+    they are integrated out."""
 
     @property
     def labels(self) -> list[str] | None:

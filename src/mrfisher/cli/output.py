@@ -5,13 +5,18 @@ from pathlib import Path
 from typing import Any
 
 
-def check_outputs(out: Path | None, plot: Path | None, inputs: Iterable[Path | None]) -> None:
+def check_outputs(
+    out: Path | None, plot: Path | None, inputs: Iterable[Path | None], *more: Path | None
+) -> None:
     """Refuse, before any work is done, files that cannot be written."""
     from mrfisher.plot.canvas import check_figure_path
     from mrfisher.runtime.files import check_output
 
-    for path in filter(None, (out, plot)):
+    paths = list(filter(None, (out, plot, *more)))
+    for path in paths:
         check_output(path, inputs)
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise ValueError("Two outputs have the same name: give each its own.")
     if plot:
         check_figure_path(plot)
 

@@ -39,7 +39,7 @@ def sample(
     values = parse_theta(theta, model)
     if out:
         check_output(out, [flags.mask, flags.graph])
-        writers.check_label_format(out, model.graph, size)
+        writers.check_label_format(out, len(model.graph.shape), size)
     if run.seed is None:
         run = replace(run, seed=secrets.randbits(53))
     with progress_bar():

@@ -40,6 +40,7 @@ class Moments:
             smooth function of it is the sum of the squared changes that they cause.
         slack: (M, M) limits on further errors of unknown sign, from rounding and truncation.
         log_c: The log of the normalising constant, where the engine knows it.
+        complete: For a hidden field, the information that its labels would give with the data.
     """
 
     method: str
@@ -50,6 +51,7 @@ class Moments:
     slack: Floats
     log_c: float | None = None
     sampling: Sampling | None = None
+    complete: Floats | None = None
 
     @classmethod
     def computed(

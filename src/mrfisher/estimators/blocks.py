@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrfisher.graphs import Lattice, Sites
+from mrfisher.graphs import Sites
+from mrfisher.graphs.tiles import tiles_of
 from mrfisher.runtime.arrays import Floats, Integers
 
 ENOUGH_BLOCKS = 30
@@ -40,9 +41,8 @@ def blocks_of(graph: Sites, observations: int) -> Blocks | None:
     # Both the number of blocks and their size must grow with the field.
     wanted = max(math.sqrt(graph.size) / 2, ENOUGH_BLOCKS / observations)
     size = max(graph.size / wanted, _LEAST_BLOCK)
-    part_of = _tiles(graph, size) if isinstance(graph, Lattice) else _neighborhoods(graph, size)
-    is_used = np.bincount(part_of) > 0
-    blocks = Blocks(observations, int(is_used.sum()), (np.cumsum(is_used) - 1)[part_of])
+    part_of = tiles_of(graph, size)
+    blocks = Blocks(observations, int(part_of.max()) + 1, part_of)
     return blocks if blocks.count >= _LEAST_BLOCKS else None
 
 
@@ -50,27 +50,3 @@ def scatter(sums: Floats) -> Floats:
     """The covariance of the total of (n, blocks) independent sums."""
     centered = sums - sums.mean(axis=1, keepdims=True)
     return centered @ centered.T * (sums.shape[1] / (sums.shape[1] - 1))
-
-
-def _tiles(lattice: Lattice, size: float) -> Integers:
-    """Boxes of about `size` cells, as near to cubes as thin axes allow."""
-    cuts = {}
-    for done, axis in enumerate(np.argsort(lattice.shape)):
-        length = lattice.shape[axis]
-        cuts[axis] = max(round(length / size ** (1 / (len(lattice.shape) - done))), 1)
-        size = max(size * cuts[axis] / length, 1)
-    tiles = np.zeros((), np.int64)
-    for axis, length in enumerate(lattice.shape):
-        tiles = tiles[..., None] * cuts[axis] + np.arange(length) * cuts[axis] // length
-    return lattice.on_sites(tiles)
-
-
-def _neighborhoods(graph: Sites, size: float) -> Integers:
-    """Each node joins the nearest of some evenly numbered centres. Other islands stay whole."""
-    from scipy.sparse import coo_array, csgraph
-
-    links = coo_array((np.ones(len(graph.edges)), tuple(graph.edges.T)), (graph.size,) * 2).tocsr()
-    centers = np.arange(0, graph.size, round(size))
-    nearest = csgraph.dijkstra(links, False, centers, True, min_only=True)[2]
-    islands = csgraph.connected_components(links, directed=False)[1]
-    return np.where(nearest >= 0, nearest // round(size), islands % len(centers))

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfisher.estimators.blocks import Blocks, scatter
+from mrfisher.estimators.labels import Observed
 from mrfisher.estimators.newton import Point
 from mrfisher.estimators.pseudolikelihood import (
     Pseudolikelihood,
     curvature,
+    fully_seen,
     scores_of,
     single_site_changes,
 )
@@ -19,7 +21,7 @@ from mrfisher.models.features import Features
 from mrfisher.models.model import Model
 from mrfisher.models.networks import Network
 from mrfisher.models.terms import Agreement, Count, Term
-from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.arrays import Array, Floats, Integers
 
 LEVEL = 0.001
 """The share of true samples that may fail."""
@@ -57,21 +59,24 @@ def check_fit(
     return FitCheck(bool(p_value >= LEVEL), float(p_value), finding)
 
 
-def statistic_scatter(model: Model, labels: Integers, blocks: Blocks) -> Floats:
-    """The variance of the data's total Φ, from its scatter between blocks."""
+def statistic_sums(model: Model, observed: Observed, blocks: Blocks) -> Floats:
+    """The (M, blocks) totals of Φ over the scopes that were seen, about their expected shares."""
     sums = []
     for part in model.features:
-        values, sites = part.by_scope(labels), part.scopes[:, 0]
-        totals = blocks.sums(values, sites)
+        values, sites = part.by_scope(observed.labels), part.scopes[:, 0]
+        seen: Array = np.ones(values.shape[1:], bool)
+        if observed.missing is not None:
+            seen = ~observed.missing[:, part.scopes].any(axis=2)
+        totals = blocks.sums(values * seen, sites)
         # Blocks differ in how many scopes, and how much weight, they hold.
-        exposure = blocks.sums(np.broadcast_to(part.scope_weights, values.shape[1:])[None], sites)
+        exposure = blocks.sums((part.scope_weights * seen)[None], sites)
         sums.append(totals - totals @ np.linalg.pinv(exposure) @ exposure)
-    return scatter(np.concatenate(sums))
+    return np.concatenate(sums)
 
 
 def _score_tests(pseudo: Pseudolikelihood, top: Point, blocks: Blocks) -> dict[str, float]:
     """|t| for the pseudo-likelihood's slope in each extra term, allowing for the fitted ones."""
-    extras = _extra_changes(pseudo.model, pseudo.labels)
+    extras = _extra_changes(pseudo)
     if not extras:
         return {}
     changes, theta = np.array(list(extras.values())), top.theta + top.step
@@ -96,10 +101,13 @@ def _score_tests(pseudo: Pseudolikelihood, top: Point, blocks: Blocks) -> dict[s
     }
 
 
-def _extra_changes(model: Model, labels: Integers) -> dict[str, Floats]:
+def _extra_changes(pseudo: Pseudolikelihood) -> dict[str, Floats]:
     """For each finding, the (K − 1, observations, sites) changes in a statistic that shows it."""
+    model, labels, missing = pseudo.model, pseudo.labels, pseudo.missing
     if isinstance(model, Network):
         others, sign = labels.sum(axis=1, keepdims=True) - labels, 1.0 - 2 * labels
+        if missing is not None:
+            sign[missing.any(axis=1)] = 0
         return {
             "variables that it leaves unjoined depend on each other": (sign * others)[None],
             "triples of variables interact, not only pairs": (sign * others * (others - 1.0))[None],
@@ -110,9 +118,13 @@ def _extra_changes(model: Model, labels: Integers) -> dict[str, Floats]:
     }
     if isinstance(model.graph, Graph) and (pairs := _second_neighbors(model.graph)) is not None:
         parts[_LONG_RANGE] = Features("agreement", pairs, np.eye(model.states)[None])
-    return {
+    changes = {
         name: single_site_changes(part, labels, model.states)[0] for name, part in parts.items()
     }
+    if missing is not None and pseudo.usable is not None:
+        for name, part in parts.items():
+            changes[name] *= pseudo.usable & fully_seen(part.scopes[:, [0, -1]], missing)
+    return changes
 
 
 _LONG_RANGE = "labels depend on more than their nearest neighbours"

@@ -12,6 +12,7 @@ from mrfisher.estimators.labels import observe
 from mrfisher.estimators.methods import POSTERIOR_METHODS, Fitting
 from mrfisher.estimators.posterior import Settings
 from mrfisher.estimators.result import Fit
+from mrfisher.models.family import Family, SelfContained
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
 from mrfisher.runtime.execution import at_least, running
@@ -27,8 +28,12 @@ _METHODS_WITH = {
 } | dict.fromkeys(("prior", "draws", "burn_in", "sweeps"), POSTERIOR_METHODS)
 
 
+def methods_of(model: Family) -> tuple[str, ...]:
+    return model.methods if isinstance(model, SelfContained) else METHODS
+
+
 def fit(
-    model: Model,
+    model: Family,
     data: Any,
     method: str = "mle",
     *,
@@ -52,6 +57,7 @@ def fit(
 
     Args:
         data: Labels in the graph's shape, with an optional leading axis. A network takes a table.
+            NaN marks a missing value, which is integrated out. A hidden field takes noisy images.
         method: "mle", "pseudolikelihood", or for a posterior "exchange", "auxiliary" or "abc".
         coding: The data's value for each label. By default, values are taken in rising order.
         check: Test whether the data are a sample of the model, and if not give robust errors.
@@ -74,10 +80,10 @@ def fit(
         ConvergenceError: Chains did not mix.
     """
     options = locals()
-    if not isinstance(model, Model):
+    if not isinstance(model, Family):
         raise ValueError("fit takes a Model, then the data. A Dataset has its own .fit().")
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
+    if method not in (offered := methods_of(model)):
+        raise ValueError(f"method must be one of {', '.join(offered)}, not {method!r}.")
     for name, methods in _METHODS_WITH.items():
         if options[name] is not None and method not in methods:
             raise ValueError(f"{name} goes with method {' or '.join(methods)}, not with {method}.")
@@ -88,6 +94,18 @@ def fit(
     replicates = None if bootstrap is None else at_least(bootstrap, 20, "bootstrap")
     guess = None if guess is None else model.checked_theta(guess)
     settings = Settings.checked(draws, burn_in, sweeps, tolerance, guess)
+    if isinstance(model, SelfContained):
+        if bootstrap is not None:
+            raise ValueError("bootstrap is for labels that were seen.")
+        own = {
+            "coding": coding,
+            "check": check,
+            "penalty": penalty or 0,
+            "engine": engine or "auto",
+        }
+        with running(seed, workers, executor, max_seconds) as run:
+            return model.estimate(data, method, own, run)
+    assert isinstance(model, Model)
     observed = observe(model, data, coding)
     with running(seed, workers, executor, max_seconds) as run:
         require_identifiable(model)

@@ -22,10 +22,15 @@ _MOST_FRACTIONAL_STATES = 8
 
 @dataclass(frozen=True, eq=False)
 class Observed:
-    """(observations, sites) labels. `coding[k]` is the user's value for label k."""
+    """(observations, sites) labels. `coding[k]` is the user's value for label k.
+
+    Attributes:
+        missing: The cells that were not seen, if any. They hold the commonest label.
+    """
 
     labels: Integers
     coding: tuple[str, ...]
+    missing: Booleans | None = None
 
 
 def observe(model: Model, data: Any, coding: Sequence[Any] | None) -> Observed:
@@ -44,13 +49,27 @@ def observe(model: Model, data: Any, coding: Sequence[Any] | None) -> Observed:
         for part in (values.data, np.ma.getmaskarray(values))
     )
     missing = hidden | is_missing(plain, coding)
-    if missing.any():
-        if isinstance(model, Network):
-            advice = f"Drop the {counted(int(missing.any(axis=1).sum()), 'incomplete row')}"
-        else:
-            advice = "Leave them out of the field with Lattice(mask=...)"
-        raise missing_error(plain, missing, advice)
-    return Observed(*encode(plain, model.states, coding))
+    labels, shown = encode_present(plain, missing, model.states, coding)
+    if not missing.any():
+        return Observed(labels.astype(np.uint8), shown)
+    filled = np.where(missing, np.bincount(labels[~missing]).argmax(), labels)
+    return Observed(filled.astype(np.uint8), shown, missing)
+
+
+def encode_present(
+    values: Array, missing: Booleans, states: int | None, coding: Sequence[Any] | None
+) -> tuple[Integers, tuple[str, ...]]:
+    """Like `encode`, with −1 where a value is missing."""
+    if not missing.any():
+        labels, shown = encode(values, states, coding)
+        return labels.astype(np.int16), shown
+    if missing.all():
+        raise ValueError("Every value is missing.")
+    if coding is None:
+        _require_plain_codes(values[missing], values[~missing], states)
+    labels = np.full(values.shape, -1, np.int16)
+    labels[~missing], shown = encode(values[~missing], states, coding)
+    return labels, shown
 
 
 def is_missing(values: Array, coding: Sequence[Any] | None = None) -> Booleans:
@@ -65,19 +84,25 @@ def is_missing(values: Array, coding: Sequence[Any] | None = None) -> Booleans:
     negatives = {number for number in numbers if number < 0}
     is_signed = numbers == {-1, 1} or len(negatives) > _MOST_MISSING_CODES
     listed = negatives - set(NO_DATA_CODES) if is_signed else set()
-    listed |= set(map(_key, coding or ()))  # type: ignore[arg-type]
+    listed |= set(map(_key, () if coding is None else coding))  # type: ignore[arg-type]
     return np.array([key not in listed and _is_gap(key) for key in keys], bool)[index]
 
 
-def missing_error(values: Array, missing: Booleans, advice: str) -> ValueError:
-    example = _key(values[missing][0])
-    hint = ""
-    if isinstance(example, float) and example < 0:
-        hint = f" If {example:g} is a label, list the labels in order in coding= (--coding)."
-    return ValueError(
-        f"{int(missing.sum()):,} of the {missing.size:,} values are missing. {advice}, "
-        f"or use --drop-missing on the command line.{hint}"
-    )
+def _require_plain_codes(missing: Array, present: Array, states: int | None) -> None:
+    """Refuse values such as −1, 0 and 1, where the negative one could as well be a label."""
+    codes = negative_codes(missing)
+    if codes and (states is None or len(codes) + len(set(_distinct(present)[0])) == states):
+        raise ValueError(
+            f"{codes[0]:g} could be a label, a missing value or a place outside the field. For a "
+            "label, list them all in coding= (--coding). For a missing value, write NA or NaN. To "
+            "leave the place out, use a mask or --drop-missing."
+        )
+
+
+def negative_codes(values: Array) -> list[float]:
+    """The negative numbers, other than the usual codes for no data."""
+    numbers = {key for key in _distinct(values)[0] if isinstance(key, float)}
+    return sorted(n for n in numbers - set(NO_DATA_CODES) if -np.inf < n < 0)
 
 
 def encode(

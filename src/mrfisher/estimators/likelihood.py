@@ -6,14 +6,14 @@ import numpy as np
 
 from mrfisher.bounds.engines import Request, compute_moments
 from mrfisher.diagnostics.moments import Moments
-from mrfisher.estimators.newton import Point, maximize
+from mrfisher.estimators.newton import Point, maximize, terrain_of
 from mrfisher.exact.choice import EXACT_ENGINES, without_sampling
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import OutOfReachError
 from mrfisher.runtime.execution import Run
 
-_EXACT_RTOL, _FINE_RTOL, _ROUGH_RTOL, _SCOUTING_RTOL = 1e-6, 0.03, 0.15, 0.9
+_EXACT_RTOL, FINE_RTOL, _ROUGH_RTOL, _SCOUTING_RTOL = 1e-6, 0.03, 0.15, 0.9
 _NEAR, _FAR = 0.5, 10
 """Distances from the top, in standard errors, at which the precision of an evaluation changes."""
 _EXACT_SECONDS = 5.0
@@ -36,25 +36,24 @@ class Likelihood:
         """Unless `fine`, rough evaluations are final."""
 
         def objective(theta: Floats, last: Point | None) -> Point:
-            distance = last.distance / max(1, 6 * last.noise) if last else _FAR
-            rtol = _SCOUTING_RTOL if distance > _FAR else _ROUGH_RTOL
-            return self._at(
-                theta, _FINE_RTOL if fine and distance < _NEAR else rtol, fine
-            ).penalized(penalty)
+            return self.at(theta, precision_after(last, fine), fine).penalized(penalty)
 
-        return maximize(objective, start, self._model, reach=1.0)
+        return maximize(objective, start, terrain_of(self._model), reach=1.0)
 
-    def _at(self, theta: Floats, rtol: float, needs_fine: bool) -> Point:
-        count, moments, is_fine = self._observations, self._moments(theta, rtol), rtol == _FINE_RTOL
+    def at(self, theta: Floats, rtol: float, needs_fine: bool = True, share: float = 1) -> Point:
+        """If only a `share` of the information will be left, it is that much more precise."""
+        count, is_fine = self._observations, rtol == FINE_RTOL
+        moments = self._moments(theta, rtol * min(1.5 * share, 1), is_fine)
         mean, error = moments.mean, moments.mean_error
         deviation = np.sqrt(np.diag(moments.covariance) / count)
         is_plain = moments.sampling and "reweighted" not in moments.method
-        if is_fine and is_plain and _noise(error, deviation) > 1.5 * _WANTED_NOISE:
+        wanted = _WANTED_NOISE * np.sqrt(share)
+        if is_fine and is_plain and _noise(error, deviation) > 1.5 * wanted:
             from mrfisher.sampling.means import sampled_mean
 
-            mean, error = sampled_mean(self._model, theta, count / _WANTED_NOISE**2, self._run)
+            mean, error = sampled_mean(self._model, theta, count / wanted**2, self._run)
         truncation = np.inf if moments.sampling else moments.relative_error
-        self._converges_fast, is_exact = truncation < _FINE_RTOL / 10, truncation <= _EXACT_RTOL
+        self._converges_fast, is_exact = truncation < FINE_RTOL / 10, truncation <= _EXACT_RTOL
         return Point(
             theta,
             count * (self._seen - mean),
@@ -66,13 +65,9 @@ class Likelihood:
             is_fine=is_fine or is_exact or (not needs_fine and rtol == _ROUGH_RTOL),
         )
 
-    def _moments(self, theta: Floats, rtol: float) -> Moments:
+    def _moments(self, theta: Floats, rtol: float, is_fine: bool) -> Moments:
         model, run, engine = self._model, self._run, self._engine
-        if (
-            engine in ("auto", "exact", *EXACT_ENGINES)
-            and rtol == _FINE_RTOL
-            and self._converges_fast
-        ):
+        if engine in ("auto", "exact", *EXACT_ENGINES) and is_fine and self._converges_fast:
             names = (engine,) if engine in EXACT_ENGINES else EXACT_ENGINES
             try:
                 return without_sampling(model, theta, _EXACT_RTOL, names, _EXACT_SECONDS, run, 1.0)
@@ -85,10 +80,18 @@ class Likelihood:
         if engine in ("auto", "monte-carlo") and len(theta) > _MANY_PARAMETERS:
             from mrfisher.sampling.means import pooled_moments
 
-            draws = len(theta) * _DRAWS_PER_PARAMETER / (1 if rtol == _FINE_RTOL else 4)
+            draws = len(theta) * _DRAWS_PER_PARAMETER / (1 if is_fine else 4)
             return pooled_moments(model, theta, draws, run)
         method = "monte-carlo" if engine == "auto" else engine
         return compute_moments(model, theta, Request(method, rtol, None), run)
+
+
+def precision_after(last: Point | None, fine: bool) -> float:
+    """The relative precision that the next evaluation is worth."""
+    distance = last.distance / max(1, 6 * last.noise) if last else _FAR
+    if fine and distance < _NEAR:
+        return FINE_RTOL
+    return _SCOUTING_RTOL if distance > _FAR else _ROUGH_RTOL
 
 
 def _noise(error: Floats, deviation: Floats) -> float:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mrfisher.estimators import acceptance, sandwich
 from mrfisher.estimators.blocks import blocks_of, scatter
-from mrfisher.estimators.check import check_fit, statistic_scatter
+from mrfisher.estimators.check import check_fit, statistic_sums
 from mrfisher.estimators.existence import require_interior, unbounded_error
 from mrfisher.estimators.labels import Observed
 from mrfisher.estimators.likelihood import Likelihood
@@ -23,6 +23,7 @@ from mrfisher.estimators.posterior import (
 )
 from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
 from mrfisher.estimators.result import Fit
+from mrfisher.models.emissions import NoNoise
 from mrfisher.models.model import Model
 from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
@@ -44,6 +45,11 @@ class Fitting:
 
     def pseudo_estimate(self) -> Floats:
         self._require_interior()
+        if self._pseudo.usable is not None and not self._pseudo.usable.any():
+            raise NoEstimateError(
+                "The pseudo-likelihood needs sites that were seen with all their neighbours, and "
+                'there are none. Use method="mle".'
+            )
         if isinstance(top := self._pseudo_top, Unbounded):
             self._require_no_separation()
             raise unbounded_error(self.model, top.direction, "pseudolikelihood")
@@ -65,18 +71,17 @@ class Fitting:
 
     def by_likelihood(self, engine: str) -> Fit:
         top = self._likelihood_top(engine, self.penalty, fine=True)
-        value = top.value
-        if value is not None:
-            # The last step is not evaluated, so add its effect on the plain log-likelihood.
-            plain = top.penalized(-self.penalty)
-            value += float(top.step @ (plain.gradient - plain.information @ top.step / 2))
-        noise = top.noise * np.sqrt(np.diag(top.covariance))
-        theta = top.theta + top.step
+        theta, noise, value = top.finish(self.penalty)
         return self._result("mle", top.method, theta, top.covariance, noise, log_likelihood=value)
 
     def by_posterior(self, method: str, given_prior: Any, settings: Settings) -> Fit:
         from mrfisher.sampling.simulator import Simulator
 
+        if self.observed.missing is not None:
+            raise ValueError(
+                f'{self.observed.missing.sum():,} values are missing, and method="{method}" needs '
+                'them all. Use method="mle", which integrates them out.'
+            )
         prior, seen = Prior(given_prior, self.model.names), self._statistics.sum(axis=0)
         center, covariance = self._posterior_start(prior, is_quick=settings.sweeps is not None)
         spread = 2 * np.sqrt(np.diag(covariance))
@@ -133,7 +138,7 @@ class Fitting:
         else:
             bread, meat = (
                 result.covariance,
-                statistic_scatter(self.model, self.observed.labels, blocks),
+                scatter(statistic_sums(self.model, self.observed, blocks)),
             )
         robust = np.maximum(np.sqrt(np.diag(bread @ meat @ bread)), result.stderr)
         return replace(result, check=check, robust_stderr=robust)
@@ -146,7 +151,7 @@ class Fitting:
 
     @cached_property
     def _pseudo(self) -> Pseudolikelihood:
-        return Pseudolikelihood(self.model, self.observed.labels)
+        return Pseudolikelihood(self.model, self.observed.labels, self.observed.missing)
 
     @cached_property
     def _pseudo_top(self) -> Point | Unbounded:
@@ -176,7 +181,7 @@ class Fitting:
         ]:
             independent = Model(model.graph, model.states, terms)
             try:
-                Pseudolikelihood(independent, self.observed.labels).maximum()
+                Pseudolikelihood(independent, self.observed.labels, self.observed.missing).maximum()
             except Unbounded as failure:
                 raise unbounded_error(independent, failure.direction, "mle") from None
 
@@ -189,12 +194,28 @@ class Fitting:
             if not penalty:
                 self._require_no_separation()
             start = self._pseudo.maximum(penalty=max(penalty, 1.0))
+        if self.observed.missing is not None:
+            return self._incomplete_top(start.theta + start.step, engine, penalty)
         count = len(self._statistics)
         likelihood = Likelihood(self.model, self._statistics.mean(axis=0), count, engine, self.run)
         try:
             return likelihood.maximum(start.theta + start.step, penalty, fine)
         except Unbounded as failure:
             raise unbounded_error(self.model, failure.direction, "mle") from None
+
+    def _incomplete_top(self, start: Floats, engine: str, penalty: float) -> Point:
+        from mrfisher.estimators.incomplete import IncompleteLikelihood
+        from mrfisher.estimators.unseen import Unseen
+
+        labels, missing = self.observed.labels, self.observed.missing
+        assert missing is not None
+        has_gaps = missing.any(axis=1)
+        values = np.where(missing, np.nan, labels)[has_gaps, :, None]
+        unseen = Unseen(self.model, NoNoise(), values, labels[has_gaps], engine, self.run)
+        # If no site has all its neighbours, the start is 0, where the likelihood may have a dip.
+        start = np.where(start == 0, 0.5 / self.model.largest_changes, start)
+        likelihood = IncompleteLikelihood(unseen, self._statistics[~has_gaps], engine)
+        return likelihood.maximum(start, penalty)
 
     def _posterior_start(self, prior: Prior, is_quick: bool) -> tuple[Floats, Floats]:
         """Roughly where the likelihood is and how wide. A proper prior needs it to have no peak."""
@@ -232,6 +253,7 @@ class Fitting:
             coding=self.observed.coding,
             model=self.model.describe(),
             seed=self.run.seed,
+            missing=0 if self.observed.missing is None else int(self.observed.missing.sum()),
             **more,
         )
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Point:
     noise: float = 0.0
     is_fine: bool = True
 
-    def penalized(self, penalty: float) -> "Point":
+    def penalized(self, penalty: float | Floats) -> "Point":
         """With a ridge of ½ · penalty · |θ|². The `value` stays the plain log-likelihood."""
         ridge = penalty * np.eye(len(self.theta))
         gradient, information = self.gradient - ridge @ self.theta, self.information + ridge
@@ -55,6 +56,13 @@ class Point:
     @cached_property
     def step(self) -> Floats:
         return self.covariance @ self.gradient
+
+    def finish(self, penalty: float | Floats) -> tuple[Floats, Floats, float | None]:
+        """After the last step, which is not evaluated: θ, its noise and the log-likelihood."""
+        plain, value = self.penalized(-penalty), self.value
+        if value is not None:
+            value += float(self.step @ (plain.gradient - plain.information @ self.step / 2))
+        return self.theta + self.step, self.noise * np.sqrt(np.diag(self.covariance)), value
 
     @property
     def distance(self) -> float:
@@ -73,7 +81,28 @@ class Unbounded(Exception):
         self.direction = direction
 
 
-def maximize(objective: Objective, start: Floats, model: Model, reach: float) -> Point:
+class Terrain(NamedTuple):
+    """What makes a step in θ long.
+
+    Attributes:
+        per_site: (M, M). Its quadratic form is the squared change in a typical site's log-odds.
+        largest_changes: (M,) the most that any site's log-odds change for a unit of each parameter.
+    """
+
+    per_site: Floats
+    largest_changes: Floats
+
+
+def terrain_of(model: Model) -> Terrain:
+    return Terrain(4 * information_at_zero(model) / model.graph.size, model.largest_changes)
+
+
+def maximize(
+    objective: Objective,
+    start: Floats,
+    terrain: Terrain | Callable[[Floats], Terrain],
+    reach: float,
+) -> Point:
     """The last point, whose own `step` leads to the maximum.
 
     No step changes a typical site's log-odds by more than `reach`.
@@ -82,10 +111,10 @@ def maximize(objective: Objective, start: Floats, model: Model, reach: float) ->
         Unbounded: The gain has vanished while the steps have not. Optimisers that watch only the
             gain call this convergence.
     """
-    per_site = 4 * information_at_zero(model) / model.graph.size
     point = objective(start, None)
     for _ in range(_MOST_STEPS):
-        is_large = (abs(point.step) * model.largest_changes).max() > _LARGE_LOCAL_CHANGE
+        per_site, largest_changes = terrain(point.theta) if callable(terrain) else terrain
+        is_large = (abs(point.step) * largest_changes).max() > _LARGE_LOCAL_CHANGE
         if is_large and point.gradient @ point.step < _VANISHING_GAIN:
             raise Unbounded(point.step)
         is_settled = point.distance <= np.hypot(point.tolerance, 2 * point.noise)

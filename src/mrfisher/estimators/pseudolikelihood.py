@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrfisher.estimators.newton import Point, Unbounded, maximize
+from mrfisher.estimators.newton import Point, Unbounded, maximize, terrain_of
 from mrfisher.models.features import Features
 from mrfisher.models.model import Model
-from mrfisher.runtime.arrays import Floats, Integers, starts
+from mrfisher.runtime.arrays import Booleans, Floats, Integers, starts
 from mrfisher.runtime.memory import require_memory
 
 _FEW_PARAMETERS = 16
@@ -50,11 +50,18 @@ def curvature(left: Floats, right: Floats, chances: Floats) -> Floats:
 
 
 class Pseudolikelihood:
-    """The pseudo-likelihood of (observations, sites) labels."""
+    """The pseudo-likelihood of (observations, sites) labels.
 
-    def __init__(self, model: Model, labels: Integers) -> None:
-        self.model, self.labels = model, labels
+    Attributes:
+        usable: Where a site and all its neighbours were seen. Only those count. None means all.
+    """
+
+    def __init__(self, model: Model, labels: Integers, missing: Booleans | None = None) -> None:
+        self.model, self.labels, self.missing = model, labels, missing
         self.patches = list(_patches(model, labels))
+        self.usable = None if missing is None else fully_seen(model.interactions, missing)
+        for patch in self.patches if self.usable is not None else ():
+            patch.changes[..., ~self.usable[:, patch.sites].ravel()] = 0  # type: ignore[index]
 
     def at(self, theta: Floats) -> Point:
         gradient, information = np.zeros(len(theta)), np.zeros((len(theta),) * 2)
@@ -72,7 +79,8 @@ class Pseudolikelihood:
     def maximum(self, penalty: float = 0, start: Floats | None = None) -> Point:
         """The point from which one last step reaches the maximum, or else Unbounded."""
         start = np.zeros(len(self.model.names)) if start is None else start
-        point = maximize(lambda theta, _: self.at(theta).penalized(penalty), start, self.model, 4)
+        terrain = terrain_of(self.model)
+        point = maximize(lambda theta, _: self.at(theta).penalized(penalty), start, terrain, 4)
         # A direction that no site's label bears on has no gradient to give it away.
         freedom = np.diag(point.covariance) * np.maximum(np.diag(point.information), 1e-9)
         if freedom.max() > 1e11:
@@ -84,6 +92,14 @@ class Pseudolikelihood:
         for patch in self.patches:
             scores = scores_of(patch.changes, patch.chances(theta))
             yield patch, scores.reshape(len(scores), len(self.labels), -1)
+
+
+def fully_seen(pairs: Integers, missing: Booleans) -> Booleans:
+    """The (observations, sites) that are neither missing nor paired with one that is."""
+    from scipy import sparse
+
+    joined = sparse.coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (missing.shape[1],) * 2)
+    return ~(missing | ((joined + joined.T) @ missing.T).T)
 
 
 def single_site_changes(

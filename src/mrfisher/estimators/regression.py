@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mrfisher.estimators.fit import fit
-from mrfisher.estimators.labels import MISSING_WORDS, NO_DATA_CODES, encode, is_missing
+from mrfisher.estimators.labels import MISSING_WORDS, NO_DATA_CODES, encode_present, is_missing
 from mrfisher.estimators.placement import column_named, place_by_coordinates, place_by_id
 from mrfisher.estimators.result import Fit
 from mrfisher.graphs import Graph, Sites
@@ -26,7 +26,7 @@ _FAR_FROM_ZERO = 100
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A model with its data, as labels. `coding` has the original value for each label."""
+    """A model with its data, as labels or −1 for none. `coding` has the value for each label."""
 
     model: Model
     labels: Integers
@@ -35,6 +35,7 @@ class Dataset:
 
     def fit(self, method: str = "mle", **options: Any) -> Fit:
         """Takes the arguments of `mrfisher.fit`."""
+        options.setdefault("coding", range(self.model.states))
         result = fit(self.model, self.labels, method, **options)
         return replace(result, coding=self.coding, notes=(*self.notes, *result.notes))
 
@@ -61,7 +62,8 @@ def autologistic(
         graph: In place of coordinates: a Graph, or anything that Graph accepts.
         id: The column that names each row's node in the graph.
         coding: The response's value for each label. By default, values in rising order.
-        drop_missing: Leave rows with a missing value out of the field, in place of an error.
+        drop_missing: Leave rows with a missing value out of the field. Otherwise a missing
+            response is integrated out, and a missing covariate is an error.
         lattice: `neighbors`, `offsets` or `periodic` for the grid.
     """
     frame = optional_module("pandas", "tables").DataFrame(data)
@@ -84,9 +86,8 @@ def autologistic(
     others = " + ".join(f"`{name}`" for name in frame.columns if name not in taken)
     covariates = re.sub(r"(?<![\w.`])\.(?![\w.`])", lambda _: f"({others or 1})", covariates)
     used = _used_columns(frame, covariates)
-    gaps = {response.strip(): is_missing(values, coding)} | {
-        name: _gaps_in(used[name]) for name in used
-    }
+    unseen = is_missing(values, coding)
+    gaps = {response.strip(): unseen & drop_missing} | {name: _gaps_in(used[name]) for name in used}
     kept = ~np.any(list(gaps.values()), axis=0)
     if not (kept.all() or drop_missing) or not kept.any():
         counts = ", ".join(f'{gap.sum():,} in "{name}"' for name, gap in gaps.items() if gap.any())
@@ -102,7 +103,7 @@ def autologistic(
         sites, rows = place_by_id(
             frame, str(id), graph if isinstance(graph, Graph) else Graph(graph), kept
         )
-    labels, shown = encode(values[rows], None, coding)
+    labels, shown = encode_present(values[rows], unseen[rows], None, coding)
     design = _centered(_design(covariates, used.iloc[rows]))
     terms: list[Term] = [
         Count(
@@ -118,7 +119,7 @@ def autologistic(
     notes = [f"Left out {counted(int((~kept).sum()), 'row')} with missing values."] * (
         not kept.all()
     )
-    return Dataset(model, sites.in_shape(labels.astype(np.int16)), shown, tuple(notes))
+    return Dataset(model, sites.in_shape(labels), shown, tuple(notes))
 
 
 def _gaps_in(column: Any) -> Any:

@@ -28,6 +28,7 @@ class Fit(Result):
         log_likelihood: At `theta`, where an engine knew it.
         engine: What computed the likelihood, the errors or the simulations.
         coding: The data's value for each label.
+        missing: How many values were not seen.
         draws: (chains, steps, M) posterior draws.
         mode: (M,) the peak of each parameter's kernel-smoothed draws.
     """
@@ -44,6 +45,7 @@ class Fit(Result):
     engine: str
     penalty: float
     observations: int
+    missing: int = 0
     coding: tuple[str, ...]
     model: str
     seed: int
@@ -127,9 +129,10 @@ class Fit(Result):
         if self.ess is not None and self.rhat is not None:
             notes[0] += f" ESS {self.ess.min():,.0f}; R-hat {self.rhat.max():.3f}."
         values = (value if value.isprintable() else repr(value) for value in self.coding)
-        notes.append(
-            "Labels: " + ", ".join(f"{value} → {k}" for k, value in enumerate(values)) + "."
-        )
+        if coding := ", ".join(f"{value} → {k}" for k, value in enumerate(values)):
+            notes.append(f"Labels: {coding}.")
+        if self.missing:
+            notes.append(f"{counted(self.missing, 'missing value')} counted as unseen, not absent.")
         if self.penalty:
             notes.append("The penalty pulls the estimates, and their intervals, towards 0.")
         if self.check:

@@ -5,7 +5,7 @@ import numpy as np
 from mrfisher.estimators.blocks import ENOUGH_BLOCKS, Blocks, blocks_of, scatter
 from mrfisher.estimators.newton import Point, Unbounded
 from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
-from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.memory import require_memory
@@ -50,27 +50,20 @@ def bootstrap(
     pseudo: Pseudolikelihood, theta: Floats, penalty: float, replicates: int, run: Run
 ) -> tuple[Floats, int]:
     """The covariance of estimates from data simulated at θ, and how many had no estimate."""
-    from mrfisher.sampling.draws import sample
+    from mrfisher.sampling.draws import draw_labels
 
     model, observations = pseudo.model, len(pseudo.labels)
-    seed = np.random.default_rng(run.new_seed())
-    fields = sample(
-        model,
-        theta,
-        replicates * observations,
-        seed,
-        executor=run.executor,
-        max_seconds=run.budget.seconds,
-    )
+    fields = draw_labels(model, theta, replicates * observations, "monte-carlo", run)
 
-    def refit(labels: Floats) -> Floats | None:
+    def refit(labels: Integers) -> Floats | None:
         try:
-            point = Pseudolikelihood(model, labels.astype(np.uint8)).maximum(penalty, theta)
+            replica = Pseudolikelihood(model, labels.astype(np.uint8), pseudo.missing)
+            point = replica.maximum(penalty, theta)
         except Unbounded:
             return None
         return point.theta + point.step
 
-    replicas = model.graph.on_sites(fields).reshape(replicates, observations, -1)
+    replicas = fields.reshape(replicates, observations, -1)
     estimates = [e for e in run.map(refit, list(replicas), "Bootstrap") if e is not None]
     failures = replicates - len(estimates)
     if failures > _MOST_FAILURES * replicates:

@@ -104,15 +104,16 @@ def _offers(
     best = min([rival, *map(rank, offers.values())])
     deferred = bool(offers) and _least_elimination_seconds(model) > best
     if not deferred:
-        ask("elimination", lambda: _offer_elimination(model, theta, best))
+        ask("elimination", lambda: offer_narrow_elimination(model, theta, best))
     yield from sorted(offers.items(), key=lambda item: rank(item[1]))
     if deferred:
         offers.clear()
-        ask("elimination", lambda: _offer_elimination(model, theta, rival))
+        ask("elimination", lambda: offer_narrow_elimination(model, theta, rival))
         yield from offers.items()
 
 
-def _offer_elimination(model: Model, theta: Floats, rival: float) -> Offer:
+def offer_narrow_elimination(model: Model, theta: Floats, rival: float) -> Offer:
+    """Elimination's offer, unless a glance at the lattice shows that the `rival` is faster."""
     if _least_elimination_seconds(model) > min(rival, 1e4):
         raise Declined("needs a narrower field")
     from mrfisher.exact.elimination.engine import offer_elimination

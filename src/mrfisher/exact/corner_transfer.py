@@ -27,11 +27,11 @@ _FIRST_ORDER_BAND = 0.8, 2.0
 
 
 def offer_corner_transfer(model: Model, theta: Floats, rtol: float) -> Offer:
-    family = Family([model], theta, rtol)
+    family = Rectangles([model], theta, rtol)
     return Offer(family.least_seconds, lambda run, allowed: family.moments(run, allowed)[0], True)
 
 
-class Family:
+class Rectangles:
     """Models that differ only in their size, all of which one growing quadrant serves."""
 
     def __init__(self, models: Sequence[Model], theta: Floats, rtol: float) -> None:

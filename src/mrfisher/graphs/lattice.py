@@ -128,10 +128,10 @@ class Lattice(Sites):
     def on_sites(self, values: Array) -> Array:
         return super().on_sites(values) if self.mask is None else values[..., self.mask]
 
-    def in_shape(self, values: Array) -> Array:
+    def in_shape(self, values: Array, outside: float = -1) -> Array:
         if self.mask is None:
             return super().in_shape(values)
-        cells = np.full(values.shape[:-1] + self.shape, -1, values.dtype)
+        cells = np.full(values.shape[:-1] + self.shape, outside, values.dtype)
         cells[..., self.mask] = values
         return cells
 

@@ -47,8 +47,8 @@ class Sites(ABC):
         """Values of shape (..., *shape) as (..., size)."""
         return values.reshape(*values.shape[: values.ndim - len(self.shape)], self.size)
 
-    def in_shape(self, values: Array) -> Array:
-        """Values of shape (..., size) as (..., *shape), with −1 in cells that are no site."""
+    def in_shape(self, values: Array, outside: float = -1) -> Array:
+        """Values of shape (..., size) as (..., *shape), with `outside` where there is no site."""
         return values.reshape(*values.shape[:-1], *self.shape)
 
     def __repr__(self) -> str:

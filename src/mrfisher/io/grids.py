@@ -27,7 +27,7 @@ class Grid(NamedTuple):
 def file_kind(path: Path) -> str:
     """The extension in lower case, with one spelling for each format."""
     kind = path.name.lower().removesuffix(".gz").rpartition(".")[2]
-    return "tif" if kind == "tiff" else kind
+    return {"tiff": "tif", "jpeg": "jpg"}.get(kind, kind)
 
 
 def is_text(path: Path) -> bool:
@@ -49,6 +49,17 @@ def read_grid(path: Path) -> Grid:
         raise ValueError(f"{path} cannot be read as a .{kind} file: {cause}") from None
 
 
+def numbers_in(cells: Array, path: object, words: dict[str, float]) -> Array:
+    """A matrix of text as numbers. `words` has the meaning of any that it may hold."""
+    texts, index = np.unique(cells, return_inverse=True)
+    numbers = [words.get(text.lower(), as_number(text)) for text in texts.tolist()]
+    if None in numbers:
+        stranger = str(texts[numbers.index(None)])
+        row = np.argwhere(cells == stranger)[0, 0] + 1
+        raise ValueError(f"{path}, row {row} of the matrix: {stranger!r} is not a number.")
+    return np.array(numbers)[index].reshape(cells.shape)
+
+
 def _require_room(shape: tuple[int, ...], path: Path) -> None:
     require_memory(24 * math.prod(shape), f"Reading {path}")
 
@@ -59,7 +70,7 @@ def _read_npy(path: Path) -> Grid:
     return Grid(np.array(mapped))
 
 
-def _read_png(path: Path) -> Grid:
+def _read_picture(path: Path) -> Grid:
     with optional_module("imageio.v3", "images").imopen(path, "r", plugin="pillow") as image:
         _require_room(image.properties(index=0).shape, path)
         # A palette can hold transparency, which only a conversion to RGBA brings out.
@@ -101,7 +112,8 @@ def _read_matlab(path: Path) -> Grid:
 
 _NOT_ARRAYS = "char", "cell", "struct", "object", "function", "opaque", "sparse"
 _READERS: dict[str, Callable[[Path], Grid]] = {
-    "mat": _read_matlab, "npy": _read_npy, "png": _read_png, "tif": _read_tiff, "nii": _read_nifti,
+    "mat": _read_matlab, "npy": _read_npy, "png": _read_picture, "jpg": _read_picture,
+    "tif": _read_tiff, "nii": _read_nifti,
 }  # fmt: skip
 
 

@@ -17,12 +17,8 @@ def read_label_image(path: Path) -> tuple[Array, Booleans]:
     Axes of length 1 at either end are dropped.
     """
     values, has_channels, names = read_grid(path)
-    if names and not all(map(_PLACEHOLDER.fullmatch, names)):
-        raise ValueError(
-            f"{path} is a table with the columns {', '.join(names[:6])}{' …' * (len(names) > 6)}. "
-            "For a row for each site, give --coordinates and --formula; for a column for each "
-            "variable, --network."
-        )
+    advice = "For a row for each site, give --coordinates and --formula; for a column for each "
+    require_matrix(path, names, advice + "variable, --network.")
     if values.dtype.kind not in "biufU" or not values.ndim or not values.size:
         raise ValueError(f"{path} holds no array of labels.")
     opaque = np.ones(values.shape[: values.ndim - has_channels], bool)
@@ -34,6 +30,12 @@ def read_label_image(path: Path) -> tuple[Array, Booleans]:
         axis = -1 if values.shape[-1] == 1 else 0
         values, opaque = values.squeeze(axis), opaque.squeeze(axis)
     return values, opaque
+
+
+def require_matrix(path: Path, column_names: list[str] | None, advice: str) -> None:
+    if column_names and not all(map(_PLACEHOLDER.fullmatch, column_names)):
+        shown = ", ".join(column_names[:6]) + " …" * (len(column_names) > 6)
+        raise ValueError(f"{path} is a table with the columns {shown}. {advice}")
 
 
 def _colors(pixels: Array) -> Array:

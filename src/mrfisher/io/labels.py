@@ -8,7 +8,7 @@ import numpy as np
 
 from mrfisher.graphs import Graph, Sites
 from mrfisher.io.grids import file_kind
-from mrfisher.runtime.arrays import Integers
+from mrfisher.runtime.arrays import Array, Integers
 from mrfisher.runtime.extras import optional_module
 from mrfisher.runtime.files import replacing
 from mrfisher.runtime.reporting import as_cell
@@ -16,9 +16,9 @@ from mrfisher.runtime.reporting import as_cell
 _LIBRARIES = {"npy": "numpy", "csv": "csv", "png": "imageio", "tif": "tifffile", "nii": "nibabel"}
 
 
-def check_label_format(path: Path, graph: Sites, size: int) -> None:
-    """Refuse, before sampling, a format that cannot hold `size` fields on this graph."""
-    kind, ndim = file_kind(path), len(graph.shape)
+def check_label_format(path: Path, ndim: int, size: int) -> None:
+    """Refuse, before sampling, a format that cannot hold `size` fields with `ndim` axes."""
+    kind = file_kind(path)
     if kind not in _LIBRARIES or (kind != "nii" and path.suffix.lower() == ".gz"):
         raise ValueError(f"{path} needs the extension .npy, .csv, .png, .tif, .nii or .nii.gz.")
     optional_module(_LIBRARIES[kind], "images")
@@ -49,11 +49,22 @@ def write_labels(
             pages = labels[0] if len(labels) == 1 else labels
             optional_module("tifffile", "images").imwrite(draft, pages, photometric="minisblack")
         else:
-            nibabel = optional_module("nibabel", "images")
-            affine = nibabel.load(like).affine if like and file_kind(like) == "nii" else np.eye(4)
             volumes = np.moveaxis(labels.reshape(*labels.shape[:3], -1), 0, -1)
-            image = volumes[..., 0] if len(labels) == 1 else volumes
-            nibabel.save(nibabel.Nifti1Image(image.astype(np.int16), affine), draft)
+            write_nifti(draft, (labels[0] if len(labels) == 1 else volumes).astype(np.int16), like)
+
+
+def write_nifti(path: Path, values: Array, like: Path | None) -> None:
+    """With the transforms, their codes and the units of `like`, if that is a NIfTI file."""
+    nibabel = optional_module("nibabel", "images")
+    image = nibabel.Nifti1Image(values, np.eye(4))
+    if like and file_kind(like) == "nii":
+        source = nibabel.load(like)
+        shape = source.shape[:3] if values.size == np.prod(source.shape[:3]) else values.shape
+        image = nibabel.Nifti1Image(values.reshape(shape), source.affine)
+        image.set_qform(*source.get_qform(coded=True))
+        image.set_sform(*source.get_sform(coded=True))
+        image.header.set_xyzt_units(source.header.get_xyzt_units()[0])
+    nibabel.save(image, path)
 
 
 def write_label_table(file: TextIO, labels: Integers, graph: Sites) -> None:

@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from mrfisher.io.grids import read_grid
+from mrfisher.io.grids import numbers_in, read_grid
 from mrfisher.runtime.arrays import Array, Booleans
-from mrfisher.runtime.reporting import as_number
 
 _WORDS = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(
     ["false", "f", "no", "n", "na"], 0.0
@@ -21,7 +20,7 @@ def read_mask(path: str | os.PathLike[str]) -> Booleans:
     """
     values, has_channels, _ = read_grid(Path(path))
     if values.dtype.kind == "U":
-        values = _numbers(values, path)
+        values = numbers_in(values, path, _WORDS)
     if values.dtype.kind not in "biuf" or not values.ndim or not values.size:
         raise ValueError(f"{path} is no mask: it must hold an array of numbers or truth values.")
     if has_channels:
@@ -35,16 +34,6 @@ def read_mask(path: str | os.PathLike[str]) -> Booleans:
             "unclear which cells are outside the mask: set those to 0."
         )
     return inside
-
-
-def _numbers(cells: Array, path: object) -> Array:
-    texts, index = np.unique(cells, return_inverse=True)
-    numbers = [_WORDS.get(text.lower(), as_number(text)) for text in texts.tolist()]
-    if None in numbers:
-        stranger = str(texts[numbers.index(None)])
-        row = np.argwhere(cells == stranger)[0, 0] + 1
-        raise ValueError(f"{path}, row {row} of the matrix: {stranger!r} is not a number.")
-    return np.array(numbers)[index].reshape(cells.shape)
 
 
 def _brightness(pixels: Array) -> Array:

@@ -7,6 +7,7 @@ is settled exactly at θ = 0, where labels are independent and uniform, before a
 import numpy as np
 
 from mrfisher.graphs import Lattice
+from mrfisher.models.family import Family
 from mrfisher.models.features import Features
 from mrfisher.models.model import Model, per_model
 from mrfisher.models.terms import Agreement
@@ -17,8 +18,10 @@ from mrfisher.runtime.memory import require_memory
 _ROUNDING = 1e-12
 
 
-def require_identifiable(model: Model) -> None:
+def require_identifiable(model: Family) -> None:
     """Raise NotIdentifiableError, naming the parameters at fault, unless all can be known."""
+    if not isinstance(model, Model):
+        return  # Its own engine finds that out.
     information = information_at_zero(model)
     scale = np.sqrt(np.diag(information))
     if not scale.all():

@@ -11,17 +11,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfisher.graphs import Graph, Lattice, Sites
-from mrfisher.graphs.sites import counted, distinct_pairs, whole_numbers
+from mrfisher.graphs.sites import distinct_pairs, whole_numbers
+from mrfisher.models.family import Family
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field, weigh_features
-from mrfisher.models.terms import LARGEST_NUMBER, Agreement, Count, Term
+from mrfisher.models.terms import Agreement, Count, Term
 from mrfisher.runtime.arrays import Floats, Integers, starts
 
 MAX_STATES = 256
 Fact = TypeVar("Fact")
 
 
-class Model:
+class Model(Family):
     """The family p(z) = exp(θ·Φ(z)) / C(θ) over labels 0..states−1, with Φ given by the terms.
 
     Args:
@@ -75,7 +76,6 @@ class Model:
         return model
 
     def resized(self, size: int | Sequence[int]) -> "Model":
-        """The same model on a lattice of another shape. One number is the length of every side."""
         old = self.graph
         is_uniform = all(isinstance(t, Agreement | Count) and t.weights is None for t in self.terms)
         if not (isinstance(old, Lattice) and old.mask is None and is_uniform):
@@ -84,33 +84,6 @@ class Model:
             raise ValueError(f"A size needs one side or {len(old.shape)}, not {size}.")
         shape = np.broadcast_to(size, len(old.shape)).tolist()
         return Model(Lattice(shape, old.periodic, offsets=old.steps), self.states, self.terms)
-
-    def checked_theta(self, theta: ArrayLike) -> Floats:
-        """`theta` as an (M,) array, or a ValueError that says what is wrong with it."""
-        try:
-            values = np.array(theta, float, ndmin=1)
-        except (TypeError, ValueError):
-            raise ValueError(f"theta must be numbers, not {theta!r}.") from None
-        if values.shape != (len(self.names),):
-            given = values.size if values.ndim == 1 else f"shape {values.shape}"
-            shown = ", ".join(self.names[:6]) + (", ..." if len(self.names) > 6 else "")
-            raise ValueError(
-                f"theta needs {counted(len(self.names), 'value')} ({shown}), but has {given}."
-            )
-        if not (usable := abs(values) < LARGEST_NUMBER).all():
-            name, value = self.names[usable.argmin()], values[usable.argmin()]
-            raise ValueError(
-                f'theta must be finite and below {LARGEST_NUMBER:g}, but "{name}" is {value}.'
-            )
-        return values
-
-    def checked_points(self, thetas: ArrayLike) -> list[Floats]:
-        """Several values of θ: a row for each, or just numbers if there is one parameter."""
-        rows = np.array(thetas, object, ndmin=1)
-        is_one_point = rows.ndim == 1 and len(self.names) > 1 and all(np.ndim(r) == 0 for r in rows)
-        if not rows.size:
-            raise ValueError("thetas is empty.")
-        return [self.checked_theta(row) for row in ([rows] if is_one_point else rows)]
 
     def split(self, theta: Floats) -> list[Floats]:
         """The parameters of each term."""
@@ -136,9 +109,6 @@ class Model:
 
     def describe(self) -> str:
         return f"{self.states} states on {self.graph.describe()}"
-
-    def __repr__(self) -> str:
-        return f"<Model: {self.describe()}; {counted(len(self.names), 'parameter')}>"
 
 
 def per_model(function: Callable[[Model], Fact]) -> Callable[[Model], Fact]:

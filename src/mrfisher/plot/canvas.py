@@ -23,18 +23,31 @@ def check_figure_path(path: Path) -> None:
 
 
 @contextmanager
+def panels(count: int, path: Path | None, size: tuple[float, float]) -> Iterator[Any]:
+    """A row of axes in a new figure. At the end it is saved, if there is a `path`."""
+    # A figure that is only saved needs no window, and should not linger in pyplot.
+    module, maker = ("figure", "Figure") if path else ("pyplot", "figure")
+    make = getattr(optional_module(f"matplotlib.{module}", "plot"), maker)
+    figure = make(figsize=size, layout="constrained")
+    with _saved(figure, path):
+        yield figure.subplots(1, count, squeeze=False)[0]
+
+
+@contextmanager
 def canvas(axes: Any, path: Path | None, title: str, height: float = 4.8) -> Iterator[Any]:
     """`axes`, or those of a new figure. At the end the figure is saved, if there is a `path`."""
+    with panels(1, path, (6.4, height)) if axes is None else _saved(axes.figure, path) as new:
+        axes = new[0] if axes is None else axes
+        axes.set_title(plain(title), fontsize="medium", wrap=True)
+        axes.grid(alpha=0.3)
+        yield axes
+
+
+@contextmanager
+def _saved(figure: Any, path: Path | None) -> Iterator[Any]:
     if path:
         check_figure_path(path)
-    if axes is None:
-        # A figure that is only saved needs no window, and should not linger in pyplot.
-        module, maker = ("figure", "Figure") if path else ("pyplot", "figure")
-        make = getattr(optional_module(f"matplotlib.{module}", "plot"), maker)
-        axes = make(figsize=(6.4, height), layout="constrained").subplots()
-    axes.set_title(plain(title), fontsize="medium", wrap=True)
-    axes.grid(alpha=0.3)
-    yield axes
+    yield None
     if path:
         with replacing(path) as draft:
-            axes.figure.savefig(draft, dpi=150)
+            figure.savefig(draft, dpi=150)

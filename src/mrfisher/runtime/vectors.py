@@ -95,7 +95,7 @@ def _comparison(sign: str) -> Any:
 
 for _symbol, _name in [
     ("add", "add"), ("sub", "sub"), ("mul", "mul"), ("and", "and_"), ("or", "or_"),
-    ("xor", "xor"), ("lshift", "shl"), ("rshift", "lshr"),
+    ("xor", "xor"), ("lshift", "shl"), ("rshift", "lshr"), ("truediv", "div"),
 ]:  # fmt: skip
     _define_operator(
         [getattr(operator, f"__{i}{_symbol}__") for i in ("", "i")], _arithmetic(_name)

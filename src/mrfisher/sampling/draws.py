@@ -1,6 +1,7 @@
 """Independent draws of the labels from equilibrium."""
 
 import math
+from collections.abc import Iterator
 from concurrent.futures import Executor
 
 import numpy as np
@@ -8,12 +9,13 @@ from numpy.typing import ArrayLike
 
 from mrfisher.graphs import Lattice, Sites
 from mrfisher.graphs.adjacency import adjacency, color_classes
+from mrfisher.models.family import Family, SelfContained
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Count
 from mrfisher.runtime import progress
-from mrfisher.runtime.arrays import Booleans, Integers
+from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError
-from mrfisher.runtime.execution import at_least, running
+from mrfisher.runtime.execution import Run, at_least, running
 from mrfisher.runtime.memory import require_memory
 from mrfisher.sampling.burn_in import Race
 from mrfisher.sampling.choice import Chooser, Demand
@@ -25,7 +27,7 @@ _CORRELATION_TIMES_APART = 4
 
 
 def sample(
-    model: Model,
+    model: Family,
     theta: ArrayLike,
     size: int = 1,
     seed: int | np.random.Generator | None = None,
@@ -34,57 +36,69 @@ def sample(
     workers: int | None = None,
     executor: Executor | None = None,
     max_seconds: float = 600,
-) -> Integers:
+) -> Array:
     """Draw `size` fields from equilibrium: (size, *shape) labels, with −1 outside a mask.
 
     The draws come from different chains, or from sweeps so far apart as to be independent in
-    practice. The other arguments are those of `bound`.
+    practice. A hidden field gives its noisy images, with NaN outside a mask. The other
+    arguments are those of `bound`.
 
     Raises:
         ConvergenceError: The chains did not mix, or time ran out. `partial` has the draws so far.
     """
-    values, size, graph = model.checked_theta(theta), at_least(size, 1, "size"), model.graph
+    values, size = model.checked_theta(theta), at_least(size, 1, "size")
     method = "monte-carlo" if method == "auto" else method
     if method not in SAMPLING_METHODS:
         raise ValueError(f"method must be one of {', '.join(SAMPLING_METHODS)}, not {method!r}.")
-    dtype = np.dtype(np.int8 if model.states <= 128 else np.int16)
+    with running(seed, workers, executor, max_seconds) as run:
+        if isinstance(model, SelfContained):
+            return model.draw(values, size, method, run).data
+        assert isinstance(model, Model)
+        return model.graph.in_shape(draw_labels(model, values, size, method, run))
+
+
+def draw_labels(model: Model, theta: Floats, size: int, method: str, run: Run) -> Integers:
+    """(size, sites) independent labellings."""
+    dtype, graph = np.dtype(np.int8 if model.states <= 128 else np.int16), model.graph
     require_memory(
         (2 * dtype.itemsize * size + 32) * math.prod(graph.shape), f"Holding {size:,} such fields"
     )
-    # Φ can settle while whole domains stay frozen, so the order on a sublattice must mix too.
-    watched = model.extended(Count(0, weights=_sublattice(graph), name="the overall colour"))
-    demand = Demand(_LEAST_CHAINS, _CORRELATION_TIMES_APART * size)
+    draws, done = np.empty((size, graph.size), dtype), 0
+    for labels in label_stream(model, theta, size, method, run):
+        labels = labels[: size - done]
+        draws[done : done + len(labels)] = labels
+        done += len(labels)
+        if done == size:
+            return draws
+        progress.report("Drawing", done / size)
+    raise ConvergenceError(
+        f"The time limit of {run.budget.seconds:g} s ran out after {done:,} of {size:,} draws: "
+        "raise max_seconds.",
+        graph.in_shape(draws[:done]),
+    )
 
-    with running(seed, workers, executor, max_seconds) as run:
-        job = Job(
-            watched,
-            np.append(values, 0),
-            method,
-            columns_of(watched.features, 1),
-            run,
-            products=False,
-        )
-        burn_in = Race(Chooser(job, demand), [job.theta]).winner()
-        chains, window = burn_in.chains, burn_in.window
-        spacing = max(math.ceil(_CORRELATION_TIMES_APART * window.sweeps * window.spread.max()), 8)
-        draws = np.empty((size, graph.size), dtype)
-        for first in range(0, size, chains.count):
-            sweeps = spacing if first else max(spacing, window.sweeps)
-            progress.report("Drawing", first / size)
-            if chains.advance(sweeps, lambda _: None).sweeps < sweeps or run.budget.left <= 0:
-                raise ConvergenceError(
-                    f"The time limit of {max_seconds:g} s ran out after {first:,} of {size:,} "
-                    "draws: raise max_seconds.",
-                    graph.in_shape(draws[:first]),
-                )
-            draws[first : first + chains.count] = chains.labels(min(chains.count, size - first))
+
+def label_stream(
+    model: Model, theta: Floats, size: int, method: str, run: Run
+) -> Iterator[Integers]:
+    """Batches of up to `size` independent labellings, until time runs out."""
+    # Φ can settle while whole domains stay frozen, so the order on a sublattice must mix too.
+    watched = model.extended(Count(0, weights=_sublattice(model.graph), name="the overall colour"))
+    columns = columns_of(watched.features, 1)
+    job = Job(watched, np.append(theta, 0), method, columns, run, products=False)
+    demand = Demand(_LEAST_CHAINS, _CORRELATION_TIMES_APART * size)
+    burn_in = Race(Chooser(job, demand), [job.theta]).winner()
+    chains, window = burn_in.chains, burn_in.window
+    spacing = max(math.ceil(_CORRELATION_TIMES_APART * window.sweeps * window.spread.max()), 8)
+    sweeps, random = max(spacing, window.sweeps), np.random.default_rng(run.new_seed())
+    while chains.advance(sweeps, lambda _: None).sweeps == sweeps and run.budget.left > 0:
+        labels, sweeps = chains.labels(min(chains.count, size)), spacing
         if chains.sampler.is_symmetric:
             # Cluster moves may flip an ordered field at every sweep, in step with the spacing.
-            colors = np.tile(np.arange(model.states, dtype=dtype), (size, 1))
-            renamings = np.random.default_rng(run.new_seed()).permuted(colors, axis=1)
-            for draw, renaming in zip(draws, renamings, strict=True):
+            colors = np.tile(np.arange(model.states, dtype=np.uint8), (len(labels), 1))
+            for draw, renaming in zip(labels, random.permuted(colors, axis=1), strict=True):
                 draw[:] = renaming[draw]
-    return graph.in_shape(draws)
+        yield labels
 
 
 def _sublattice(graph: Sites) -> Booleans:

@@ -9,33 +9,30 @@ from numpy.typing import ArrayLike
 
 from mrfisher.bounds.bound import bound_within
 from mrfisher.bounds.engines import Request
-from mrfisher.estimators.fit import METHODS
+from mrfisher.bounds.result import Bound
+from mrfisher.estimators.fit import methods_of
 from mrfisher.estimators.placement import column_named
 from mrfisher.estimators.posterior import Settings
+from mrfisher.models.family import Family, SelfContained
 from mrfisher.models.model import Model
 from mrfisher.models.priors import Prior
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
-from mrfisher.runtime.execution import at_least, checked_seed, running
+from mrfisher.runtime.execution import Run, at_least, checked_seed, running
 from mrfisher.runtime.extras import optional_module
-from mrfisher.sampling.draws import sample
-from mrfisher.studies.replicates import Replicates
+from mrfisher.sampling.draws import draw_labels
+from mrfisher.studies.label_replicates import LabelReplicates
+from mrfisher.studies.replicates import OwnReplicates, Replicates, Tuning
 from mrfisher.studies.scores import response_from, score
 from mrfisher.studies.study import Study
 
 Estimator = str | Callable[..., Any]
 
-_BOUND = Request("auto", 0.004, None)
-"""Well below the error of a variance from any number of replicates in use."""
-
 
 def efficiency(
-    model: Model,
+    model: Family,
     thetas: ArrayLike,
-    estimators: Estimator | Sequence[Estimator] | Mapping[str, Estimator] = (
-        "mle",
-        "pseudolikelihood",
-    ),
+    estimators: Estimator | Sequence[Estimator] | Mapping[str, Estimator] | None = None,
     replicates: int = 2500,
     *,
     observations: int = 1,
@@ -56,7 +53,8 @@ def efficiency(
     Args:
         thetas: As for `bound_curve`.
         estimators: Methods of `fit`, and functions of `(data)` or of `(model, data)` that return θ
-            or a Fit. A dictionary names them. An exception or a NaN counts as a failure.
+            or a Fit. A dictionary names them. An exception or a NaN counts as a failure. By
+            default, "mle" and "pseudolikelihood".
         replicates: The number of data sets at each θ.
         observations: The number of fields in each data set.
         prior, burn_in, sweeps, tolerance: For the posterior methods, as in `fit`.
@@ -65,16 +63,16 @@ def efficiency(
         mode: Take the posterior's kernel-smoothed mode, not its mean.
         max_seconds: The limit for each θ. The other arguments are those of `bound`.
     """
-    points, named = model.checked_points(thetas), _named(estimators)
+    points, named = model.checked_points(thetas), _named(estimators, methods_of(model))
     replicates, seed = at_least(replicates, 2, "replicates"), checked_seed(seed)
     observations, checked_prior = (
         at_least(observations, 1, "observations"),
         Prior(prior, model.names),
     )
-    seeds = np.random.default_rng(seed).integers(2**53, size=(len(points), 2)).tolist()
+    seeds = np.random.default_rng(seed).integers(2**53, size=len(points)).tolist()
     rows: list[dict[str, Any]] = []
     notes = {}
-    for index, (theta, (data_seed, own_seed)) in enumerate(zip(points, seeds, strict=True)):
+    for index, (theta, own_seed) in enumerate(zip(points, seeds, strict=True)):
         settings = Settings.checked(
             draws, burn_in, sweeps, tolerance, theta if true_guess else None
         )
@@ -82,27 +80,13 @@ def efficiency(
             progress.step(index, len(points)),
             running(own_seed, workers, executor, max_seconds) as run,
         ):
-            truth = bound_within(run, model, theta, _BOUND, observations)
-            fields = sample(
-                model,
-                theta,
-                replicates * observations,
-                data_seed,
-                workers=workers,
-                executor=executor,
-                max_seconds=max_seconds,
-            )
-            labels = model.graph.on_sites(fields).reshape(replicates, observations, -1)
-            data = Replicates(model, labels, truth, run)
+            truth = bound_within(run, model, theta, _precision_for(replicates), observations)
+            data = _simulate(model, truth, replicates, run)
             for name, estimator in named.items():
                 if callable(estimator):
                     estimates = data.by_function(estimator)
-                elif estimator == "mle":
-                    estimates = data.by_likelihood()
-                elif estimator == "pseudolikelihood":
-                    estimates = data.by_pseudolikelihood()
                 else:
-                    estimates = data.by_posterior(estimator, checked_prior, settings, mode)
+                    estimates = data.by_method(estimator, Tuning(checked_prior, settings, mode))
                 rows += score(
                     name, estimates, truth, response_from(estimates, data.statistics, truth)
                 )
@@ -113,7 +97,7 @@ def efficiency(
 
 
 def efficiency_of(
-    model: Model,
+    model: Family,
     estimates: Any,
     *,
     observations: int = 1,
@@ -142,7 +126,10 @@ def efficiency_of(
     )
     points = model.checked_points(np.unique(thetas, axis=0))
     with running(seed, workers, None, max_seconds) as run:
-        truths = [bound_within(run, model, theta, _BOUND, observations) for theta in points]
+        truths = [
+            bound_within(run, model, theta, _precision_for(len(frame) / len(points)), observations)
+            for theta in points
+        ]
     rows: list[dict[str, Any]] = []
     for name in dict.fromkeys(names.tolist()):
         groups = [
@@ -155,7 +142,22 @@ def efficiency_of(
     return Study(rows, (), observations, model.describe(), seed)
 
 
-def _named(estimators: Any) -> dict[str, Estimator]:
+def _precision_for(replicates: float) -> Request:
+    """A seventh of the error in a variance from so many estimates."""
+    return Request("auto", float(np.clip(0.2 / np.sqrt(replicates), 0.002, 0.02)), None)
+
+
+def _simulate(model: Family, truth: Bound, count: int, run: Run) -> Replicates:
+    size = count * truth.observations
+    if isinstance(model, SelfContained):
+        return OwnReplicates(model, model.draw(truth.theta, size, "monte-carlo", run), count, run)
+    assert isinstance(model, Model)
+    labels = draw_labels(model, truth.theta, size, "monte-carlo", run)
+    return LabelReplicates(model, labels.reshape(count, truth.observations, -1), truth, run)
+
+
+def _named(estimators: Any, methods: Sequence[str]) -> dict[str, Estimator]:
+    estimators = methods[:2] if estimators is None else estimators
     listed = [estimators] if isinstance(estimators, str) or callable(estimators) else estimators
     named = dict(listed) if isinstance(listed, Mapping) else {}
     for estimator in [] if named else listed:
@@ -163,8 +165,8 @@ def _named(estimators: Any) -> dict[str, Estimator]:
             estimator if isinstance(estimator, str) else getattr(estimator, "__name__", "function")
         )
         named[f"{name} #{len(named) + 1}" if name in named else name] = estimator
-    if not named or not all(callable(e) or e in METHODS for e in named.values()):
-        raise ValueError(f"Each estimator must be a function, or one of {', '.join(METHODS)}.")
+    if not named or not all(callable(e) or e in methods for e in named.values()):
+        raise ValueError(f"Each estimator must be a function, or one of {', '.join(methods)}.")
     return named
 
 

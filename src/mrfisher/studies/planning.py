@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from mrfisher.bounds.bound import bound
 from mrfisher.graphs.sites import counted
-from mrfisher.models.model import Model
+from mrfisher.models.family import Family
 from mrfisher.runtime.errors import NotIdentifiableError
 from mrfisher.runtime.execution import at_least, checked_seed
 from mrfisher.runtime.reporting import Result, Table, with_error
@@ -59,7 +59,7 @@ class Plan(Result):
 
 
 def plan(
-    model: Model,
+    model: Family,
     theta: ArrayLike,
     std: float | None = None,
     *,
@@ -95,13 +95,13 @@ def plan(
     effect, critical = abs(at_null - values)[index], _NORMAL.inv_cdf(1 - alpha / 2)
 
     @functools.cache
-    def deviations(sized: Model) -> tuple[float, float, float]:
+    def deviations(sized: Family) -> tuple[float, float, float]:
         """For one observation: the least deviation, its error, and the least under the null."""
         true = bound(sized, values, seed=seed, **options)
         under_null = true if null is None else bound(sized, at_null, seed=seed, **options)
         return true.std[index], true.std_error[index], under_null.std[index]
 
-    def needed(sized: Model) -> float:
+    def needed(sized: Family) -> float:
         true, _, under_null = deviations(sized)
         if std is not None:
             return (true / std) ** 2
@@ -131,7 +131,7 @@ def plan(
     )
 
 
-def _index_of(parameter: int | str, model: Model) -> int:
+def _index_of(parameter: int | str, model: Family) -> int:
     if parameter in model.names:
         return model.names.index(str(parameter))
     if parameter not in range(len(model.names)):
@@ -141,7 +141,7 @@ def _index_of(parameter: int | str, model: Model) -> int:
     return int(parameter)
 
 
-def _least_size(model: Model, shortfall: Callable[[Model], float]) -> Model:
+def _least_size(model: Family, shortfall: Callable[[Family], float]) -> Family:
     """The smallest scaling of the lattice whose `shortfall` is at most 1.
 
     The shortfall falls nearly in proportion to the number of sites, which guides the search.

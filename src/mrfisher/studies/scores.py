@@ -63,7 +63,7 @@ def response_from(estimates: Floats, statistics: Floats, truth: Bound) -> Floats
     if good.sum() <= 2 * estimates.shape[1]:
         return None
     slopes = np.linalg.lstsq(*(x[good] - x[good].mean(axis=0) for x in (statistics, estimates)))[0]
-    return slopes.T @ truth.fisher
+    return slopes.T @ (truth.fisher if truth.complete_fisher is None else truth.complete_fisher)
 
 
 def _mean(values: Floats) -> tuple[float, float]:

@@ -7,6 +7,7 @@ from mrfisher.runtime.random import random_bits
 from mrfisher.runtime.vectors import Pointer, Vector, convert, reinterpret, splat, where
 
 CHAINS = 16
+LANE_NUMBERS = np.arange(CHAINS, dtype=np.int32)
 STREAMS = CHAINS // 2
 """Each 64-bit stream gives 32 bits to each of two chains."""
 

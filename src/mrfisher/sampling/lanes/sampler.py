@@ -61,16 +61,21 @@ class LaneSampler(Sampler):
         return Block(labels, new_streams(seed, STREAMS))
 
     def advance(self, block: Block, sweeps: int) -> Floats:
-        return self._sweep(block, sweeps, self._near, self._bonds)
+        return self._sweep(block, sweeps, self._near, self._bonds, self._tallies)
 
     def _sweep(
-        self, block: Block, sweeps: int, near: Neighborhoods | None, edges: Bonds | None
+        self,
+        block: Block,
+        sweeps: int,
+        near: Neighborhoods | None,
+        edges: Bonds | None,
+        columns: Tallies,
     ) -> Floats:
-        out = np.empty((sweeps, len(self._tallies.kind), CHAINS))
+        out = np.empty((sweeps, len(columns.kind), CHAINS))
         parents = aligned_zeros((self._parent_rows, CHAINS), np.int32)
         gains = aligned_zeros((self._gain_rows, CHAINS), np.float64)
         _sweeps_for(self._states)(
-            block.labels, block.streams, near, edges, parents, gains, self._tallies, out
+            block.labels, block.streams, near, edges, parents, gains, columns, out
         )
         return out
 

@@ -25,7 +25,7 @@ from mrfisher.runtime.vectors import (
     vectors,
     where,
 )
-from mrfisher.sampling.lanes.numbers import CHAINS, draw_label, floats, random_words
+from mrfisher.sampling.lanes.numbers import CHAINS, LANE_NUMBERS, draw_label, floats, random_words
 from mrfisher.sampling.lanes.palette import Palette, by_lane, in_lanes
 from mrfisher.sampling.recoloring import draw_recoloring
 
@@ -73,7 +73,7 @@ def bonds(field: Field) -> Bonds:
         (couplings < 0).astype(np.uint8),
         field.unary[:0] if field.is_symmetric else field.unary,
         not field.is_symmetric or bool((couplings < 0).any()),
-        np.arange(CHAINS, dtype=np.int32),
+        LANE_NUMBERS,
     )
 
 

@@ -10,6 +10,7 @@ from mrfisher.runtime.jit import inline
 from mrfisher.runtime.vectors import Pointer, Vector, convert, gather, scalars, splat, where
 from mrfisher.sampling.columns import Columns
 from mrfisher.sampling.lanes.numbers import CHAINS, integers
+from mrfisher.sampling.lanes.palette import Palette, in_lanes
 
 _KINDS = "agreement", "count", "table"
 _AGREEMENT, _COUNT, _TABLE = range(3)
@@ -31,7 +32,7 @@ class Tallies(NamedTuple):
     weight_start: Integers
     table_start: Integers
     sites: Integers
-    weights: Floats
+    weights: Floats | Palette
     tables: Floats
 
 
@@ -66,8 +67,7 @@ def tally(labels: Pointer, states: int, columns: Tallies, out: Pointer) -> None:
     for column in range(len(columns.kind)):
         kind, arity, color = columns.kind[column], columns.arity[column], columns.color[column]
         sites = scalars(columns.sites) + columns.site_start[column]
-        weighted = columns.weight_start[column] >= 0
-        weights = scalars(columns.weights) + columns.weight_start[column]
+        first_weight = columns.weight_start[column]
         total = splat(0.0, CHAINS)
         if kind == _TABLE:
             table = scalars(columns.tables) + columns.table_start[column]
@@ -75,11 +75,14 @@ def tally(labels: Pointer, states: int, columns: Tallies, out: Pointer) -> None:
                 cell = integers(0)
                 for seat in range(scope * arity, (scope + 1) * arity):
                     cell = cell * states + convert(labels[sites[seat]], np.int32)
-                total += gather(table, cell) * (weights[scope] if weighted else 1.0)
-        elif weighted:
+                value = gather(table, cell)
+                if first_weight >= 0:
+                    value *= in_lanes(columns.weights, first_weight + scope)
+                total += value
+        elif first_weight >= 0:
             for scope in range(columns.scopes[column]):
                 hits = _hits(labels, sites, scope, kind, color)
-                total += where(hits, splat(weights[scope], CHAINS), 0.0)
+                total += where(hits, in_lanes(columns.weights, first_weight + scope), 0.0)
         else:
             count = integers(0)
             for scope in range(columns.scopes[column]):

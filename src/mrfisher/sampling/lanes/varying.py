@@ -10,13 +10,11 @@ from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.sampling.columns import Columns
 from mrfisher.sampling.lanes.gibbs import single_precision
-from mrfisher.sampling.lanes.numbers import CHAINS
+from mrfisher.sampling.lanes.numbers import LANE_NUMBERS
 from mrfisher.sampling.lanes.palette import Palette
 from mrfisher.sampling.lanes.sampler import LaneSampler
 from mrfisher.sampling.lanes.swendsen_wang import bond_order, breaking_thresholds
 from mrfisher.sampling.sampler import Block
-
-_LANES = np.arange(CHAINS, dtype=np.int32)
 
 
 class _Linear:
@@ -32,7 +30,7 @@ class _Linear:
         return self._distinct @ thetas.T
 
     def palette(self, rows: Array) -> Palette:
-        return Palette(self.row_of, np.ascontiguousarray(rows), _LANES)
+        return Palette(self.row_of, np.ascontiguousarray(rows), LANE_NUMBERS)
 
 
 class VaryingSampler(LaneSampler):
@@ -83,7 +81,7 @@ class VaryingSampler(LaneSampler):
                 unary=self._unary.palette(self._unary.at(thetas)),
                 reflect=self._sums_gains or bool((couplings < 0).any()),
             )
-        return self._sweep(block, sweeps, near, bonds)[-1].T
+        return self._sweep(block, sweeps, near, bonds, self._tallies)[-1].T
 
 
 def _unit_fields(model: Model) -> list[Field]:

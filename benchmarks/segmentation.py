@@ -1,0 +1,80 @@
+"""Hidden fields, beside nipy: python benchmarks/segmentation.py"""
+
+import subprocess
+import sys
+import tempfile
+
+import numpy as np
+from brain import noisy_brain
+from nipy.algorithms.segmentation import BrainT1Segmentation
+from timing import header, machine_scale, row, seconds, versus, versus_header
+
+import mrfisher as mrf
+from mrfisher.hidden.learner import Copies, Learner
+from mrfisher.runtime.execution import running
+
+LARGE = """
+import sys, time, numpy as np, mrfisher as mrf
+data = np.load(sys.argv[1])
+image, mask, started = data["image"], data["mask"], time.perf_counter()
+mrf.segment(image, 3, mask, seed=0).fit
+peak = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
+print(time.perf_counter() - started, int(peak) / 1e6)
+"""
+
+
+def hidden(side):
+    return mrf.Hidden(mrf.potts(mrf.Lattice((side, side)), 3), mrf.Normal(shared_sd=True))
+
+
+def nipy_labels(image, mask):
+    return BrainT1Segmentation(image.astype(float), mask=mask).label - 1
+
+
+def beside_peers():
+    versus_header()
+    model = hidden(512)
+    values = mrf.sample(model, [0.8, 0, 1, 2, 0.6], seed=0).reshape(-1, 1)
+    with running(0, 1, None, 600) as run:
+        copies = Copies.of(model.graph, model.graph.edges, None, 1)
+        learner = Learner(copies, model.emission, values, 3, run)
+        ours = 1e3 * seconds(lambda _: list(learner.iterations(100, run))) / 100
+    peer = "bayesImageS (recorded, scaled)", 48 * machine_scale()
+    versus("Hidden Potts iteration, 512×512, K = 3", ours, *peer, "ms", 20)
+    image, mask, _ = noisy_brain()
+    ours = seconds(lambda seed: mrf.segment(image, 3, mask, seed=seed, workers=1))
+    peer = "nipy", seconds(lambda _: nipy_labels(image, mask), 3)
+    versus("Labels for the 2 mm brain", ours, *peer, "s", 3)
+
+
+def accuracy():
+    header("noise", "mrfisher", "nipy")
+    for noise in 0.01, 0.03, 0.05, 0.07, 0.09, 0.12, 0.15, 0.2:
+        image, mask, truth = noisy_brain(noise=noise)
+        both = mrf.segment(image, 3, mask, seed=0).labels, nipy_labels(image, mask)
+        row(f"{noise:.0%}", *(f"{(labels == truth)[mask].mean():.4f}" for labels in both))
+
+
+def on_all_cores():
+    header("on two cores", "time", "target")
+    for sd in 0.3, 0.6, 1.0:
+        taken = seconds(
+            lambda s, sd=sd: mrf.bound(hidden(64), [0.8, 0, 1, 2, sd], rtol=0.02, seed=s), 3
+        )
+        row(f"Bound to 2%, 64×64, K = 3, deviation {sd}", f"{taken:.2g} s", "30 s")
+    for side in 64, 512:
+        image = mrf.sample(hidden(side), [0.8, 0, 1, 2, 0.6], seed=0)
+        taken = seconds(lambda s, side=side, image=image: mrf.fit(hidden(side), image, seed=s), 3)
+        row(f"MLE with errors and check, {side}×{side}, deviation 0.6", f"{taken:.2g} s", "")
+    with tempfile.NamedTemporaryFile(suffix=".npz") as file:
+        image, mask, _ = noisy_brain(step=1)
+        np.savez(file.name, image=image, mask=mask)
+        report = subprocess.check_output([sys.executable, "-c", LARGE, file.name])
+    taken, gigabytes = map(float, report.split())
+    row("The 1 mm brain, with errors", f"{taken:.3g} s, {gigabytes:.2f} GB", "30 s, 1 GB")
+
+
+if __name__ == "__main__":
+    beside_peers()
+    accuracy()
+    on_all_cores()

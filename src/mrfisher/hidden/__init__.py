@@ -1,0 +1,1 @@
+"""Fields that are seen through noise: their bounds, their fits, and segmentation."""

@@ -1,0 +1,206 @@
+"""One Gibbs chain for a hidden Potts field given its image, with the lanes across sites."""
+
+import functools
+from collections.abc import Callable
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfisher.hidden.words import Words
+from mrfisher.runtime.arrays import Array, Floats, Integers, aligned_zeros
+from mrfisher.runtime.jit import inline, specialized_kernel
+from mrfisher.runtime.random import STATE_WORDS, copy_streams, new_streams
+from mrfisher.runtime.vectors import (
+    Pointer,
+    Vector,
+    convert,
+    gather,
+    scalars,
+    scratch,
+    vectors,
+    where,
+)
+from mrfisher.sampling.lanes.numbers import (
+    CHAINS,
+    STREAMS,
+    exp_of_negative,
+    floats,
+    integers,
+    uniform,
+)
+
+_NO_LABEL = 255
+MAX_CLASSES = 64
+_SITES_PER_PART, _MOST_PARTS = 100_000, 16
+_NOTHING = np.empty((0, 0, CHAINS), np.float32)
+
+
+class Sums(NamedTuple):
+    """For each tile.
+
+    Attributes:
+        features: (tiles, K, D) of the data, by class.
+        agreement: Φ, with each edge shared between its ends.
+        score, curvature: The pseudo-likelihood's slope in the coupling, and minus that slope's.
+    """
+
+    features: Floats
+    agreement: Floats
+    score: Floats
+    curvature: Floats
+
+
+def in_words(words: Words, values: Array) -> Array:
+    """(D, sites) values as (words, D, lanes), with zeros in the spare lanes."""
+    slots = np.zeros((len(values), words.slots), np.float32)
+    for row, own in zip(slots, values, strict=True):
+        row[words.slot_of] = own
+    return np.ascontiguousarray(slots.reshape(len(values), -1, CHAINS).swapaxes(0, 1))
+
+
+def on_sites(words: Words, values: Array) -> Array:
+    """(words, K, lanes) values as (sites, K)."""
+    return values.swapaxes(1, 2).reshape(words.slots, -1).take(words.slot_of, axis=0)
+
+
+class Chain:
+    """`features` are those of the data, `in_words`."""
+
+    def __init__(
+        self, words: Words, features: Array, labels: Integers, seed: np.random.SeedSequence
+    ) -> None:
+        self._words, self._features = words, features
+        self._labels = aligned_zeros((words.slots + 1,), np.uint8)
+        self._labels[words.slot_of], self._labels[-1] = labels, _NO_LABEL
+        # The parts do not depend on the number of workers, so neither does the chain.
+        parts = 1 << int(np.log2(np.clip(len(labels) / _SITES_PER_PART, 1, _MOST_PARTS)))
+        sizes = np.diff(words.run_start).reshape(-1, words.tiles).sum(axis=0).cumsum()
+        self._cuts = np.searchsorted(sizes, sizes[-1] * np.arange(parts + 1) / parts, "right")
+        self._streams = [new_streams(child, STREAMS) for child in seed.spawn(parts)]
+
+    @property
+    def labels(self) -> Integers:
+        return self._labels[self._words.slot_of]
+
+    def sweep(
+        self, coupling: float, natural: Floats, threads: Executor, chances: Array = _NOTHING
+    ) -> Sums:
+        """Draw every label. The sums average over each draw, and its `chances` are added up."""
+        return self._pass(coupling, natural, threads, True, chances)
+
+    def measure(self, coupling: float, natural: Floats, threads: Executor) -> Sums:
+        """The sums of the labels as they are."""
+        return self._pass(coupling, natural, threads, False, _NOTHING)
+
+    def _pass(
+        self, coupling: float, natural: Floats, threads: Executor, draws: bool, chances: Array
+    ) -> Sums:
+        words, single = self._words, natural.astype(np.float32)
+        out, kernel = np.zeros((words.tiles, natural.size + 3)), _pass_for(*natural.shape)
+
+        def run_part(first_run: int, part: int) -> None:
+            first, last = self._cuts[part : part + 2]
+            runs = words.run_start[first_run + first : first_run + last + 1]
+            state = self._labels, self._streams[part], words, runs, self._features
+            kernel(*state, float(coupling), single, draws, chances, out[first:last])
+
+        parts = range(len(self._streams))
+        for color in range(words.classes):
+            task = functools.partial(run_part, color * words.tiles)
+            list((threads.map if len(parts) > 1 else map)(task, parts))
+        return Sums(out[:, 3:].reshape(-1, *natural.shape), out[:, 0] / 2, out[:, 1], out[:, 2])
+
+
+@functools.cache
+def _pass_for(states: int, size: int) -> Callable[..., None]:
+    columns = states * size + 3
+
+    @specialized_kernel(states, size)
+    def run_pass(
+        labels: Array,
+        saved_streams: Array,
+        words: Words,
+        runs: Integers,
+        features: Array,
+        coupling: float,
+        natural: Array,
+        draws: bool,
+        chances: Array,
+        out: Floats,
+    ) -> None:
+        saved, label_of = vectors(saved_streams, STREAMS), vectors(labels, CHAINS)
+        streams, sums = scratch(STATE_WORDS, saved[0]), scratch(columns, floats(0.0))
+        counts, prior = scratch(states, floats(0.0)), scratch(states, floats(0.0))
+        posterior = scratch(states, floats(0.0))
+        copy_streams(saved, streams)
+        for tile in range(len(out)):
+            for column in range(columns):
+                sums[column] = floats(0.0)
+            for word in range(runs[tile], runs[tile + 1]):
+                data = vectors(features, CHAINS) + word * size
+                _count_neighbors(counts, states, labels, words, word)
+                for k in range(states):
+                    prior[k] = posterior[k] = counts[k] * coupling
+                    for d in range(size):
+                        posterior[k] += data[d] * scalars(natural)[k * size + d]
+                _normalize(prior, states)
+                if draws:
+                    _normalize(posterior, states)
+                    label_of[word] = convert(_draw(posterior, states, streams), np.uint8)
+                else:
+                    for k in range(states):
+                        is_own = convert(label_of[word], np.int32) == k
+                        posterior[k] = where(is_own, floats(1.0), 0.0)
+                agreeing = expected = floats(0.0)
+                for k in range(states):
+                    agreeing += posterior[k] * counts[k]
+                    expected += prior[k] * counts[k]
+                    for d in range(size):
+                        sums[3 + k * size + d] += posterior[k] * data[d]
+                    if len(chances):
+                        vectors(chances, CHAINS)[word * states + k] += posterior[k]
+                sums[0] += agreeing
+                sums[1] += agreeing - expected
+                for k in range(states):
+                    sums[2] += prior[k] * ((counts[k] - expected) * (counts[k] - expected))
+            for column in range(columns):
+                for lane in range(CHAINS):
+                    out[tile, column] += sums[column][lane]
+        copy_streams(streams, saved)
+
+    return run_pass
+
+
+@inline
+def _count_neighbors(counts: Pointer, states: int, labels: Array, words: Words, word: int) -> None:
+    for k in range(states):
+        counts[k] = floats(0.0)
+    for link in range(words.link_start[word], words.link_start[word + 1]):
+        others = convert(gather(scalars(labels), vectors(words.neighbor, CHAINS)[link]), np.int32)
+        weight = vectors(words.weight, CHAINS)[link] if len(words.weight) else floats(1.0)
+        for k in range(states):
+            counts[k] += where(others == k, weight, 0.0)
+
+
+@inline
+def _normalize(energies: Pointer, states: int) -> None:
+    """Turn energies into probabilities. A floor keeps products from being denormal, and slow."""
+    top, total = energies[0], floats(0.0)
+    for k in range(1, states):
+        top = where(energies[k] > top, energies[k], top)
+    for k in range(states):
+        energies[k] = exp_of_negative(where(energies[k] - top > -30.0, energies[k] - top, -30.0))
+        total += energies[k]
+    inverse = floats(1.0) / total
+    for k in range(states):
+        energies[k] *= inverse
+
+
+@inline
+def _draw(chances: Pointer, states: int, streams: Pointer) -> Vector:
+    point, drawn = uniform(streams), integers(0)
+    for k in range(1, states):
+        point -= chances[k - 1]
+        drawn = where(point > 0.0, k, drawn)
+    return drawn

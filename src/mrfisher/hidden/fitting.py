@@ -1,0 +1,172 @@
+"""`fit` for a hidden field."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from mrfisher.estimators.incomplete import IncompleteLikelihood
+from mrfisher.estimators.labels import observe
+from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
+from mrfisher.estimators.result import Fit
+from mrfisher.estimators.unseen import Unseen
+from mrfisher.hidden.chain import MAX_CLASSES
+from mrfisher.hidden.check import Picture, check_hidden, score_scatter
+from mrfisher.hidden.learner import Copies, Learner
+from mrfisher.hidden.sandwich import sandwich_errors
+from mrfisher.models.emissions import LabelNoise, is_seen
+from mrfisher.models.identifiability import require_identifiable
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.execution import Run
+
+if TYPE_CHECKING:
+    from mrfisher.hidden.family import Hidden
+
+
+def fit_hidden(
+    hidden: "Hidden",
+    data: Any,
+    method: str,
+    run: Run,
+    coding: Sequence[Any] | None,
+    check: bool,
+    penalty: float,
+    engine: str,
+) -> Fit:
+    model, (values, shown) = hidden.model, _observed(hidden, data, coding)
+    require_identifiable(model)
+    is_potts = len(model.names) == 1 and model.features[0].kind == "agreement"
+    if method == "pseudolikelihood" and (penalty or not is_potts):
+        raise ValueError(
+            "For a hidden field, the pseudo-likelihood takes one Agreement term and no penalty. "
+            'Use method="mle".'
+        )
+    # For other models, a Potts field on the same neighbours only finds the start.
+    pairs = model.features[0].scopes if is_potts else model.interactions
+    copies = Copies.of(
+        model.graph, pairs, model.features[0].weights if is_potts else None, len(values)
+    )
+    flat = values.reshape(-1, values.shape[-1])
+    learner = Learner(copies, hidden.emission, flat, model.states, run)
+    if method == "pseudolikelihood":
+        learner.settle(run, closely=True)
+        return replace(pseudo_fit(hidden, learner, values, check, run), coding=shown)
+
+    learner.settle(run)
+    labels = learner.chain.labels.reshape(len(values), -1)
+    pseudo = Pseudolikelihood(model, labels).maximum(max(penalty, 1.0))
+    start = np.append(pseudo.theta + pseudo.step, learner.theta[1:])
+    unseen = Unseen(model, learner.emission, values, labels, engine, run)
+    top = IncompleteLikelihood(unseen, np.empty((0, len(model.names))), engine).maximum(
+        start, penalty
+    )
+    theta, noise, value = top.finish(
+        np.where(np.arange(len(start)) < len(model.names), penalty, 0.0)
+    )
+    result = _result(hidden, values, "mle", top.method, theta, top.covariance, noise, run)
+    result = replace(result, log_likelihood=value, penalty=penalty, coding=shown)
+    if not check:
+        return result
+    own, psi = hidden.split(theta)
+    draws = unseen.draws(own, psi)
+    picture = Picture(model, learner.emission, psi, values)
+    result = replace(result, check=check_hidden(picture, draws[0], run))
+    if (
+        result.check is None
+        or result.check.passed
+        or (meat := score_scatter(picture, draws)) is None
+    ):
+        return result
+    robust = np.sqrt(np.diag(top.covariance @ meat @ top.covariance))
+    return replace(result, robust_stderr=np.maximum(robust, result.stderr))
+
+
+def pseudo_fit(hidden: "Hidden", learner: Learner, values: Floats, check: bool, run: Run) -> Fit:
+    """The learner's estimate. Its errors do not rest on the model."""
+    covariance, noise = sandwich_errors(learner, run)
+    engine = "stochastic EM, sandwich"
+    result = _result(
+        hidden, values, "pseudolikelihood", engine, learner.theta, covariance, noise, run
+    )
+    empty = [f"Class {k} is empty: the image shows fewer classes." for k in learner.empty_classes]
+    picture = Picture(hidden.model, learner.emission, learner.theta[1:], values)
+    labels = learner.chain.labels.reshape(len(values), -1)
+    verdict = check_hidden(picture, labels, run) if check else None
+    is_off = verdict is not None and not verdict.passed
+    robust = result.stderr if is_off else None
+    return replace(result, check=verdict, robust_stderr=robust, notes=tuple(empty))
+
+
+def require_classes(values: Floats, states: int) -> None:
+    """Refuse (n, channels) values that cannot fill so many classes."""
+    if states > MAX_CLASSES:
+        raise ValueError(f"At most {MAX_CLASSES} classes can be learned, not {states}.")
+    keys = values @ np.sqrt(np.arange(values.shape[1]) + 1.0)
+    # A few values usually settle it, which spares sorting them all.
+    distinct = len(np.unique(keys[:: max(len(keys) // 1000, 1)]))
+    distinct = distinct if distinct >= states else len(np.unique(keys))
+    if distinct < 2:
+        raise ValueError("The image is constant, so it shows no classes.")
+    if distinct < states:
+        raise ValueError(
+            f"The image has only {distinct} different values, too few for {states} classes."
+        )
+
+
+def _observed(
+    hidden: "Hidden", data: Any, coding: Sequence[Any] | None
+) -> tuple[Floats, tuple[str, ...]]:
+    """(observations, sites, channels) values, and the coding if they are labels."""
+    if isinstance(hidden.emission, LabelNoise):
+        seen = observe(hidden.model, data, coding)
+        missing = False if seen.missing is None else seen.missing
+        return np.where(missing, np.nan, seen.labels)[..., None], seen.coding
+    if coding is not None:
+        raise ValueError("coding is for data that are labels.")
+    try:
+        values: Floats = np.ma.asarray(data, float).filled(np.nan)
+    except (TypeError, ValueError):
+        raise ValueError("The data must be an array of numbers, with NaN for missing.") from None
+    graph, channels = hidden.graph, hidden.emission.channels
+    shape = graph.shape + (channels,) * (channels > 1)
+    if values.shape[-len(shape) :] != shape or values.ndim > len(shape) + 1 or not values.size:
+        raise ValueError(f"The data need shape {shape}, or a stack of it, not {values.shape}.")
+    by_channel = np.moveaxis(values.reshape(-1, *graph.shape, channels), -1, 0)
+    values = np.moveaxis(graph.on_sites(by_channel), 0, -1)
+    if np.isinf(values).any():
+        raise ValueError("The data include infinite values. Write NaN for a missing one.")
+    present = values[is_seen(values)]
+    if not len(present):
+        raise ValueError("Every value is missing.")
+    require_classes(present, hidden.states)
+    if (constant := np.flatnonzero(np.ptp(present, axis=0) == 0)).size:
+        raise ValueError(f"Channel {constant[0]} is constant: remove it.")
+    return values, ()
+
+
+def _result(
+    hidden: "Hidden",
+    values: Floats,
+    method: str,
+    engine: str,
+    theta: Floats,
+    covariance: Floats,
+    noise: Floats,
+    run: Run,
+) -> Fit:
+    return Fit(
+        names=hidden.names,
+        theta=theta,
+        stderr=np.sqrt(np.diag(covariance)),
+        covariance=covariance,
+        monte_carlo_error=noise,
+        method=method,
+        engine=engine,
+        penalty=0.0,
+        observations=len(values),
+        missing=int((~is_seen(values)).sum()),
+        coding=(),
+        model=hidden.describe(),
+        seed=run.seed,
+    )

@@ -1,0 +1,147 @@
+"""From a user's image, or features on a graph, to sites with clean values."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mrfisher.graphs import Graph, Lattice, Sites
+from mrfisher.graphs.sites import counted
+from mrfisher.runtime.arrays import Array, Booleans, Floats
+from mrfisher.runtime.memory import require_memory
+
+_MOST_CHANNELS = 32
+_RAREST_SHARE = 1e-3
+_FENCE = 3
+"""A value is extreme if it is this many times the range of the rest away from them."""
+
+
+class Image(NamedTuple):
+    """`values` are (sites, channels), with NaN for missing. `weights` are those of the edges."""
+
+    graph: Sites
+    values: Floats
+    weights: Floats | None
+    notes: list[str]
+
+
+def on_lattice(
+    image: Any,
+    mask: Any,
+    channels: bool | None,
+    spacing: Sequence[float] | None,
+    neighbors: int | None,
+) -> Image:
+    """Cells that are NaN, infinite, masked or transparent are outside."""
+    if hasattr(image, "dataobj"):  # From nibabel.
+        image, spacing = image.dataobj, image.header.get_zooms() if spacing is None else spacing
+        channels = False if channels is None and len(image.shape) <= 3 else channels
+    values, inside = _trimmed(_numbers(image)), None
+    if mask is not None:
+        inside = np.nan_to_num(_trimmed(_numbers(getattr(mask, "dataobj", mask)))) != 0
+    if channels is None:
+        is_color = values.ndim > 3 or (values.ndim == 3 and values.shape[-1] <= 4)
+        channels = is_color if inside is None else values.ndim > inside.ndim
+    values = values if channels and values.ndim > 1 else values[..., None]
+    if inside is not None and inside.shape != values.shape[:-1]:
+        raise ValueError(
+            f"The mask has shape {inside.shape}, but the image has {values.shape[:-1]}."
+        )
+    inside = np.isfinite(values).all(axis=-1) & (True if inside is None else inside)
+    if _has_alpha(values):
+        values, inside = values[..., :-1], inside & (values[..., -1] != 0)
+    if not inside.any():
+        raise ValueError(
+            "Nothing is left to segment: every cell is masked out, NaN or transparent."
+        )
+    lattice = Lattice(mask=inside, neighbors=neighbors)
+    weights = None if spacing is None else _weights(lattice, spacing)
+    return _with_useful_channels(Image(lattice, values[inside].astype(float), weights, []))
+
+
+def on_graph(features: Any, graph: Any) -> Image:
+    """A node with a NaN takes its label from its neighbours."""
+    sites = graph if isinstance(graph, Sites) else Graph(graph)
+    values = _numbers(features).astype(float)
+    values = values[..., None] if values.shape == sites.shape else values
+    if values.shape[:-1] != sites.shape:
+        raise ValueError(
+            f"The features need shape {sites.shape}, and then any channels, not {values.shape}."
+        )
+    values = sites.on_sites(np.moveaxis(values, -1, 0)).T
+    values[~np.isfinite(values).all(axis=1)] = np.nan
+    if np.isnan(values).all():
+        raise ValueError("Every node has a missing value.")
+    weights = sites.weights if isinstance(sites, Graph) and (sites.weights != 1).any() else None
+    return _with_useful_channels(Image(sites, values, weights, []))
+
+
+def extreme_sites(values: Floats) -> Booleans:
+    """The few sites so far from the rest that they would take a class, or widen one."""
+    extreme = np.zeros(len(values), bool)
+    for channel in values.T:
+        seen = channel[~np.isnan(channel)]
+        few = min(int(len(seen) * _RAREST_SHARE) + 1, (len(seen) - 1) // 2)
+        low, high = np.partition(seen, [few, -few - 1])[[few, -few - 1]]
+        if low < high:
+            extreme |= abs(channel - (low + high) / 2) > (_FENCE + 0.5) * (high - low)
+    return extreme
+
+
+def _numbers(image: Any) -> Array:
+    require_memory(16 * np.prod(getattr(image, "shape", 0), dtype=float), "The image")
+    values = (
+        np.ma.filled(image.astype(float), np.nan)
+        if np.ma.isMaskedArray(image)
+        else np.asarray(image)
+    )
+    if values.dtype.kind not in "biuf" or not values.ndim or not values.size:
+        raise ValueError("An image or a mask must be an array of real numbers.")
+    return values
+
+
+def _trimmed(values: Array) -> Array:
+    while values.ndim > 2 and values.shape[-1] == 1:
+        values = values[..., 0]
+    return values
+
+
+def _has_alpha(values: Array) -> bool:
+    """Whether the last of 2 or 4 channels in a picture is nearly all opaque or transparent."""
+    if values.ndim != 3 or values.shape[-1] not in (2, 4):
+        return False
+    last = values[..., -1]
+    opaque = np.nanmax(last)
+    return bool(opaque in (1, 255, 65535) and np.mean((last == 0) | (last == opaque)) > 0.9)
+
+
+def _weights(lattice: Lattice, spacing: Sequence[float]) -> Floats | None:
+    """The nearest neighbours' distance over each edge's length."""
+    sizes = np.array(spacing, float, ndmin=1)[: len(lattice.shape)]
+    if sizes.shape != (len(lattice.shape),) or not (np.isfinite(sizes) & (sizes > 0)).all():
+        raise ValueError(f"spacing needs a positive size for each of {len(lattice.shape)} axes.")
+    if np.ptp(sizes) < 1e-4 * sizes.max():
+        return None
+    lengths = np.linalg.norm(np.multiply(lattice.offsets, sizes), axis=1)
+    counts = [lattice.count_pairs((offset,)) for offset in lattice.offsets]
+    return np.repeat(lengths.min() / lengths, counts)
+
+
+def _with_useful_channels(image: Image) -> Image:
+    """Less those that are constant or repeat another, as in grey that was saved as colour."""
+    columns = image.values.T
+    if len(columns) > _MOST_CHANNELS:
+        raise ValueError(
+            f"The image has {len(columns)} channels, past the limit of {_MOST_CHANNELS}. Reduce "
+            "them, as by principal components."
+        )
+    kept = [
+        index
+        for index, column in enumerate(columns)
+        if np.nanmin(column) < np.nanmax(column)
+        and not any(np.array_equal(column, other, equal_nan=True) for other in columns[:index])
+    ] or [0]
+    if len(kept) == len(columns):
+        return image
+    note = f"Left out {counted(len(columns) - len(kept), 'constant or repeated channel')}."
+    return image._replace(values=image.values[:, kept], notes=[note])

@@ -1,0 +1,268 @@
+"""How a site's label shows in the data. Given the label, each is an exponential family."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Self
+
+import numpy as np
+
+from mrfisher.runtime.arrays import Booleans, Floats, Integers
+from mrfisher.runtime.execution import at_least
+
+SHARPEST = 1e-6
+"""A deviation that is a smaller share of the values' range would be lost to rounding."""
+
+
+def is_seen(values: Floats) -> Booleans:
+    """Where no channel is missing."""
+    return ~np.asarray(np.isnan(values).any(axis=-1))
+
+
+class Emission(ABC):
+    """log f(y | k) = natural(ψ)[k] · features(y) + log_base(y), with parameters ψ.
+
+    Values have their channels on the last axis, and NaN where they are missing. The first feature
+    is 1 at every site that was seen, and all are 0 at the others.
+    """
+
+    channels = 1
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A phrase such as "normal noise"."""
+
+    @abstractmethod
+    def names(self, states: int) -> list[str]:
+        """A name for each parameter."""
+
+    @abstractmethod
+    def natural(self, psi: Floats, states: int) -> Floats:
+        """The (K, D) coefficients of the features. It must take complex ψ, for `slopes`."""
+
+    @abstractmethod
+    def information(self, psi: Floats, states: int) -> Floats:
+        """The (K, P) information on each parameter in one value of each class. It is diagonal."""
+
+    @abstractmethod
+    def estimate(self, sums: Floats) -> Floats:
+        """The likeliest ψ, from the (K, D) sums of the features in each class."""
+
+    @abstractmethod
+    def draw(
+        self, labels: Integers, psi: Floats, states: int, random: np.random.Generator
+    ) -> Floats:
+        """A value for each label."""
+
+    @abstractmethod
+    def _features(self, values: Floats, states: int) -> list[Floats]:
+        """All but the first."""
+
+    def limits(self, states: int) -> tuple[Floats, Floats]:
+        """Each parameter lies strictly between these."""
+        count = len(self.names(states))
+        return np.zeros(count), np.full(count, np.inf)
+
+    def check(self, psi: Floats, states: int) -> None:
+        for name, value, low, high in zip(
+            self.names(states), psi, *self.limits(states), strict=True
+        ):
+            if not low < value < high:
+                wanted = "positive" if high == np.inf else f"between {low:g} and {high:.4g}"
+                raise ValueError(f'"{name}" must be {wanted}, not {value:g}.')
+
+    def class_order(self, psi: Floats, states: int) -> Integers:
+        """The classes by rising mean."""
+        return np.argsort(psi[: states * self.channels].reshape(states, -1).sum(1), kind="stable")
+
+    def scaled_to(self, values: Floats) -> Self:
+        """A copy whose features keep their digits for (n, channels) values like these."""
+        return self
+
+    def log_base(self, values: Floats) -> float:
+        """Summed over (n, channels) values."""
+        return 0.0
+
+    def features(self, values: Floats, states: int, dtype: type = float) -> Floats:
+        """Of shape (D, ...)."""
+        seen = is_seen(values)
+        features: Floats = np.array([seen, *self._features(values, states)], dtype)
+        features[:, ~seen] = 0
+        return features
+
+    def slopes(self, psi: Floats, states: int) -> Floats:
+        """The (P, K, D) derivatives of `natural`, exact to rounding by a complex step."""
+        steps = 1e-20 / np.sqrt(self.information(psi, states).max(axis=0))
+        moved = [self.natural(psi + 1j * step, states) for step in np.diag(steps)]
+        shape = len(psi), *self.natural(psi, states).shape
+        return np.imag(moved).reshape(shape) / steps[:, None, None]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__}: {self.describe()}>"
+
+
+class Normal(Emission):
+    """Normal noise. The parameters are each class's means, then the deviations in the same order.
+
+    Args:
+        shared_sd: Whether all the classes have the same deviation.
+        channels: The number of values at each site. They are independent given the label.
+    """
+
+    def __init__(self, shared_sd: bool = False, channels: int = 1) -> None:
+        self.shared_sd, self.channels = bool(shared_sd), at_least(channels, 1, "channels")
+        self.origin, self.unit = np.zeros(self.channels), np.ones(self.channels)
+
+    def describe(self) -> str:
+        return "normal noise" + f" in {self.channels} channels" * (self.channels > 1)
+
+    def names(self, states: int) -> list[str]:
+        channels = [f"[{c}]" * (self.channels > 1) for c in range(self.channels)]
+        classes = [f"({k})" for k in range(states)]
+        means = [f"mean{k}{c}" for k in classes for c in channels]
+        return means + [
+            f"sd{k}{c}" for k in ([""] if self.shared_sd else classes) for c in channels
+        ]
+
+    def split(self, psi: Floats, states: int) -> tuple[Floats, Floats]:
+        """The (K, channels) means and deviations."""
+        rows = psi.reshape(-1, self.channels)
+        return rows[:states], np.broadcast_to(rows[states:], (states, self.channels))
+
+    def limits(self, states: int) -> tuple[Floats, Floats]:
+        low, high = super().limits(states)
+        low[: states * self.channels] = -np.inf
+        return low, high
+
+    def check(self, psi: Floats, states: int) -> None:
+        super().check(psi, states)
+        means, deviations = self.split(psi, states)
+        if (deviations < SHARPEST * (1 - 1e-9) * np.ptp(means, axis=0) / states).any():
+            raise ValueError(
+                f"A deviation below {SHARPEST:g} of the gap between the means is too small to "
+                "compute with. The labels are then plain to see: use the model without Hidden."
+            )
+
+    def scaled_to(self, values: Floats) -> Self:
+        scaled = copy.copy(self)
+        scaled.origin, spread = values.mean(axis=0), values.std(axis=0)
+        scaled.unit = np.where(spread > 0, spread, 1)
+        return scaled
+
+    def natural(self, psi: Floats, states: int) -> Floats:
+        means, deviations = self.split(psi, states)
+        centers, precisions = (means - self.origin) / self.unit, (self.unit / deviations) ** 2
+        constant = -(centers**2 * precisions / 2 + np.log(deviations)).sum(axis=1)
+        return np.column_stack([constant, centers * precisions, -precisions / 2])
+
+    def log_base(self, values: Floats) -> float:
+        return -values.size * np.log(2 * np.pi) / 2
+
+    def information(self, psi: Floats, states: int) -> Floats:
+        own = self.split(psi, states)[1][:, None] ** -2.0
+        by_class = np.eye(states)[:, :, None] * own
+        both = [by_class, 2 * (own if self.shared_sd else by_class)]
+        return np.concatenate(both, axis=1).reshape(states, -1)
+
+    def estimate(self, sums: Floats) -> Floats:
+        counts, (firsts, seconds) = sums[:, :1], np.split(sums[:, 1:], 2, axis=1)
+        means, squares = firsts / counts, seconds - firsts**2 / counts
+        pooled = squares.sum(axis=0) / counts.sum()
+        # Features in single precision cannot resolve less.
+        deviations = np.sqrt(np.maximum(pooled if self.shared_sd else squares / counts, 1e-6))
+        return np.append(self.origin + self.unit * means, self.unit * deviations)
+
+    def draw(
+        self, labels: Integers, psi: Floats, states: int, random: np.random.Generator
+    ) -> Floats:
+        means, deviations = (part.take(labels, axis=0) for part in self.split(psi, states))
+        return means + deviations * random.standard_normal(means.shape)
+
+    def _features(self, values: Floats, states: int) -> list[Floats]:
+        scaled = np.moveaxis((values - self.origin) / self.unit, -1, 0)
+        return [*scaled, *scaled**2]
+
+
+class Poisson(Emission):
+    """Counts. The parameters are the classes' means."""
+
+    def describe(self) -> str:
+        return "Poisson counts"
+
+    def names(self, states: int) -> list[str]:
+        return [f"mean({k})" for k in range(states)]
+
+    def natural(self, psi: Floats, states: int) -> Floats:
+        return np.column_stack([-psi, np.log(psi)])
+
+    def log_base(self, values: Floats) -> float:
+        from scipy.special import gammaln
+
+        return -float(gammaln(values + 1).sum())
+
+    def information(self, psi: Floats, states: int) -> Floats:
+        return np.diag(1 / psi)
+
+    def estimate(self, sums: Floats) -> Floats:
+        return np.maximum(sums[:, 1], 0.5) / sums[:, 0]
+
+    def draw(
+        self, labels: Integers, psi: Floats, states: int, random: np.random.Generator
+    ) -> Floats:
+        return random.poisson(psi[labels])[..., None].astype(float)
+
+    def _features(self, values: Floats, states: int) -> list[Floats]:
+        if (wrong := values[(values < 0) | (values % 1 > 0)]).size:
+            raise ValueError(f"Poisson data are counts, but these include {wrong[0]:g}.")
+        return [values[..., 0]]
+
+
+class LabelNoise(Emission):
+    """Labels of which a share is wrong, with every wrong label as likely as the others."""
+
+    def describe(self) -> str:
+        return "label noise"
+
+    def names(self, states: int) -> list[str]:
+        return ["error rate"]
+
+    def limits(self, states: int) -> tuple[Floats, Floats]:
+        return np.zeros(1), np.array([1 - 1 / states])
+
+    def class_order(self, psi: Floats, states: int) -> Integers:
+        return np.arange(states)
+
+    def natural(self, psi: Floats, states: int) -> Floats:
+        table = np.where(np.eye(states), np.log(1 - psi), np.log(psi / (states - 1)))
+        return np.column_stack([table[:, 0], table[:, 1:] - table[:, :1]])
+
+    def information(self, psi: Floats, states: int) -> Floats:
+        return np.full((states, 1), 1 / (psi * (1 - psi)))
+
+    def estimate(self, sums: Floats) -> Floats:
+        right, total = np.trace(sums) - sums[0, 1:].sum(), sums[:, 0].sum()
+        return np.clip([1 - right / total], 0.5 / total, 0.95 * (1 - 1 / len(sums)))
+
+    def draw(
+        self, labels: Integers, psi: Floats, states: int, random: np.random.Generator
+    ) -> Floats:
+        shifts = random.integers(1, states, labels.shape) * (random.random(labels.shape) < psi[0])
+        return ((labels + shifts) % states)[..., None].astype(float)
+
+    def _features(self, values: Floats, states: int) -> list[Floats]:
+        return [values[..., 0] == label for label in range(1, states)]
+
+
+class NoNoise(LabelNoise):
+    """Labels that are right wherever they were seen. It has no parameters."""
+
+    def names(self, states: int) -> list[str]:
+        return []
+
+    def limits(self, states: int) -> tuple[Floats, Floats]:
+        return np.empty(0), np.empty(0)
+
+    def natural(self, psi: Floats, states: int) -> Floats:
+        return 20 * super().natural(np.array([1e-100]), states)
+
+    def information(self, psi: Floats, states: int) -> Floats:
+        return np.empty((states, 0))

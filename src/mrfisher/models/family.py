@@ -1,0 +1,94 @@
+"""What `bound`, `sample`, `fit` and `efficiency` need of any kind of model."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfisher.diagnostics.moments import Moments
+from mrfisher.graphs import Sites
+from mrfisher.graphs.sites import counted
+from mrfisher.models.terms import LARGEST_NUMBER
+from mrfisher.runtime.arrays import Array, Floats
+from mrfisher.runtime.execution import Run
+
+
+class Family(ABC):
+    """Distributions on a graph, one for each value of some named parameters."""
+
+    names: tuple[str, ...]
+    graph: Sites
+    states: int
+
+    @abstractmethod
+    def describe(self) -> str:
+        """A phrase for the titles of results."""
+
+    def resized(self, size: int | Sequence[int]) -> "Family":
+        """The same model on a lattice of another shape. One number is the length of every side."""
+        raise ValueError("This kind of model cannot be resized: build one for each size.")
+
+    def checked_theta(self, theta: ArrayLike) -> Floats:
+        """`theta` as an (M,) array, or a ValueError that says what is wrong with it."""
+        try:
+            values = np.array(theta, float, ndmin=1)
+        except (TypeError, ValueError):
+            raise ValueError(f"theta must be numbers, not {theta!r}.") from None
+        if values.shape != (len(self.names),):
+            given = values.size if values.ndim == 1 else f"shape {values.shape}"
+            shown = ", ".join(self.names[:6]) + (", ..." if len(self.names) > 6 else "")
+            raise ValueError(
+                f"theta needs {counted(len(self.names), 'value')} ({shown}), but has {given}."
+            )
+        if not (usable := abs(values) < LARGEST_NUMBER).all():
+            name, value = self.names[usable.argmin()], values[usable.argmin()]
+            raise ValueError(
+                f'theta must be finite and below {LARGEST_NUMBER:g}, but "{name}" is {value}.'
+            )
+        return values
+
+    def checked_points(self, thetas: ArrayLike) -> list[Floats]:
+        """Several values of θ: a row for each, or just numbers if there is one parameter."""
+        rows = np.array(thetas, object, ndmin=1)
+        is_one_point = rows.ndim == 1 and len(self.names) > 1 and all(np.ndim(r) == 0 for r in rows)
+        if not rows.size:
+            raise ValueError("thetas is empty.")
+        return [self.checked_theta(row) for row in ([rows] if is_one_point else rows)]
+
+    def __repr__(self) -> str:
+        size = counted(len(self.names), "parameter")
+        return f"<{type(self).__name__}: {self.describe()}; {size}>"
+
+
+class Draws(NamedTuple):
+    """Simulated data, as users see them.
+
+    Attributes:
+        scores: Gives (size, M) statistics whose covariance with an estimate is its mean's slope.
+    """
+
+    data: Array
+    scores: Callable[[], Floats]
+
+
+class SelfContained(Family):
+    """A family that brings its own engines, because its data are not just labels."""
+
+    methods: tuple[str, ...]
+    """Those of `fit` that it offers."""
+
+    @abstractmethod
+    def moments(
+        self, theta: Floats, method: str, rtol: float, samples: int | None, run: Run
+    ) -> Moments:
+        """The engine contract. The covariance is the Fisher information."""
+
+    @abstractmethod
+    def draw(self, theta: Floats, size: int, method: str, run: Run) -> Draws:
+        """So many independent observations."""
+
+    @abstractmethod
+    def estimate(self, data: Any, method: str, options: dict[str, Any], run: Run) -> Any:
+        """The Fit. `options` has `coding`, `check`, `penalty` and `engine`."""

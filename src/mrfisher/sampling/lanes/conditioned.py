@@ -1,0 +1,131 @@
+"""The numeric-lane sampler for labels given data, with a different image in each pair of lanes.
+
+Small fields are laid side by side as copies in one large one. Statistics are kept for each tile of
+each copy.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mrfisher.graphs import Graph
+from mrfisher.models.features import Features
+from mrfisher.models.field import weigh_features
+from mrfisher.models.model import Model
+from mrfisher.runtime.arrays import Array, Floats, Integers, starts
+from mrfisher.runtime.random import new_streams
+from mrfisher.sampling.columns import Columns
+from mrfisher.sampling.lanes.numbers import CHAINS, LANE_NUMBERS, STREAMS
+from mrfisher.sampling.lanes.palette import Palette
+from mrfisher.sampling.lanes.sampler import LaneSampler
+from mrfisher.sampling.lanes.swendsen_wang import allows_clusters
+from mrfisher.sampling.lanes.tally import Tallies
+from mrfisher.sampling.sampler import Block
+
+PAIRS = CHAINS // 2
+_IMPOSSIBLE = -1e20
+
+
+class ConditionedSampler(LaneSampler):
+    """Records Φ and then, for each label but 0, the sum of each of `recorded` data features."""
+
+    def __init__(
+        self,
+        model: Model,
+        theta: Floats,
+        copies: int,
+        tile_of: Integers,
+        recorded: int,
+        clusters: bool,
+    ) -> None:
+        size, self._shape = model.graph.size, (copies, int(tile_of.max()) + 1)
+        tile_of = (tile_of + self._shape[1] * np.arange(copies)[:, None]).ravel()
+        union = Graph([], copies * size)
+        parts = [_copied(part, copies, size) for part in model.features]
+        field = weigh_features(union, model.states, parts, model.split(theta))
+
+        # One stand-in for each feature of the data, whose weights each run fills in.
+        tables = np.eye(model.states)[1:]
+        parts += [
+            Features("count", union.numbers[:, None], tables, np.zeros(union.size))
+        ] * recorded
+        parts, counts = zip(*(_by_tile(part, tile_of) for part in parts), strict=True)  # type: ignore[assignment]
+        singles = [(replace(p, table=t[None]), i) for i, p in enumerate(parts) for t in p.table]
+        features, terms = zip(*singles, strict=True)
+        columns = Columns(features, terms, np.arange(len(terms))[None])
+        super().__init__(field, columns, True, clusters and allows_clusters(field))
+        self._tallies = _split(self._tallies, np.array(counts)[list(terms)])
+        self._gain_rows, self._unary, self._recorded = self._parent_rows, field.unary, recorded
+        self._site_order = np.argsort(tile_of, kind="stable")
+
+    def run(
+        self,
+        features: Floats,
+        natural: Floats,
+        labels: Integers,
+        seed: np.random.SeedSequence,
+        lengths: list[int],
+    ) -> Iterator[Floats]:
+        """For each length in turn, the (sweeps, columns, copies, tiles, PAIRS, 2) statistics.
+
+        Args:
+            features: (D, copies · sites, PAIRS) of the data.
+            natural: (K, D). Label k at a site gains this row times the site's features.
+            labels: (copies · sites, PAIRS) of the first chains, which advance in place. The
+                second chains start at random.
+        """
+        assert self._near is not None
+        unary = np.tensordot(natural, features, 1) + self._unary.T[:, :, None]
+        unary = np.maximum(unary - unary.max(axis=0), _IMPOSSIBLE).swapaxes(0, 1)
+        near = self._near._replace(unary=_in_both_lanes(unary.astype(np.float32)))
+        edges = self._bonds and self._bonds._replace(unary=_in_both_lanes(unary), reflect=True)
+        assert isinstance(self._tallies.weights, np.ndarray)
+        own = self._tallies.weights[: len(self._tallies.weights) - self._recorded * self._sites]
+        seen = features[: self._recorded, self._site_order].reshape(-1, PAIRS)
+        weights = np.concatenate([np.broadcast_to(own[:, None], (len(own), PAIRS)), seen])
+        columns = self._tallies._replace(weights=_in_both_lanes(weights))
+
+        random = np.random.default_rng(seed).integers(self._states, size=labels.shape, dtype="u1")
+        first = np.stack([labels, random], axis=-1).reshape(-1, CHAINS)
+        block = Block(first, new_streams(seed, STREAMS))
+        for sweeps in lengths:
+            series = self._sweep(block, sweeps, near, edges, columns)
+            labels[:] = first[:, ::2]
+            yield series.reshape(sweeps, -1, *self._shape, PAIRS, 2)
+
+
+def _in_both_lanes(values: Array) -> Palette:
+    rows = np.stack([values, values], axis=-1).reshape(-1, CHAINS)
+    return Palette(np.arange(len(rows), dtype=np.int32), rows, LANE_NUMBERS)
+
+
+def _copied(part: Features, copies: int, size: int) -> Features:
+    scopes = part.scopes + size * np.arange(copies, dtype=np.int32)[:, None, None]
+    weights = None if part.weights is None else np.tile(part.weights, copies)
+    return replace(part, scopes=scopes.reshape(-1, part.arity), weights=weights)
+
+
+def _by_tile(part: Features, tile_of: Integers) -> tuple[Features, Integers]:
+    """The scopes in order of their first site's tile, and how many each tile has."""
+    tiles = tile_of[part.scopes[:, 0]]
+    order = np.argsort(tiles, kind="stable")
+    weights = None if part.weights is None else part.weights[order]
+    counts = np.bincount(tiles, minlength=tile_of.max() + 1)
+    return replace(part, scopes=part.scopes[order], weights=weights), counts
+
+
+def _split(whole: Tallies, counts: Integers) -> Tallies:
+    """A column for each tile of each column, given the (columns, tiles) numbers of scopes."""
+    before = np.array([starts(row)[:-1] for row in counts])
+    shared = {
+        name: np.repeat(getattr(whole, name)[: len(counts)], counts.shape[1])
+        for name in ("kind", "arity", "color", "table_start")
+    }
+    weighted = whole.weight_start[:, None] >= 0
+    return whole._replace(
+        scopes=counts.ravel(),
+        site_start=(whole.site_start[:, None] + whole.arity[:, None] * before).ravel(),
+        weight_start=(whole.weight_start[:, None] + weighted * before).ravel(),
+        **shared,
+    )

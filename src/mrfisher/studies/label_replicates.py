@@ -1,0 +1,125 @@
+"""Run the built-in estimators on many simulated fields of labels, side by side."""
+
+from functools import cached_property
+
+import numpy as np
+
+from mrfisher.bounds.mean_curve import MeanCurve
+from mrfisher.bounds.result import Bound
+from mrfisher.estimators import acceptance
+from mrfisher.estimators.existence import require_interior
+from mrfisher.estimators.labels import Observed
+from mrfisher.estimators.methods import Fitting
+from mrfisher.estimators.posterior import Settings, Walk, kernel_mode
+from mrfisher.models.model import Model
+from mrfisher.models.priors import Prior
+from mrfisher.runtime.arrays import Array, Floats, Integers
+from mrfisher.runtime.errors import ConvergenceError, NoEstimateError
+from mrfisher.runtime.execution import Run
+from mrfisher.sampling.simulator import Simulator
+from mrfisher.studies.replicates import Replicates, Tuning
+
+_DRAWS, _BURN_IN = 1000, 50
+_CHAINS_AT_ONCE = 2560
+
+
+class LabelReplicates(Replicates):
+    """(replicates, observations, sites) labels."""
+
+    model: Model
+
+    def __init__(self, model: Model, labels: Integers, truth: Bound, run: Run) -> None:
+        super().__init__(model, len(labels), run)
+        self.labels, self.truth = labels, truth
+
+    @cached_property
+    def statistics(self) -> Floats:
+        """The (replicates, M) total Φ."""
+        return self.model.statistics(self.model.graph.in_shape(self.labels)).sum(axis=1)
+
+    def data(self, row: int) -> Array:
+        return self.model.graph.in_shape(self.labels[row].astype(np.int64))
+
+    def by_method(self, method: str, tuning: Tuning) -> Floats:
+        if method == "mle":
+            return self.by_likelihood()
+        if method == "pseudolikelihood":
+            return self.by_pseudolikelihood()
+        return self.by_posterior(method, *tuning)
+
+    def by_pseudolikelihood(self) -> Floats:
+        return self._one_by_one(lambda row: self._fitting(row).pseudo_estimate(), NoEstimateError)
+
+    def by_likelihood(self) -> Floats:
+        if len(self.model.names) > 1:
+            failures = NoEstimateError, ConvergenceError
+            return self._one_by_one(
+                lambda row: self._fitting(row).by_likelihood("auto").theta, failures
+            )
+        # With one parameter, a single curve of the mean solves every replicate.
+        estimates, exists = np.full(self.statistics.shape, np.nan), self._is_interior
+        means = self.statistics[exists, 0] / self.labels.shape[1]
+        curve = MeanCurve(self.model, "auto", self.run)
+        estimates[exists, 0] = curve.solve(means, float(self.truth.theta[0]))
+        self.complaint = "no estimate exists"
+        return estimates
+
+    def by_posterior(self, method: str, prior: Prior, settings: Settings, use_mode: bool) -> Floats:
+        """One chain for each replicate, side by side in vector lanes."""
+        batches = np.split(
+            np.arange(len(self.labels)), range(_CHAINS_AT_ONCE, len(self.labels), _CHAINS_AT_ONCE)
+        )
+        estimates = np.concatenate(
+            [self._walk(rows, method, prior, settings, use_mode) for rows in batches]
+        )
+        self.complaint = "the chain never moved, or the posterior is improper"
+        return (
+            estimates
+            if prior.is_proper
+            else np.where(self._is_interior[:, None], estimates, np.nan)
+        )
+
+    def _walk(
+        self, rows: Integers, method: str, prior: Prior, settings: Settings, use_mode: bool
+    ) -> Floats:
+        truth, seen = self.truth, self.statistics[rows]
+        # One Newton step from the truth stands in for the MLE. It only starts and tunes the chains.
+        centers = prior.inside(
+            truth.theta + (seen - truth.observations * truth.mean) @ truth.covariance
+        )
+        likely = prior.inside(truth.theta + np.outer([-2, 2], truth.std))
+        simulator = Simulator(self.model, self.labels[rows], likely, settings.sweeps, self.run)
+        guess = centers if settings.guess is None else settings.guess
+        rule = acceptance.rule_for(method, guess, truth.covariance, seen, settings.tolerance)
+        walk = Walk(rule, prior, simulator, seen, centers, truth.covariance, self.run)
+        walk.advance(
+            _BURN_IN if settings.burn_in is None else settings.burn_in, f"Burning in ({method})"
+        )
+        thetas, gaps = walk.advance(steps := settings.draws or _DRAWS, f"Drawing ({method})")
+        if len(thetas) < steps:
+            raise ConvergenceError(
+                f"The time limit of {self.run.budget.seconds:g} s ran out: raise max_seconds."
+            )
+        has_moved = np.ptp(thetas, axis=0).any(axis=1, keepdims=True)
+        if method == "abc" and settings.tolerance is None:
+            each = (
+                acceptance.regression_adjusted(thetas[:, [r]], gaps[:, [r]], prior)
+                for r in range(len(rows))
+            )
+            thetas = np.concatenate(list(each), axis=1)
+        return np.where(has_moved, kernel_mode(thetas) if use_mode else thetas.mean(axis=0), np.nan)
+
+    @cached_property
+    def _is_interior(self) -> np.ndarray:
+        def check(row: int) -> Floats:
+            require_interior(self.model, self.labels[row], self._coding)
+            return self.truth.theta
+
+        return np.isfinite(self._one_by_one(check, NoEstimateError)[:, 0])
+
+    @property
+    def _coding(self) -> tuple[str, ...]:
+        return tuple(map(str, range(self.model.states)))
+
+    def _fitting(self, row: int) -> Fitting:
+        return Fitting(self.model, Observed(self.labels[row], self._coding), 0.0, self.run)
