@@ -89,3 +89,23 @@ def reference_model(case):
 def case_name(case):
     shape = "x".join(map(str, case["shape"])) + "p" * case["periodic"]
     return f"{shape}-n{case['neighbors']}-K{case['states']}-{np.round(case['theta'], 3).tolist()}"
+
+
+def noisy_log_likelihoods(model, theta, log_densities):
+    """By enumeration, for each image's (sites, K) log-densities of its values."""
+    labels, prior = all_labellings(model), np.log(enumerated(model, theta).probabilities)
+    indicators = np.eye(model.states)[labels].reshape(len(labels), -1)
+    return logsumexp(log_densities.reshape(len(log_densities), -1) @ indicators.T + prior, axis=1)
+
+
+def slopes(function, point, step=1e-4):
+    """Central differences, with the parameter on the last axis."""
+    steps = step * np.eye(len(point))
+    return np.stack([(function(point + h) - function(point - h)) / (2 * step) for h in steps], -1)
+
+
+def newton_check(log_likelihood, theta):
+    """The step from θ to the maximum, and the standard errors there."""
+    curvature = -slopes(lambda point: slopes(log_likelihood, point), theta)
+    covariance = np.linalg.inv(curvature)
+    return covariance @ slopes(log_likelihood, theta), np.sqrt(np.diag(covariance))

@@ -62,7 +62,7 @@ def test_missing_cells_are_left_out_only_when_asked(run):
     cells = FIELD.astype(str).astype(object)
     cells[0, -1], cells[4, 2] = "", "NA"
     np.savetxt("z.csv", cells, "%s", ",")
-    assert "2 of the 99 values are missing" in run("fit z.csv").err
+    assert "2 missing values counted as unseen" in run("fit z.csv").out
     outcome = run("fit z.csv --drop-missing --plot z.png --out z.json")
     assert "masked to 97 sites" in outcome.out and "Left out 2 missing cells" in outcome.out
     assert Path("z.png").exists() and json.loads(Path("z.json").read_text())["coding"] == ["0", "1"]
@@ -97,7 +97,8 @@ def test_a_graph_is_matched_by_id_and_a_prior_is_used(run):
         ("1,1\n1,1\n", "--states 2", "No estimate exists"),
         ('x,y,h,s\n1,1,1.5,0\n1,2,"2,500",1\n', '--formula "s ~ h"', "decimal mark"),
         ('x,y,h,s\n1,1,950,0\n1,2,"2,500",1\n', '--formula "s ~ h"', "separate thousands"),
-        ("a,b\n1,4\n-99,2\n5,5\n", "--network --threshold 3", "1 of the 6 values are missing"),
+        ("a,b\n1,4\n-99,2\n5,5\n", "--network --threshold 3", "-99 could be a value or a code"),
+        ("-1,0,1\n1,0,-1\n0,0,1\n", "", "-1 could be a label"),
         ("1,2,3\n1,4,2\n5,5,1\n", "--network --threshold 3", "could be a header or data"),
         ("0,1\n1,0\n", "--method abc --prior flat", "uniform:LOW:HIGH"),
     ],

@@ -38,9 +38,10 @@ def with_holes(value, dtype):
         np.ma.masked_equal(with_holes(7, int), 7),
     ],
 )
-def test_missing_cells_are_counted_and_a_mask_leaves_them_out(data):
-    with pytest.raises(ValueError, match=r"3 of the 72 values are missing.*mask"):
-        mrf.fit(MODEL, data)
+def test_missing_cells_are_integrated_out_and_a_mask_leaves_them_out(data):
+    result = mrf.fit(MODEL, data, seed=0)
+    assert np.array_equal(result.theta, mrf.fit(MODEL, with_holes(np.nan, float), seed=0).theta)
+    assert result.missing == 3 and "3 missing values" in str(result)
     masked = mrf.Model(mrf.Lattice(mask=with_holes(9, int) < 9), 2, MODEL.terms)
     assert np.array_equal(mrf.fit(masked, data).theta, mrf.fit(masked, FIELD).theta)
 
@@ -50,6 +51,8 @@ def test_missing_cells_are_counted_and_a_mask_leaves_them_out(data):
     [
         (np.random.default_rng(0).random((8, 9)), "look continuous"),
         (with_holes(2, int), r"3 values \(0, 1, 2\), but the model has 2"),
+        (np.full((8, 9), np.nan), "Every value is missing"),
+        (np.where(FIELD, 0, -1), "-1 could be a label, a missing value"),
         (FIELD.T, r"need shape \(8, 9\)"),
         ([[0, 1], [1]], "ragged"),
         (with_holes("x", "U1"), "mix numbers with text"),

@@ -21,7 +21,7 @@ from mrfisher.models.features import Features
 from mrfisher.models.model import Model
 from mrfisher.models.networks import Network
 from mrfisher.models.terms import Agreement, Count, Term
-from mrfisher.runtime.arrays import Array, Floats, Integers
+from mrfisher.runtime.arrays import Floats, Integers
 
 LEVEL = 0.001
 """The share of true samples that may fail."""
@@ -64,9 +64,9 @@ def statistic_sums(model: Model, observed: Observed, blocks: Blocks) -> Floats:
     sums = []
     for part in model.features:
         values, sites = part.by_scope(observed.labels), part.scopes[:, 0]
-        seen: Array = np.ones(values.shape[1:], bool)
+        seen = np.ones(values.shape[1:], bool)
         if observed.missing is not None:
-            seen = ~observed.missing[:, part.scopes].any(axis=2)
+            seen &= ~observed.missing[:, part.scopes].any(axis=2)
         totals = blocks.sums(values * seen, sites)
         # Blocks differ in how many scopes, and how much weight, they hold.
         exposure = blocks.sums((part.scope_weights * seen)[None], sites)

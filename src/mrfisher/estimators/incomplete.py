@@ -21,7 +21,7 @@ _LEAST_SHARE = 0.003
 """If the data keep less than this of the labels' information, the likelihood counts as flat."""
 _ROUGH_SHARE = 0.03
 _WANTED_NOISE = 0.1
-_MOST_ROUNDS = 8
+_NEAR = 1.5
 
 
 class IncompleteLikelihood:
@@ -41,7 +41,8 @@ class IncompleteLikelihood:
 
         def objective(theta: Floats, last: Point | None) -> Point:
             theta = theta if last is None else self._inside(theta, last.theta)
-            return self._at(theta, precision_after(last, fine=True), ridge)
+            is_near = last is not None and last.distance < _NEAR
+            return self._at(theta, FINE_RTOL if is_near else precision_after(last, True), ridge)
 
         names = (*self._model.names, *self._emission.names(self._model.states))
         try:
@@ -81,7 +82,7 @@ class IncompleteLikelihood:
             own, rtol, share=max(self._shares[0], _ROUGH_SHARE) if is_fine else 1
         )
         wanted = 1.5 * rtol if is_fine else 0.4
-        for _, given in zip(range(_MOST_ROUNDS), self._unseen.ever_better(own, psi), strict=False):
+        for given in self._unseen.ever_better(own, psi):
             point, error = self._combined(theta, field, given, ridge, is_fine)
             noise = np.sqrt(np.diag(point.covariance @ given.noise @ point.covariance))
             noise = (noise / np.sqrt(np.diag(point.covariance))).max()
@@ -90,8 +91,10 @@ class IncompleteLikelihood:
             if noise <= enough and (error <= wanted or point.distance > 1):
                 break
         is_exact = given.log_c is not None
+        caveat = f"; the errors are good only to {min(error, 2) / 2:.0%}" * bool(error > 2 * wanted)
         return replace(
             point,
+            method=point.method + caveat,
             noise=float(np.hypot(noise, field.noise / np.sqrt(max(self._shares[0], _ROUGH_SHARE)))),
             tolerance=field.tolerance
             if is_exact

@@ -20,9 +20,8 @@ from mrfisher.runtime.execution import Run
 from mrfisher.sampling.paired import Evidence, PairedChains, Pairs
 
 _EXACT_SECONDS = 0.3
-_SECONDS_PER_TERM = 1e-4
 _LEAST_PAIRS = 16
-_LEAST_UPDATES = 4e6
+_LEAST_UPDATES, _MOST_UPDATES, _SWEEP_OVERHEAD = 4e6, 5e8, 5e4
 
 
 class Given(NamedTuple):
@@ -75,22 +74,26 @@ class Unseen:
         self._tasks = [
             partial(self._images, own) for own in np.split(rows, range(each, len(rows), each))
         ]
-        self._posteriors = self._exact_posteriors(engine)
+        self._posterior = self._exact_posterior(engine)
 
     def ever_better(self, theta: Floats, psi: Floats) -> Iterator[Given]:
-        """Each estimate rests on twice the work of the last."""
+        """Each estimate rests on twice the work of the last, for as long as that is affordable."""
         evidence, size = evidence_of(self.emission, psi, self.model.states), len(theta) + len(psi)
-        if self._posteriors:
-            yield self._eliminated(theta, evidence, size)
+        if self._posterior:
+            yield self._eliminated(self._posterior, theta, evidence, size)
             return
         rounds: list[tuple[int, Pairs]] = []
         sites = 2 * self.images * self._repeats * self.model.graph.size
         least = int(np.clip(_LEAST_UPDATES / sites / self._chains.burn_in, 2, 16))
         for spans in (least << max(power, 0) for power in itertools.count(-1)):
-            burn_in = self._chains.burn_in
+            burn_in, seconds_left = self._chains.burn_in, self.run.budget.left
             found = Pairs.joined(self._chains.measure(theta, evidence, self._tasks, spans))
             rounds = [*(rounds if burn_in == self._chains.burn_in else []), (spans, found)]
             yield self._pooled(rounds, size)
+            # The next round takes twice as long, and further points need time too.
+            is_late = 8 * (seconds_left - self.run.budget.left) > self.run.budget.left
+            if is_late or spans * self._chains.burn_in * (sites + _SWEEP_OVERHEAD) > _MOST_UPDATES:
+                return
 
     def draws(self, theta: Floats, psi: Floats) -> Integers:
         """Some (draws, images, sites) labels given the data."""
@@ -116,45 +119,39 @@ class Unseen:
             self._chains.name, totals[:size], halves.T @ halves, counts, missing, deviations
         )
 
-    def _exact_posteriors(self, engine: str) -> list[Model]:
-        """For each image, the model whose extra terms are its features; none if that is dear."""
+    def _exact_posterior(self, engine: str) -> Model | None:
+        """The model of all the images whose extra terms are their features, unless it is dear."""
         model, is_required = self.model, engine in ("exact", *EXACT_ENGINES)
-
-        def posterior(image: int) -> Model:
-            own = itertools.product(self._features[:, image], range(1, model.states))
-            terms = [Count(label, weights) for weights, label in own]
-            return Model(model.graph, model.states, [*model.terms, *terms])
-
-        allowed = (self.run.budget.seconds if is_required else _EXACT_SECONDS) / self.images
-        allowed -= _SECONDS_PER_TERM * (len(model.terms) + model.states * len(self._features))
-        if allowed > 1e-5 * model.graph.size and (is_required or engine == "auto"):
-            first = posterior(0)
+        allowed = self.run.budget.seconds if is_required else _EXACT_SECONDS
+        if (is_required or engine == "auto") and allowed > 1e-5 * self._labels.size:
+            model = model.repeated(self.images)
+            own = itertools.product(self._features, range(1, model.states))
+            terms = [Count(label, weights.ravel()) for weights, label in own]
+            posterior = Model(model.graph, model.states, [*model.terms, *terms])
             with suppress(Declined, TooLargeError):
-                steep = np.full(len(first.names), 1e3)  # Data can make the potentials steep.
-                if offer_narrow_elimination(first, steep, allowed).seconds <= allowed:
-                    return [first, *map(posterior, range(1, self.images))]
+                steep = np.full(len(posterior.names), 1e3)  # Data can make the potentials steep.
+                if offer_narrow_elimination(posterior, steep, allowed).seconds <= allowed:
+                    return posterior
         if is_required:
             raise OutOfReachError(
                 'The unseen labels cannot be summed out exactly here. Use engine="auto".'
             )
-        return []
+        return None
 
-    def _eliminated(self, theta: Floats, evidence: Evidence, size: int) -> Given:
+    def _eliminated(self, posterior: Model, theta: Floats, evidence: Evidence, size: int) -> Given:
         natural, totals = evidence.natural, self._features.sum(axis=(1, 2))
         parameters = np.append(theta, (natural[1:] - natural[0]).T)
-        each = [
-            offer_narrow_elimination(model, parameters, _EXACT_SECONDS).compute(self.run, math.inf)
-            for model in self._posteriors
-        ]
+        offer = offer_narrow_elimination(posterior, parameters, _EXACT_SECONDS)
+        moments = offer.compute(self.run, math.inf)
         recorded = len(parameters) if evidence.recorded else len(theta)
-        means = evidence.statistics(sum(m.mean for m in each)[:recorded], totals)  # type: ignore[index]
+        means = evidence.statistics(moments.mean[:recorded], totals)
         pick = evidence.statistics(np.eye(len(parameters))[:recorded], 0 * totals[:, None])[:size]
         return Given(
             "elimination given the data",
             means[:size],
             np.zeros((size, size)),
             means[size:] if len(means) > size else np.zeros(self.model.states),
-            pick @ sum(m.covariance for m in each) @ pick.T,
+            pick @ moments.covariance @ pick.T,
             np.empty((0, size, size)),
-            sum(m.log_c or 0 for m in each) + float(natural[0] @ totals) + self._log_base,
+            (moments.log_c or 0) + float(natural[0] @ totals) + self._log_base,
         )

@@ -9,16 +9,17 @@ from numpy.typing import ArrayLike
 from mrfisher.bounds.engines import Request
 from mrfisher.diagnostics.moments import Moments
 from mrfisher.estimators.result import Fit
+from mrfisher.estimators.unseen import Unseen
 from mrfisher.exact.choice import EXACT_ENGINES
-from mrfisher.hidden.fitting import fit_hidden
+from mrfisher.hidden.fitting import fit_hidden, observed_values
 from mrfisher.hidden.information import Simulation
-from mrfisher.models.emissions import Emission
+from mrfisher.models.emissions import Emission, is_seen
 from mrfisher.models.family import Draws, SelfContained
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import NotIdentifiableError, OutOfReachError
-from mrfisher.runtime.execution import Run
+from mrfisher.runtime.execution import Run, at_least, running
 from mrfisher.runtime.memory import require_memory
 from mrfisher.sampling.draws import draw_labels
 
@@ -61,6 +62,30 @@ class Hidden(SelfContained):
         on_sites = self.graph.on_sites(np.asarray(labels)).astype(np.int64)
         psi, random = self.split(self.checked_theta(theta))[1], np.random.default_rng(seed)
         return self._as_images(self.emission.draw(on_sites, psi, self.states, random))
+
+    def probabilities(
+        self,
+        image: Any,
+        theta: ArrayLike,
+        draws: int = 256,
+        seed: int | np.random.Generator | None = None,
+        workers: int | None = None,
+        max_seconds: float = 600,
+    ) -> Floats:
+        """Each label's share of at least so many draws given one image, on a last axis."""
+        own, psi = self.split(self.checked_theta(theta))
+        values, draws = observed_values(self, image, None)[0], at_least(draws, 1, "draws")
+        if len(values) > 1:
+            raise ValueError(f"Give one image, not a stack of {len(values)}.")
+        emission = self.emission.scaled_to(values[is_seen(values)])
+        features = emission.features(values, self.states)
+        likeliest = np.tensordot(emission.natural(psi, self.states), features, 1).argmax(axis=0)
+        counts, labels = np.zeros((self.states, self.graph.size)), np.arange(self.states)
+        with running(seed, workers, None, max_seconds) as run:
+            unseen = Unseen(self.model, emission, values, likeliest, "monte-carlo", run)
+            while counts[:, 0].sum() < draws:
+                counts += (unseen.draws(own, psi) == labels[:, None]).sum(axis=0)
+        return np.moveaxis(self.graph.in_shape(counts / counts.sum(axis=0), 0), 0, -1)
 
     def moments(
         self, theta: Floats, method: str, rtol: float, samples: int | None, run: Run

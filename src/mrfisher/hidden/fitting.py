@@ -8,6 +8,7 @@ import numpy as np
 
 from mrfisher.estimators.incomplete import IncompleteLikelihood
 from mrfisher.estimators.labels import observe
+from mrfisher.estimators.likelihood import Likelihood
 from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
 from mrfisher.estimators.result import Fit
 from mrfisher.estimators.unseen import Unseen
@@ -17,11 +18,14 @@ from mrfisher.hidden.learner import Copies, Learner
 from mrfisher.hidden.sandwich import sandwich_errors
 from mrfisher.models.emissions import LabelNoise, is_seen
 from mrfisher.models.identifiability import require_identifiable
+from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
 
 if TYPE_CHECKING:
     from mrfisher.hidden.family import Hidden
+
+_MOST_EM_STEPS = 6
 
 
 def fit_hidden(
@@ -34,7 +38,10 @@ def fit_hidden(
     penalty: float,
     engine: str,
 ) -> Fit:
-    model, (values, shown) = hidden.model, _observed(hidden, data, coding)
+    model, (values, shown) = hidden.model, observed_values(hidden, data, coding)
+    require_classes(present := values[is_seen(values)], 2 if shown else model.states)
+    if (constant := np.flatnonzero(np.ptp(present, axis=0) == 0)).size:
+        raise ValueError(f"Channel {constant[0]} is constant: remove it.")
     require_identifiable(model)
     is_potts = len(model.names) == 1 and model.features[0].kind == "agreement"
     if method == "pseudolikelihood" and (penalty or not is_potts):
@@ -53,10 +60,8 @@ def fit_hidden(
         learner.settle(run, closely=True)
         return replace(pseudo_fit(hidden, learner, values, check, run), coding=shown)
 
-    learner.settle(run)
+    start = _start(model, learner, len(values), is_potts, engine, run)
     labels = learner.chain.labels.reshape(len(values), -1)
-    pseudo = Pseudolikelihood(model, labels).maximum(max(penalty, 1.0))
-    start = np.append(pseudo.theta + pseudo.step, learner.theta[1:])
     unseen = Unseen(model, learner.emission, values, labels, engine, run)
     top = IncompleteLikelihood(unseen, np.empty((0, len(model.names))), engine).maximum(
         start, penalty
@@ -80,6 +85,26 @@ def fit_hidden(
         return result
     robust = np.sqrt(np.diag(top.covariance @ meat @ top.covariance))
     return replace(result, robust_stderr=np.maximum(robust, result.stderr))
+
+
+def _start(
+    model: Model, learner: Learner, count: int, is_potts: bool, engine: str, run: Run
+) -> Floats:
+    """By EM steps on drawn labels, which cost far less than Newton's."""
+    theta: Any = None
+    for _ in range(_MOST_EM_STEPS):
+        learner.settle(run)
+        labels = learner.chain.labels.reshape(count, -1)
+        if theta is None:
+            pseudo = Pseudolikelihood(model, labels).maximum(penalty=1.0)
+            theta = pseudo.theta + pseudo.step
+        seen = model.statistics(model.graph.in_shape(labels.astype(np.int16))).mean(axis=0)
+        top = Likelihood(model, seen, count, engine, run).maximum(theta, 1.0, fine=False)
+        change, theta = top.theta + top.step - theta, top.theta + top.step
+        if not is_potts or change @ top.information @ change < 9:
+            break
+        learner.hold(theta[0])
+    return np.append(theta, learner.theta[1:])
 
 
 def pseudo_fit(hidden: "Hidden", learner: Learner, values: Floats, check: bool, run: Run) -> Fit:
@@ -114,7 +139,7 @@ def require_classes(values: Floats, states: int) -> None:
         )
 
 
-def _observed(
+def observed_values(
     hidden: "Hidden", data: Any, coding: Sequence[Any] | None
 ) -> tuple[Floats, tuple[str, ...]]:
     """(observations, sites, channels) values, and the coding if they are labels."""
@@ -136,12 +161,8 @@ def _observed(
     values = np.moveaxis(graph.on_sites(by_channel), 0, -1)
     if np.isinf(values).any():
         raise ValueError("The data include infinite values. Write NaN for a missing one.")
-    present = values[is_seen(values)]
-    if not len(present):
+    if not is_seen(values).any():
         raise ValueError("Every value is missing.")
-    require_classes(present, hidden.states)
-    if (constant := np.flatnonzero(np.ptp(present, axis=0) == 0)).size:
-        raise ValueError(f"Channel {constant[0]} is constant: remove it.")
     return values, ()
 
 

@@ -1,7 +1,7 @@
 """A term laid on a graph: plain arrays that every engine can read."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -37,6 +37,12 @@ class Features:
     @property
     def scope_weights(self) -> Floats:
         return np.ones(len(self.scopes)) if self.weights is None else self.weights
+
+    def repeated(self, copies: int, sites: int) -> "Features":
+        """On so many copies of a graph of so many sites, numbered one after another."""
+        scopes = self.scopes + sites * np.arange(copies, dtype=np.int32)[:, None, None]
+        weights = None if self.weights is None else np.tile(self.weights, copies)
+        return replace(self, scopes=scopes.reshape(-1, self.arity), weights=weights)
 
     def evaluate(self, labels: Integers) -> Floats:
         """The (fields, parameters) statistics."""

@@ -15,7 +15,7 @@ from mrfisher.graphs.sites import distinct_pairs, whole_numbers
 from mrfisher.models.family import Family
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field, weigh_features
-from mrfisher.models.terms import Agreement, Count, Term
+from mrfisher.models.terms import Agreement, Count, Laid, Term
 from mrfisher.runtime.arrays import Floats, Integers, starts
 
 MAX_STATES = 256
@@ -74,6 +74,14 @@ class Model(Family):
         model = Model(self.graph, self.states, [*self.terms, term])
         model.features = (*self.features, term.features(self.graph, self.states))
         return model
+
+    def repeated(self, copies: int) -> "Model":
+        """Independent copies of the field as one, with their sites numbered one after another."""
+        if copies == 1:
+            return self
+        parts = (part.repeated(copies, self.graph.size) for part in self.features)
+        terms = map(Laid, parts, (term.names for term in self.terms))
+        return Model(Graph([], copies * self.graph.size), self.states, terms)
 
     def resized(self, size: int | Sequence[int]) -> "Model":
         old = self.graph

@@ -184,6 +184,20 @@ class Table(Term):
         return Features("table", scopes[inside].astype(np.int32), self.table, weights)
 
 
+class Laid(Term):
+    """Features that are already arrays over a graph's sites."""
+
+    def __init__(self, features: Features, names: Sequence[str]) -> None:
+        self._features, self._names, self.weights = features, tuple(names), features.weights
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self._names
+
+    def features(self, graph: Sites, states: int) -> Features:
+        return self._features
+
+
 def _optional_floats(values: ArrayLike | None) -> Floats | None:
     return None if values is None else np.array(values, float)
 

@@ -42,7 +42,7 @@ class ConditionedSampler(LaneSampler):
         size, self._shape = model.graph.size, (copies, int(tile_of.max()) + 1)
         tile_of = (tile_of + self._shape[1] * np.arange(copies)[:, None]).ravel()
         union = Graph([], copies * size)
-        parts = [_copied(part, copies, size) for part in model.features]
+        parts = [part.repeated(copies, size) for part in model.features]
         field = weigh_features(union, model.states, parts, model.split(theta))
 
         # One stand-in for each feature of the data, whose weights each run fills in.
@@ -98,12 +98,6 @@ class ConditionedSampler(LaneSampler):
 def _in_both_lanes(values: Array) -> Palette:
     rows = np.stack([values, values], axis=-1).reshape(-1, CHAINS)
     return Palette(np.arange(len(rows), dtype=np.int32), rows, LANE_NUMBERS)
-
-
-def _copied(part: Features, copies: int, size: int) -> Features:
-    scopes = part.scopes + size * np.arange(copies, dtype=np.int32)[:, None, None]
-    weights = None if part.weights is None else np.tile(part.weights, copies)
-    return replace(part, scopes=scopes.reshape(-1, part.arity), weights=weights)
 
 
 def _by_tile(part: Features, tile_of: Integers) -> tuple[Features, Integers]:

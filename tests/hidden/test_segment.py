@@ -1,0 +1,157 @@
+import itertools
+
+import networkx as nx
+import numpy as np
+import pytest
+from oracles import all_labellings, enumerated
+from scipy import ndimage, stats
+
+import mrfisher as mrf
+from mrfisher.hidden.chain import Chain, in_words, on_sites
+from mrfisher.hidden.words import lay_out
+from mrfisher.runtime.execution import InThisThread
+
+RNG = np.random.default_rng(0)
+TRUTH = np.digitize(ndimage.gaussian_filter(RNG.normal(size=(48, 60)), 5), [-0.02, 0.02])
+IMAGE = TRUTH + 0.4 * RNG.normal(size=TRUTH.shape)
+
+
+def accuracy(result, truth=TRUTH):
+    return (result.labels == truth)[result.labels >= 0].mean()
+
+
+def test_the_chain_has_the_exact_marginals():
+    graph = mrf.Graph(list(itertools.combinations(range(4), 2))[1:], nodes=5)
+    weights, values = np.array([1, -0.5, 2, 0.3, 1]), np.array([[0.2], [1.4], [np.nan], [0.9], [2]])
+    model, psi = mrf.Model(graph, 3, [mrf.Agreement(weights=weights)]), np.array([0, 1, 2, 0.8])
+    labels, emission = all_labellings(model), mrf.Normal(shared_sd=True)
+    posterior = np.nanprod(stats.norm.pdf(values.T, labels, 0.8), axis=1)
+    posterior *= enumerated(model, 0.7).probabilities
+    exact = np.tensordot(posterior / posterior.sum(), np.eye(3)[labels], 1)
+
+    words = lay_out(graph.edges, weights, np.array([0, 0, 1, 1, 1]))
+    features = in_words(words, emission.features(values, 3))
+    chain = Chain(words, features, np.zeros(5, int), np.random.SeedSequence(0))
+    batches = np.zeros((20, len(features), 3, 16), np.float32)
+    for batch, _ in itertools.product(batches, range(200)):
+        chain.sweep(0.7, emission.natural(psi, 3), InThisThread(), batch)
+    means = np.array([on_sites(words, batch) / 200 for batch in batches])
+    assert (abs(means.mean(axis=0) - exact) < 4 * stats.sem(means) + 1e-5).all()
+
+
+def test_a_potts_image_gives_its_parameters_and_calibrated_probabilities():
+    hidden = mrf.Hidden(mrf.potts(mrf.Lattice((128, 128)), 3), mrf.Normal(shared_sd=True))
+    theta = [0.9, 0, 1, 2, 0.5]
+    truth = mrf.sample(hidden.model, 0.9, seed=0)[0]
+    result = mrf.segment(hidden.emit(truth, theta, seed=1), 3, seed=0)
+    assert (abs(result.fit.theta - theta) < 4 * result.fit.stderr).all() and result.fit.check.passed
+    excess = result.fit.stderr / mrf.bound(hidden, theta, rtol=0.1, seed=0).std
+    assert excess.min() > 0.8 and excess.max() < 2.2
+    assert result.probabilities.max(axis=-1).mean() == pytest.approx(
+        accuracy(result, truth), abs=0.02
+    )
+
+
+def test_blur_fails_the_check_and_eases_the_coupling():
+    result = mrf.segment(ndimage.gaussian_filter(IMAGE, 0.7), 3, seed=0)
+    assert not result.fit.check.passed and "share their noise" in str(result)
+    assert result.coupling < 0.9 * result.fit.theta[0] and accuracy(result) > 0.9
+
+
+def test_unequal_deviations_are_found():
+    truth = TRUTH > 0
+    result = mrf.segment(
+        truth + np.where(truth, 0.8, 0.2) * RNG.normal(size=truth.shape), 2, seed=0
+    )
+    assert result.deviations.ravel() == pytest.approx([0.2, 0.8], rel=0.1)
+    assert accuracy(result, truth) > 0.97
+
+
+def with_cell(value):
+    image = IMAGE.copy()
+    image[5, 5] = value
+    return image
+
+
+GREY = np.clip(60 * IMAGE + 60, 0, 255).astype(np.uint8)
+OPAQUE = np.full_like(GREY, 255)
+
+
+@pytest.mark.parametrize(
+    "image",
+    [
+        IMAGE,
+        IMAGE[..., None],
+        IMAGE.astype(">f4"),
+        1e9 + IMAGE,
+        1e-30 * IMAGE,
+        with_cell(1e30),
+        with_cell(-np.inf),
+        np.where(np.tri(48, 60, 20), IMAGE, np.nan),
+        np.ma.masked_array(IMAGE, np.tri(48, 60, -20)),
+        np.dstack([GREY, GREY, GREY, OPAQUE]),
+        np.dstack([GREY, OPAQUE]),
+        np.dstack([IMAGE, RNG.normal(size=IMAGE.shape), 0 * IMAGE]),
+        TRUTH,
+    ],
+)
+def test_awkward_images_work(image):
+    before = np.array(image)
+    result = mrf.segment(image, 3, seed=0)
+    assert accuracy(result) > 0.95 and np.array_equal(before, image, equal_nan=True)
+    assert result.probabilities.sum(axis=-1) == pytest.approx(1.0 * (result.labels >= 0), abs=1e-4)
+    assert np.isfinite(result.fit.stderr).all()
+
+
+def test_transparent_and_masked_cells_are_outside():
+    inside = np.tri(48, 60, 20, bool)
+    masked = mrf.segment(GREY, 3, inside, seed=0).labels
+    assert np.array_equal(masked >= 0, inside)
+    assert np.array_equal(mrf.segment(np.dstack([GREY, OPAQUE * inside]), 3, seed=0).labels, masked)
+
+
+def test_a_class_may_empty(tmp_path):
+    result = mrf.segment(10 * (TRUTH > 0) + RNG.normal(size=TRUTH.shape), 6, coupling=3, seed=0)
+    assert (result.counts < 3).any() and np.isfinite(result.probabilities).all()
+    assert np.isfinite(result.fit.theta).all() and (np.diff(result.means.ravel()) >= 0).all()
+    assert result.to_json() and result.plot(tmp_path / "s.png") is not None
+
+
+def test_thick_slices_are_coupled_less():
+    slices = [np.roll(TRUTH, 17 * i, axis=i % 2) for i in range(6)]
+    truth = np.stack(slices, axis=-1)
+    image = truth + 0.6 * RNG.normal(size=truth.shape)
+    plain, spaced = (mrf.segment(image, 3, spacing=s, seed=0) for s in (None, (1, 1, 8)))
+    assert accuracy(spaced, truth) > accuracy(plain, truth) + 0.01
+
+
+def test_features_on_a_graph():
+    graph = nx.planted_partition_graph(2, 150, 0.06, 0.004, seed=0)
+    truth = np.arange(300) // 150
+    features = truth[:, None] + 0.9 * RNG.normal(size=(300, 2))
+    features[7] = np.nan
+    result = mrf.segment(features, 2, graph=graph, seed=0)
+    assert accuracy(result, truth) > 0.95 and result.labels[7] == 0
+
+
+def test_the_seed_fixes_the_result_for_any_workers():
+    image = np.tile(IMAGE, (9, 9))
+    first, second = (mrf.segment(image, 3, seed=1, workers=n).probabilities for n in (1, 2))
+    assert np.array_equal(first, second)
+
+
+@pytest.mark.parametrize(
+    "image, options, message",
+    [
+        (np.ones((9, 9)), {}, "constant"),
+        (TRUTH, {"classes": 4}, "only 3 different values"),
+        (IMAGE, {"classes": 1}, "2 or more"),
+        (IMAGE, {"mask": np.ones((3, 3))}, "mask has shape"),
+        (np.nan * IMAGE, {}, "Nothing is left"),
+        (IMAGE, {"spacing": (1, 0)}, "positive size"),
+        (IMAGE.astype(str), {}, "real numbers"),
+    ],
+)
+def test_bad_input_is_named(image, options, message):
+    with pytest.raises(ValueError, match=message):
+        mrf.segment(image, **options)
