@@ -24,6 +24,10 @@ if TYPE_CHECKING:
     from mrfisher.io import read_graph as read_graph
     from mrfisher.io import read_mask as read_mask
     from mrfisher.io import read_table as read_table
+    from mrfisher.io.uai import read_evidence as read_evidence
+    from mrfisher.io.uai import read_uai as read_uai
+    from mrfisher.io.uai import write_evidence as write_evidence
+    from mrfisher.io.uai import write_uai as write_uai
     from mrfisher.models.emissions import LabelNoise as LabelNoise
     from mrfisher.models.emissions import Normal as Normal
     from mrfisher.models.emissions import Poisson as Poisson
@@ -31,12 +35,14 @@ if TYPE_CHECKING:
     from mrfisher.models.families import ising as ising
     from mrfisher.models.families import potts as potts
     from mrfisher.models.field import Field as Field
+    from mrfisher.models.markov_networks import markov_network as markov_network
     from mrfisher.models.model import Model as Model
     from mrfisher.models.networks import network as network
     from mrfisher.models.terms import Agreement as Agreement
     from mrfisher.models.terms import Count as Count
     from mrfisher.models.terms import Table as Table
     from mrfisher.runtime.errors import ConvergenceError as ConvergenceError
+    from mrfisher.runtime.errors import ImpossibleError as ImpossibleError
     from mrfisher.runtime.errors import NoEstimateError as NoEstimateError
     from mrfisher.runtime.errors import NotIdentifiableError as NotIdentifiableError
     from mrfisher.runtime.errors import OutOfReachError as OutOfReachError
@@ -65,14 +71,17 @@ _NAMES_BY_MODULE = {
     "hidden.segment": ["segment"],
     "hidden.segmentation": ["Segmentation"],
     "io": ["read_graph", "read_mask", "read_table"],
+    "io.uai": ["read_evidence", "read_uai", "write_evidence", "write_uai"],
     "models.emissions": ["LabelNoise", "Normal", "Poisson"],
     "models.families": ["critical_theta", "ising", "potts"],
     "models.field": ["Field"],
+    "models.markov_networks": ["markov_network"],
     "models.model": ["Model"],
     "models.networks": ["network"],
     "models.terms": ["Agreement", "Count", "Table"],
     "runtime.errors": [
         "ConvergenceError",
+        "ImpossibleError",
         "NoEstimateError",
         "NotIdentifiableError",
         "OutOfReachError",

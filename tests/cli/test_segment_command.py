@@ -32,6 +32,12 @@ def test_nifti_keeps_its_geometry_and_weighs_its_axes(run):
     assert mrf.segment(nibabel.load("t1.nii.gz"), 2, seed=0).coupling == expected.coupling
 
 
+def test_a_mask_in_another_orientation_is_refused(run):
+    nibabel.save(nibabel.Nifti1Image(VOLUME, np.diag([2.0, 2, 2, 1])), "t1.nii")
+    nibabel.save(nibabel.Nifti1Image(np.ones(VOLUME.shape), np.diag([-2.0, 2, 2, 1])), "mask.nii")
+    assert "different orientations" in run("segment t1.nii --mask mask.nii").err
+
+
 def test_every_format_gives_the_same_labels(run):
     grey = SLICE.astype(np.uint8)
     imageio.imwrite("a.png", np.dstack([grey, grey, grey, np.full_like(grey, 255)]))

@@ -135,6 +135,17 @@ def test_the_fit_maximises_the_likelihood(name, engine):
         assert result.log_likelihood == pytest.approx(log_likelihood(result.theta), abs=1e-4)
 
 
+@pytest.mark.parametrize(
+    "terms, states, theta",
+    [([], 3, [1.15, 0, 1, 2, 0.4]), ([mrf.Count(1)], 2, [0.6, -1.2, 0, 1, 0.3])],
+)
+def test_rare_classes_are_found(terms, states, theta):
+    model = mrf.Model(mrf.Lattice((32, 32)), states, [mrf.Agreement(), *terms])
+    hidden = mrf.Hidden(model, mrf.Normal(shared_sd=True))
+    result = mrf.fit(hidden, mrf.sample(hidden, theta, 40, seed=3)[1], seed=1)
+    assert (abs(result.theta - theta) < 4 * result.stderr).all()
+
+
 def test_the_seed_fixes_the_result_for_any_workers():
     hidden, theta = mrf.Hidden(mrf.ising(mrf.Lattice((20, 20))), mrf.Normal(True)), [0.5, 0, 1, 0.4]
     data = mrf.sample(hidden, theta, seed=0)

@@ -48,8 +48,7 @@ def test_a_field_has_its_models_density(name):
     field, labels = model.at(theta), all_labellings(model)
     energy = field.unary[np.arange(model.graph.size), labels].sum(axis=1)
     energy += (labels[:, field.pairs[:, 0]] == labels[:, field.pairs[:, 1]]) @ field.couplings
-    for scopes, table, weights in field.factors:
-        energy += table[tuple(np.moveaxis(labels[:, scopes], -1, 0))] @ weights
+    energy += [field.factors.total(own) for own in labels]
     assert logsumexp(energy) == pytest.approx(enumerated(model, theta).log_c, abs=1e-10)
 
 

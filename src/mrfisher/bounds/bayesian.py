@@ -125,7 +125,10 @@ def _along_the_mean(curve: MeanCurve, prior: Any, rtol: float, run: Run) -> Mome
         halves = integral([low, (low + high) / 2, high])
         return abs(halves - integral([low, high])), halves, low, high
 
-    edges = prior.ppf([_TAIL, 0.02, 0.2, 0.5, 0.8, 0.98, 1 - _TAIL]).tolist()
+    edges = prior.ppf([_TAIL, 0.02, 0.2, 0.5, 0.8, 0.98, 1 - _TAIL])
+    if edges[0] < curve.reach and edges[-1] > -curve.reach:  # Beyond it, the field is frozen.
+        edges = np.clip(edges, -curve.reach, curve.reach)
+    edges = np.unique(edges).tolist()
     pieces = list(map(judged, edges, edges[1:]))
     while True:
         doubt, total = np.sum(pieces, axis=0)[:2]

@@ -12,6 +12,7 @@ from mrfisher.runtime.execution import Run
 
 _NODE_RTOL = 0.03
 _MOST_NODES = 400
+_FROZEN_LOG_ODDS = 100
 
 
 class MeanCurve:
@@ -21,6 +22,7 @@ class MeanCurve:
             Request.checked(method, _NODE_RTOL, None),
             run,
         )
+        self.reach = _FROZEN_LOG_ODDS / float(model.largest_changes[0])
         self.nodes: dict[float, Moments] = {}
 
     def at(self, theta: float) -> Moments:

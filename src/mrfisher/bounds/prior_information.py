@@ -30,7 +30,7 @@ def prior_information(prior: Any, name: str) -> PriorInformation:
         )
         raise ValueError(
             f'The van Trees bound does not hold for the prior on "{name}": its density {cause}, so '
-            "its own information is infinite. On the same range, use "
+            "its own information is infinite, or too large to compute. On the same range, use "
             f"scipy.stats.cosine({(low + high) / 2:.6g}, {(high - low) / (2 * np.pi):.6g}), "
             "the sin² prior, which has the least information of any."
         )

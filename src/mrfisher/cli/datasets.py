@@ -12,6 +12,7 @@ from mrfisher.estimators.labels import encode_present, is_missing, negative_code
 from mrfisher.graphs.sites import counted
 from mrfisher.io.grids import is_text
 from mrfisher.io.label_images import read_label_image
+from mrfisher.io.masks import require_aligned
 from mrfisher.io.text import read_rows
 from mrfisher.runtime.arrays import Array
 from mrfisher.runtime.reporting import as_number
@@ -62,6 +63,7 @@ def _from_images(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.D
         )
     if flags.mask:
         mask = mrf.read_mask(flags.mask)
+        require_aligned(flags.mask, paths[0])
         if mask.shape != inside.shape:
             raise ValueError(f"The mask has shape {mask.shape}, but the data have {inside.shape}.")
         inside &= mask

@@ -20,6 +20,7 @@ def segment(
     graph: Path | None = None,
     id: str | None = None,
     spacing: Annotated[list[float] | None, Parameter(consume_multiple=True)] = None,
+    channels: Annotated[bool | None, Parameter(negative="--no-channels")] = None,
     neighbors: int | None = None,
     shared_sd: Annotated[bool | None, Parameter(negative="--separate-sd")] = None,
     coupling: float | None = None,
@@ -39,6 +40,7 @@ def segment(
         graph: A CSV edge list.
         id: The column that matches the table's rows to the nodes.
         spacing: The size of a cell along each axis. By default, that in a NIfTI header.
+        channels: Whether the last axis holds colours or features, where the file does not say.
         neighbors: 4 or 8 in 2-D; 6, 18 or 26 in 3-D. By default, the nearest.
         shared_sd: Whether the classes have one deviation. By default, unless they plainly differ.
         coupling: Label with this coupling.
@@ -47,16 +49,21 @@ def segment(
         plot: Draw the image and its labels in a .png, .svg or .pdf file.
         json: Print JSON, not a table.
     """
-    from mrfisher.io import images, labels
+    from mrfisher.hidden.images import has_channels
+    from mrfisher.io import images, labels, masks
 
     check_outputs(out, plot, [image, mask, graph], probabilities)
     options: dict[str, Any] = {"neighbors": neighbors, "spacing": spacing}
+    inside, ndim = mrf.read_mask(mask) if mask else None, 1
     if graph:
         data, options["graph"] = images.read_features(image, mrf.read_graph(graph), id)
     else:
-        data, options["channels"], sizes = images.read_image(image)
-        options["spacing"] = spacing or sizes
-    ndim = 1 if graph else data.ndim - options["channels"]
+        data, known, sizes = images.read_image(image)
+        channels = known if channels is None else channels
+        options |= {"channels": channels, "spacing": spacing or sizes}
+        ndim = data.ndim - (has_channels(data, inside) if channels is None else channels)
+    if mask:
+        masks.require_aligned(mask, image)
     if out:
         labels.check_label_format(out, ndim, 1)
     if probabilities:
@@ -65,7 +72,7 @@ def segment(
         result = mrf.segment(
             data,
             classes,
-            mrf.read_mask(mask) if mask else None,
+            inside,
             shared_sd=shared_sd,
             coupling=coupling,
             **options,

@@ -4,7 +4,7 @@ import numpy as np
 
 from mrfisher.models.model import Model
 from mrfisher.models.networks import Network
-from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.arrays import Booleans, Floats, Integers
 from mrfisher.runtime.errors import NoEstimateError
 
 _MOST_NAMED = 6
@@ -33,6 +33,22 @@ def require_interior(model: Model, labels: Integers, coding: tuple[str, ...]) ->
                         [name],
                     )
             parameter += 1
+
+
+def require_seen_together(network: Network, missing: Booleans) -> None:
+    together = (~missing).T.astype(float) @ ~missing
+    for first, second in [*np.tile(network.graph.numbers, (2, 1)).T, *network.graph.edges]:
+        if not together[first, second]:
+            names = list(dict.fromkeys(str(network.variables[site]) for site in (first, second)))
+            cause = (
+                '"{}" is always missing'
+                if first == second
+                else '"{}" and "{}" are never seen together'
+            )
+            raise NoEstimateError(
+                f"No estimate exists: {cause.format(*names)}. Drop it, or use penalty=1.0.",
+                names,
+            )
 
 
 def unbounded_error(model: Model, direction: Floats, method: str) -> NoEstimateError:

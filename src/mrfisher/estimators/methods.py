@@ -9,7 +9,7 @@ import numpy as np
 from mrfisher.estimators import acceptance, sandwich
 from mrfisher.estimators.blocks import blocks_of, scatter
 from mrfisher.estimators.check import check_fit, statistic_sums
-from mrfisher.estimators.existence import require_interior, unbounded_error
+from mrfisher.estimators.existence import require_interior, require_seen_together, unbounded_error
 from mrfisher.estimators.labels import Observed
 from mrfisher.estimators.likelihood import Likelihood
 from mrfisher.estimators.newton import Point, Unbounded
@@ -25,6 +25,7 @@ from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
 from mrfisher.estimators.result import Fit
 from mrfisher.models.emissions import NoNoise
 from mrfisher.models.model import Model
+from mrfisher.models.networks import Network
 from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import NoEstimateError
@@ -171,6 +172,8 @@ class Fitting:
 
     def _require_interior(self) -> None:
         if not self.penalty:
+            if isinstance(self.model, Network) and self.observed.missing is not None:
+                require_seen_together(self.model, self.observed.missing)
             require_interior(self.model, self.observed.labels, self.observed.coding)
 
     def _require_no_separation(self) -> None:

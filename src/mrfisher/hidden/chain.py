@@ -53,7 +53,7 @@ class Sums(NamedTuple):
 
 def in_words(words: Words, values: Array) -> Array:
     """(D, sites) values as (words, D, lanes), with zeros in the spare lanes."""
-    slots = np.zeros((len(values), words.slots), np.float32)
+    slots = np.zeros((len(values), words.slots), values.dtype)
     for row, own in zip(slots, values, strict=True):
         row[words.slot_of] = own
     return np.ascontiguousarray(slots.reshape(len(values), -1, CHAINS).swapaxes(0, 1))
@@ -96,14 +96,14 @@ class Chain:
     def _pass(
         self, coupling: float, natural: Floats, threads: Executor, draws: bool, chances: Array
     ) -> Sums:
-        words, single = self._words, natural.astype(np.float32)
+        words, rounded = self._words, natural.astype(self._features.dtype)
         out, kernel = np.zeros((words.tiles, natural.size + 3)), _pass_for(*natural.shape)
 
         def run_part(first_run: int, part: int) -> None:
             first, last = self._cuts[part : part + 2]
             runs = words.run_start[first_run + first : first_run + last + 1]
             state = self._labels, self._streams[part], words, runs, self._features
-            kernel(*state, float(coupling), single, draws, chances, out[first:last])
+            kernel(*state, float(coupling), rounded, draws, chances, out[first:last])
 
         parts = range(len(self._streams))
         for color in range(words.classes):
@@ -130,20 +130,26 @@ def _pass_for(states: int, size: int) -> Callable[..., None]:
         out: Floats,
     ) -> None:
         saved, label_of = vectors(saved_streams, STREAMS), vectors(labels, CHAINS)
-        streams, sums = scratch(STATE_WORDS, saved[0]), scratch(columns, floats(0.0))
+        kind, zero = features.dtype, convert(floats(0.0), features.dtype)
+        streams, sums = scratch(STATE_WORDS, saved[0]), scratch(columns, zero)
+        fits = scratch(states, zero)
         counts, prior = scratch(states, floats(0.0)), scratch(states, floats(0.0))
         posterior = scratch(states, floats(0.0))
         copy_streams(saved, streams)
         for tile in range(len(out)):
             for column in range(columns):
-                sums[column] = floats(0.0)
+                sums[column] = zero
             for word in range(runs[tile], runs[tile + 1]):
                 data = vectors(features, CHAINS) + word * size
                 _count_neighbors(counts, states, labels, words, word)
                 for k in range(states):
-                    prior[k] = posterior[k] = counts[k] * coupling
+                    fits[k] = zero
                     for d in range(size):
-                        posterior[k] += data[d] * scalars(natural)[k * size + d]
+                        fits[k] += data[d] * scalars(natural)[k * size + d]
+                best = _largest(fits, states)
+                for k in range(states):
+                    prior[k] = counts[k] * coupling
+                    posterior[k] = prior[k] + convert(fits[k] - best, np.float32)
                 _normalize(prior, states)
                 if draws:
                     _normalize(posterior, states)
@@ -157,13 +163,15 @@ def _pass_for(states: int, size: int) -> Callable[..., None]:
                     agreeing += posterior[k] * counts[k]
                     expected += prior[k] * counts[k]
                     for d in range(size):
-                        sums[3 + k * size + d] += posterior[k] * data[d]
+                        sums[3 + k * size + d] += convert(posterior[k], kind) * data[d]
                     if len(chances):
                         vectors(chances, CHAINS)[word * states + k] += posterior[k]
-                sums[0] += agreeing
-                sums[1] += agreeing - expected
+                variance = floats(0.0)
                 for k in range(states):
-                    sums[2] += prior[k] * ((counts[k] - expected) * (counts[k] - expected))
+                    variance += prior[k] * ((counts[k] - expected) * (counts[k] - expected))
+                sums[0] += convert(agreeing, kind)
+                sums[1] += convert(agreeing - expected, kind)
+                sums[2] += convert(variance, kind)
             for column in range(columns):
                 for lane in range(CHAINS):
                     out[tile, column] += sums[column][lane]
@@ -184,13 +192,19 @@ def _count_neighbors(counts: Pointer, states: int, labels: Array, words: Words, 
 
 
 @inline
+def _largest(values: Pointer, count: int) -> Vector:
+    top = values[0]
+    for k in range(1, count):
+        top = where(values[k] > top, values[k], top)
+    return top
+
+
+@inline
 def _normalize(energies: Pointer, states: int) -> None:
     """Turn energies into probabilities. A floor keeps products from being denormal, and slow."""
-    top, total = energies[0], floats(0.0)
-    for k in range(1, states):
-        top = where(energies[k] > top, energies[k], top)
+    top, total = _largest(energies, states), floats(0.0)
     for k in range(states):
-        energies[k] = exp_of_negative(where(energies[k] - top > -30.0, energies[k] - top, -30.0))
+        energies[k] = exp_of_negative(where(energies[k] - top > -50.0, energies[k] - top, -50.0))
         total += energies[k]
     inverse = floats(1.0) / total
     for k in range(states):

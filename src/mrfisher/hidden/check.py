@@ -39,11 +39,13 @@ class Picture:
         slopes = self._slopes[own] / np.sqrt(information.T[own])[:, None]
         return np.einsum("d...,...d->...", self.emission.features(values, states), slopes[labels])
 
-    def neighbor_correlation(self, labels: Integers) -> tuple[float, float]:
-        """That of the residuals, and its error."""
+    def neighbor_correlation(self, labels: Integers, of_sizes: bool = False) -> tuple[float, float]:
+        """That of the residuals, or of their sizes; and its error."""
         pairs = self.model.interactions
         pairs = pairs[:: len(pairs) * len(labels) // _MOST_VALUES + 1]
         residuals = self.residuals(self.values[:, pairs], labels[:, pairs])
+        if of_sizes and residuals.size:
+            residuals = abs(residuals) - abs(residuals).mean()
         products, total = residuals.prod(axis=-1), (residuals**2).sum() / 2 + 1e-9
         return products.sum() / total, np.sqrt((products**2).sum() + 1) / total
 

@@ -13,7 +13,7 @@ from mrfisher.estimators.unseen import Unseen
 from mrfisher.exact.choice import EXACT_ENGINES
 from mrfisher.hidden.fitting import fit_hidden, observed_values
 from mrfisher.hidden.information import Simulation
-from mrfisher.models.emissions import Emission, is_seen
+from mrfisher.models.emissions import Emission, LabelNoise, is_seen
 from mrfisher.models.family import Draws, SelfContained
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
@@ -94,12 +94,15 @@ class Hidden(SelfContained):
             raise OutOfReachError('The bound of a hidden field needs sampling: use method="auto".')
         require_identifiable(self.model)
         own, psi = self.split(theta)
-        natural = self.emission.natural(psi, self.states)
-        twins = np.argwhere(np.triu((natural[:, None] == natural).all(axis=2), 1))
-        if len(twins):
+        if twins := self.emission.twins(psi, self.states):
             raise NotIdentifiableError(
-                f"Classes {twins[0, 0]} and {twins[0, 1]} give the same data, so no image can tell "
-                "them apart. Give them different means.",
+                f"Classes {twins[0]} and {twins[1]} give the same data, so no image can tell them "
+                "apart. Give them different means.",
+                self.names,
+            )
+        if isinstance(self.emission, LabelNoise) and not own.any():
+            raise NotIdentifiableError(
+                "At θ = 0 the labels are noise already, so no image shows the error rate.",
                 self.names,
             )
         simulation = Simulation(self.model, self.emission, own, psi, run)
@@ -115,6 +118,10 @@ class Hidden(SelfContained):
 
     def estimate(self, data: Any, method: str, options: dict[str, Any], run: Run) -> Fit:
         return fit_hidden(self, data, method, run, **options)
+
+    def require_recoverable(self, theta: Floats) -> None:
+        if (np.diff(self.emission.class_order(self.split(theta)[1], self.states)) < 0).any():
+            raise ValueError("fit numbers the classes by rising mean, so a study must do so too.")
 
     def _scores(self, labels: Integers, values: Floats, psi: Floats) -> Floats:
         emission, states = self.emission.scaled_to(values[0]), self.states

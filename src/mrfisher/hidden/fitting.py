@@ -20,12 +20,14 @@ from mrfisher.models.emissions import LabelNoise, is_seen
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import NoEstimateError
 from mrfisher.runtime.execution import Run
 
 if TYPE_CHECKING:
     from mrfisher.hidden.family import Hidden
 
 _MOST_EM_STEPS = 6
+_TWIN_LOG_ODDS = 0.05
 
 
 def fit_hidden(
@@ -44,10 +46,10 @@ def fit_hidden(
         raise ValueError(f"Channel {constant[0]} is constant: remove it.")
     require_identifiable(model)
     is_potts = len(model.names) == 1 and model.features[0].kind == "agreement"
-    if method == "pseudolikelihood" and (penalty or not is_potts):
+    if method == "pseudolikelihood" and (penalty or shown or not is_potts):
         raise ValueError(
-            "For a hidden field, the pseudo-likelihood takes one Agreement term and no penalty. "
-            'Use method="mle".'
+            "For a hidden field, the pseudo-likelihood takes one Agreement term and no penalty, "
+            'and cannot tell label noise from a weak coupling. Use method="mle".'
         )
     # For other models, a Potts field on the same neighbours only finds the start.
     pairs = model.features[0].scopes if is_potts else model.interactions
@@ -58,7 +60,7 @@ def fit_hidden(
     learner = Learner(copies, hidden.emission, flat, model.states, run)
     if method == "pseudolikelihood":
         learner.settle(run, closely=True)
-        return replace(pseudo_fit(hidden, learner, values, check, run), coding=shown)
+        return pseudo_fit(hidden, learner, values, check, run)
 
     start = _start(model, learner, len(values), is_potts, engine, run)
     labels = learner.chain.labels.reshape(len(values), -1)
@@ -69,6 +71,12 @@ def fit_hidden(
     theta, noise, value = top.finish(
         np.where(np.arange(len(start)) < len(model.names), penalty, 0.0)
     )
+    if twins := learner.emission.twins(hidden.split(theta)[1], model.states, _TWIN_LOG_ODDS):
+        raise NoEstimateError(
+            f"No estimate exists: classes {twins[0]} and {twins[1]} come out alike, so the data "
+            "show fewer classes. Use fewer states.",
+            hidden.names[len(model.names) :],
+        )
     result = _result(hidden, values, "mle", top.method, theta, top.covariance, noise, run)
     result = replace(result, log_likelihood=value, penalty=penalty, coding=shown)
     if not check:
@@ -92,8 +100,11 @@ def _start(
 ) -> Floats:
     """By EM steps on drawn labels, which cost far less than Newton's."""
     theta: Any = None
+    is_noise = isinstance(learner.emission, LabelNoise)
     for _ in range(_MOST_EM_STEPS):
-        learner.settle(run)
+        # Under the wrong field, or with label noise, the first labels can only get worse.
+        if is_potts and not (is_noise and theta is None):
+            learner.settle(run)
         labels = learner.chain.labels.reshape(count, -1)
         if theta is None:
             pseudo = Pseudolikelihood(model, labels).maximum(penalty=1.0)
@@ -104,7 +115,7 @@ def _start(
         if not is_potts or change @ top.information @ change < 9:
             break
         learner.hold(theta[0])
-    return np.append(theta, learner.theta[1:])
+    return np.append(theta, np.maximum(learner.theta[1:], 0.03 if is_noise else -np.inf))
 
 
 def pseudo_fit(hidden: "Hidden", learner: Learner, values: Floats, check: bool, run: Run) -> Fit:

@@ -7,11 +7,12 @@ import numpy as np
 
 from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.sites import counted
-from mrfisher.runtime.arrays import Array, Booleans, Floats
+from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
 from mrfisher.runtime.memory import require_memory
 
 _MOST_CHANNELS = 32
 _RAREST_SHARE = 1e-3
+_LEAST_SITES = 30
 _FENCE = 3
 """A value is extreme if it is this many times the range of the rest away from them."""
 
@@ -33,30 +34,52 @@ def on_lattice(
     neighbors: int | None,
 ) -> Image:
     """Cells that are NaN, infinite, masked or transparent are outside."""
+    if hasattr(image, "affine") and hasattr(mask, "affine"):
+        require_same_grid(image, mask)
+    header_spacing = None
     if hasattr(image, "dataobj"):  # From nibabel.
-        image, spacing = image.dataobj, image.header.get_zooms() if spacing is None else spacing
+        image, header_spacing = image.dataobj, image.header.get_zooms()
         channels = False if channels is None and len(image.shape) <= 3 else channels
-    values, inside = _trimmed(_numbers(image)), None
+    values, inside, notes = _trimmed(_numbers(image)), None, []
     if mask is not None:
         inside = np.nan_to_num(_trimmed(_numbers(getattr(mask, "dataobj", mask)))) != 0
-    if channels is None:
-        is_color = values.ndim > 3 or (values.ndim == 3 and values.shape[-1] <= 4)
-        channels = is_color if inside is None else values.ndim > inside.ndim
+    may_have_alpha = channels is None
+    channels = has_channels(values, inside) if channels is None else channels
     values = values if channels and values.ndim > 1 else values[..., None]
     if inside is not None and inside.shape != values.shape[:-1]:
         raise ValueError(
             f"The mask has shape {inside.shape}, but the image has {values.shape[:-1]}."
         )
     inside = np.isfinite(values).all(axis=-1) & (True if inside is None else inside)
-    if _has_alpha(values):
+    if may_have_alpha and _has_alpha(values):
+        notes.append("The last channel was taken for opacity. If it is data, give channels=True.")
         values, inside = values[..., :-1], inside & (values[..., -1] != 0)
     if not inside.any():
         raise ValueError(
             "Nothing is left to segment: every cell is masked out, NaN or transparent."
         )
     lattice = Lattice(mask=inside, neighbors=neighbors)
+    if spacing is None and header_spacing is not None:
+        spacing = header_spacing[: inside.ndim]
     weights = None if spacing is None else _weights(lattice, spacing)
-    return _with_useful_channels(Image(lattice, values[inside].astype(float), weights, []))
+    return _with_useful_channels(Image(lattice, values[inside].astype(float), weights, notes))
+
+
+def has_channels(values: Array, mask: Array | None) -> bool:
+    if mask is not None:
+        return values.ndim > mask.ndim
+    return values.ndim > 3 or (values.ndim == 3 and values.shape[-1] <= 4)
+
+
+def require_same_grid(image: Any, mask: Any) -> None:
+    """Of two nibabel images. A mask with no position of its own passes."""
+    if not (
+        np.allclose(image.affine, mask.affine, atol=1e-3) or np.allclose(mask.affine, np.eye(4))
+    ):
+        raise ValueError(
+            "The mask and the image have different orientations or positions. Resample the mask "
+            "to the image, as with nibabel.processing.resample_from_to."
+        )
 
 
 def on_graph(features: Any, graph: Any) -> Image:
@@ -76,15 +99,19 @@ def on_graph(features: Any, graph: Any) -> Image:
     return _with_useful_channels(Image(sites, values, weights, []))
 
 
-def extreme_sites(values: Floats) -> Booleans:
-    """The few sites so far from the rest that they would take a class, or widen one."""
+def extreme_sites(values: Floats, edges: Integers) -> Booleans:
+    """The few lone sites so far from the rest that they would take a class, or widen one."""
     extreme = np.zeros(len(values), bool)
-    for channel in values.T:
+    for channel in values.T if len(values) >= _LEAST_SITES else ():
         seen = channel[~np.isnan(channel)]
         few = min(int(len(seen) * _RAREST_SHARE) + 1, (len(seen) - 1) // 2)
         low, high = np.partition(seen, [few, -few - 1])[[few, -few - 1]]
         if low < high:
             extreme |= abs(channel - (low + high) / 2) > (_FENCE + 0.5) * (high - low)
+    if extreme.any():  # A site with two such neighbours is part of an object.
+        together = edges[extreme[edges].all(axis=1)]
+        inner = np.bincount(together.ravel(), minlength=len(values)) > 1
+        extreme[together[inner[together].any(axis=1)]] = False
     return extreme
 
 
@@ -108,7 +135,7 @@ def _trimmed(values: Array) -> Array:
 
 def _has_alpha(values: Array) -> bool:
     """Whether the last of 2 or 4 channels in a picture is nearly all opaque or transparent."""
-    if values.ndim != 3 or values.shape[-1] not in (2, 4):
+    if values.ndim != 3 or values.shape[-1] not in ((2, 4) if values.dtype.kind == "u" else (4,)):
         return False
     last = values[..., -1]
     opaque = np.nanmax(last)
@@ -117,7 +144,7 @@ def _has_alpha(values: Array) -> bool:
 
 def _weights(lattice: Lattice, spacing: Sequence[float]) -> Floats | None:
     """The nearest neighbours' distance over each edge's length."""
-    sizes = np.array(spacing, float, ndmin=1)[: len(lattice.shape)]
+    sizes = np.array(spacing, float, ndmin=1)
     if sizes.shape != (len(lattice.shape),) or not (np.isfinite(sizes) & (sizes > 0)).all():
         raise ValueError(f"spacing needs a positive size for each of {len(lattice.shape)} axes.")
     if np.ptp(sizes) < 1e-4 * sizes.max():
@@ -144,4 +171,4 @@ def _with_useful_channels(image: Image) -> Image:
     if len(kept) == len(columns):
         return image
     note = f"Left out {counted(len(columns) - len(kept), 'constant or repeated channel')}."
-    return image._replace(values=image.values[:, kept], notes=[note])
+    return image._replace(values=image.values[:, kept], notes=[*image.notes, note])

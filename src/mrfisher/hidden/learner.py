@@ -23,7 +23,7 @@ from mrfisher.sampling.lanes.numbers import CHAINS
 
 RIDGE = 0.1
 """Keeps the coupling finite where neighbours predict every label."""
-_LONGEST_STEP = 0.3
+_LONGEST_STEP, _OVERSHOOT = 0.3, 0.8
 _LEAST_WINDOW, _MOST_WINDOW, _SITES_PER_WINDOW = 8, 64, 1e6
 _MOST_WINDOWS = 24
 _NOISE = 4
@@ -76,16 +76,18 @@ class Learner:
         self.copies, self.states, self._is_held = copies, states, False
         self.emission = emission.scaled_to(values[is_seen(values)])
         self.words = lay_out(*copies)
-        self.features = in_words(self.words, self.emission.features(values, states, np.float32))
+        self.features = self._in_words(values)
         labels = _seed(
             emission, values, copies.pairs, states, np.random.default_rng(run.new_seed())
         )
         self.chain = Chain(self.words, self.features, labels, run.new_seed())
         self.window = int(np.clip(_SITES_PER_WINDOW / len(values), _LEAST_WINDOW, _MOST_WINDOW))
         no_data = np.zeros((states, self.features.shape[1]))
-        sums = self.chain.measure(0, no_data, run.threads).features.sum(axis=0)
+        first = self.chain.measure(0, no_data, run.threads)
+        sums = first.features.sum(axis=0)
         self._typical = np.tile(sums.sum(axis=0) / sums[:, 0].sum(), (states, 1))
-        self._set(0.0, sums, weight=1e-3)
+        # With no coupling, the first sweep would hand a small class much of a large one.
+        self._set(first.score.sum() / (first.curvature.sum() + RIDGE), sums, weight=1e-3)
 
     @property
     def natural(self) -> Floats:
@@ -104,6 +106,11 @@ class Learner:
     def separate_deviations(self) -> None:
         self.emission = self._with_separate_deviations()
         self.theta = np.append(self.theta[0], self.emission.estimate(self._typical))
+
+    def see(self, values: Floats, run: Run) -> None:
+        """Go on with other values."""
+        self.features = self._in_words(values)
+        self.chain = Chain(self.words, self.features, self.chain.labels, run.new_seed())
 
     def hold(self, coupling: float) -> None:
         self.theta, self._is_held = np.append(coupling, self.theta[1:]), True
@@ -129,20 +136,25 @@ class Learner:
                 break
             closest = min(closest, change)
         is_settled = len(windows) < _MOST_WINDOWS * (1 + closely) and run.budget.left > 0
-        self.theta = self._average(4 * self.window, run) if closely else windows[-1]
+        if closely:
+            self._average(4 * self.window, run)
         order = self.emission.class_order(self.theta[1:], self.states)
         if (order != np.arange(self.states)).any():
             labels = np.argsort(order)[self.chain.labels]
             self.chain = Chain(self.words, self.features, labels, run.new_seed())
             self._typical, self.counts = self._typical[order], self.counts[order]
-            self.theta = np.append(
-                self.theta[0], self.emission.estimate(self._typical * (self.counts[:, None] + 1))
-            )
+            self._set(self.theta[0], self._typical * self.counts[:, None], weight=1)
         return is_settled
+
+    def _in_words(self, values: Floats) -> Array:
+        return in_words(
+            self.words, self.emission.features(values, self.states, self.emission.precision)
+        )
 
     def _average(self, count: int, run: Run) -> Floats:
         couplings, sums = zip(*self.iterations(count, run), strict=True)
-        return np.append(np.mean(couplings), self.emission.estimate(self._padded(np.mean(sums, 0))))
+        self._set(float(np.mean(couplings)), np.mean(sums, axis=0), weight=1)
+        return self.theta
 
     def _with_separate_deviations(self) -> Normal:
         assert isinstance(self.emission, Normal)
@@ -156,7 +168,13 @@ class Learner:
             sums = self.chain.sweep(coupling, self.natural, run.threads)
             step = (sums.score.sum() - RIDGE * coupling) / (sums.curvature.sum() + RIDGE)
             coupling += 0 if self._is_held else np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
+            old = self.theta[1:]
             self._set(coupling, features := sums.features.sum(axis=0), weight=1)
+            # EM creeps. Going further is safe for means, which have no limits.
+            has_no_limit = np.isinf(self.emission.limits(self.states)[0]) & (
+                self.counts.min() > 100
+            )
+            self.theta[1:] += _OVERSHOOT * has_no_limit * (self.theta[1:] - old)
             yield coupling, features
 
     def probabilities(self, sweeps: int, run: Run) -> Array:
@@ -173,12 +191,9 @@ class Learner:
         total /= sweeps
         return on_sites(self.words, total)
 
-    def _padded(self, sums: Floats, weight: float = 1) -> Floats:
-        """With a site more of each class as it was, so that one which empties stays where it is."""
-        return sums + weight * self._typical
-
     def _set(self, coupling: float, sums: Floats, weight: float) -> None:
-        padded, self.counts = self._padded(sums, weight), sums[:, 0]
+        """Each class gets a `weight` of sites as it was, so that one which empties stays put."""
+        padded, self.counts = sums + weight * self._typical, sums[:, 0]
         self._typical = padded / padded[:, :1]
         self.theta = np.append(coupling, self.emission.estimate(padded))
 

@@ -1,64 +1,122 @@
-"""First labels for an image, by k-means on values that borrow from their neighbours."""
+"""First labels for an image, from a mixture of values that borrow from their neighbours.
+
+Unlike k-means, a mixture has shares, so it finds a small class and leaves a large one whole.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from mrfisher.models.emissions import is_seen
 from mrfisher.runtime.arrays import Floats, Integers
 
-_SAMPLE, _RESTARTS, _ITERATIONS = 3000, 6, 12
+_SAMPLE, _RESTARTS, _ITERATIONS, _FINAL_ITERATIONS = 1500, 6, 6, 20
+_LEAST_VARIANCE = 1e-12
+
+
+class _Mixture(NamedTuple):
+    log_likelihood: float
+    centers: Floats
+    variance: Floats
+    shares: Floats
+
+    def log_odds(self, points: Floats) -> Floats:
+        """For (channels, n) points, each class's log-density less what they all share."""
+        slopes = self.centers / self.variance
+        levels = np.log(self.shares) - (slopes * self.centers).sum(axis=1) / 2
+        return np.dot(slopes, points) + levels[:, None]
 
 
 def first_labels(
     values: Floats, pairs: Integers, states: int, random: np.random.Generator
 ) -> Integers:
     """For (sites, channels) values, in which NaN is missing. Classes rise with their mean."""
-    from scipy.cluster.vq import vq
-
     seen = is_seen(values)
-    points = _smoothed(np.where(seen[:, None], values, values[seen].mean(axis=0)), pairs, random)
-    sample = points[seen]
-    sample = sample[random.integers(len(sample), size=_SAMPLE)] if len(sample) > _SAMPLE else sample
-    spread = np.linspace(0, len(sample) - 1, 2 * states + 1)[1::2].astype(int)
-    starts = [sample[np.argsort(sample.sum(axis=1))[spread]]]
-    starts += [_far_apart(sample, states, random) for _ in range(_RESTARTS - 1)]
-    centers = min((_lloyd(sample, start) for start in starts), key=lambda found: found[0])[1]
-    return vq(points, centers[np.argsort(centers.sum(axis=1))], check_finite=False)[0]
+    filled = values if seen.all() else np.where(seen[:, None], values, values[seen].mean(axis=0))
+    points = _smoothed(filled, pairs, random).T
+    sample, weights = _weighted_sample(points[:, seen], random)
+    order = np.argsort(sample.sum(axis=0))
+    middles = np.searchsorted(weights[order].cumsum(), (np.arange(states) + 0.5) / states)
+    starts = [sample.T[order[middles]]]
+    starts += [_far_apart(sample.T, states, random) for _ in range(_RESTARTS - 1)]
+    found = [
+        _improved(_around(start, sample, weights), sample, weights, _ITERATIONS) for start in starts
+    ]
+    best = _improved(max(found, key=lambda mixture: mixture[0]), sample, weights, _FINAL_ITERATIONS)
+    rank = np.argsort(np.argsort(best.centers.sum(axis=1)))
+    return rank[best.log_odds(points).argmax(axis=0)]
+
+
+def _weighted_sample(points: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
+    """Points far from the middle are taken more often, and weigh less."""
+    if points.shape[1] <= _SAMPLE:
+        return points, np.full(points.shape[1], 1 / points.shape[1])
+    distances = np.square(np.square(points).sum(axis=0))
+    chances = 2 + distances / (distances.mean() + 1e-300)
+    total = chances.cumsum()
+    chosen = np.searchsorted(
+        total, (np.arange(_SAMPLE) + random.random(_SAMPLE)) * total[-1] / _SAMPLE
+    )
+    return points[:, chosen], 1 / chances[chosen] / (1 / chances[chosen]).sum()
+
+
+def _around(centers: Floats, sample: Floats, weights: Floats) -> _Mixture:
+    gaps = (sample - centers[:, :, None]) ** 2
+    nearest = gaps.sum(axis=1).argmin(axis=0)
+    variance = weights @ gaps[nearest, :, np.arange(len(weights))] + _LEAST_VARIANCE
+    shares = np.bincount(nearest, weights, len(centers)).astype(float)
+    return _Mixture(0, centers, variance, shares + 1e-9)
+
+
+def _improved(mixture: _Mixture, sample: Floats, weights: Floats, steps: int) -> _Mixture:
+    """By EM, with one variance for each channel."""
+    squares = sample**2 @ weights
+    for _ in range(steps):
+        odds = mixture.log_odds(sample)
+        top = odds.max(axis=0)
+        parts = np.exp(np.maximum(odds - top, -80))
+        total = parts.sum(axis=0)
+        value = weights @ (top + np.log(total))
+        value -= (squares / mixture.variance + np.log(mixture.variance)).sum() / 2
+        parts *= weights / total
+        shares = parts.sum(axis=1)
+        centers = parts @ sample.T / shares[:, None]
+        variance = np.maximum(squares - shares @ centers**2, _LEAST_VARIANCE)
+        mixture = _Mixture(float(value), centers, variance, shares)
+    return mixture
 
 
 def _smoothed(values: Floats, pairs: Integers, random: np.random.Generator) -> Floats:
     """Mixed with the neighbours' mean, the more so the noisier they are."""
-    from scipy import sparse
-
     scale = values.std(axis=0)
     values = (values - values.mean(axis=0)) / np.where(scale > 0, scale, 1)
     if not len(pairs):
         return values
-    first, second = values[pairs[random.integers(len(pairs), size=4 * _SAMPLE)].T]
+    first, second = values[pairs[random.integers(len(pairs), size=16 * _SAMPLE)].T]
     # The median ignores the edges that join two classes.
     noise = np.median((first - second) ** 2, axis=0).mean() / 0.91
-    if not 0.02 < noise < 1 or (first * second).mean() < 0.05:
+    if noise < 0.02 or (first * second).mean() < 0.02:
         return values
-    joined = sparse.coo_array((np.ones(len(pairs), np.float32), tuple(pairs.T)), (len(values),) * 2)
-    both = np.column_stack([values, np.ones(len(values))]).astype(np.float32)
-    sums = both + min(2 * noise, 0.6) * (joined @ both + joined.T @ both)
-    return (sums[:, :-1] / sums[:, -1:]).astype(float)
+    return pooled(values, pairs, None, min(noise + 0.2, 0.7))
+
+
+def pooled(values: Floats, pairs: Integers, weights: Floats | None, share: float) -> Floats:
+    """(sites, channels) values that take this share from the mean of their neighbours."""
+    from scipy import sparse
+
+    size, seen = len(values), is_seen(values)
+    links = np.ones(len(pairs)) if weights is None else abs(weights)
+    joined = sparse.coo_array((links, tuple(pairs.T)), (size, size))
+    columns = [seen.astype(float), *np.nan_to_num(values).T]
+    count, *sums = (joined @ column + joined.T @ column for column in columns)
+    means = np.divide(np.transpose(sums), count[:, None], values.copy(), where=count[:, None] > 0)
+    return values + share * (means - values)
 
 
 def _far_apart(sample: Floats, count: int, random: np.random.Generator) -> Floats:
     """The k-means++ start."""
     chosen, distances = [], np.full(len(sample), 1e30)
     for _ in range(count):
-        chosen.append(sample[np.argmax(distances / random.exponential(size=len(sample)))])
+        chosen.append(sample[np.argmax(distances * random.exponential(size=len(sample)) ** 2)])
         distances = np.minimum(distances, ((sample - chosen[-1]) ** 2).sum(axis=1))
     return np.array(chosen)
-
-
-def _lloyd(sample: Floats, centers: Floats) -> tuple[float, Floats]:
-    from scipy.cluster.vq import vq
-
-    for _ in range(_ITERATIONS):
-        labels, distances = vq(sample, centers, check_finite=False)
-        counts = np.bincount(labels, minlength=len(centers))[:, None]
-        sums = np.transpose([np.bincount(labels, column, len(centers)) for column in sample.T])
-        centers = np.where(counts > 0, sums / np.maximum(counts, 1), centers)
-    return float(distances @ distances), centers

@@ -13,14 +13,16 @@ from mrfisher.hidden.family import Hidden
 from mrfisher.hidden.fitting import pseudo_fit, require_classes
 from mrfisher.hidden.images import extreme_sites, on_graph, on_lattice
 from mrfisher.hidden.learner import Copies, Learner
+from mrfisher.hidden.seeding import pooled
 from mrfisher.hidden.segmentation import Segmentation
 from mrfisher.models.emissions import Normal
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Agreement
-from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.arrays import Array, Booleans, Floats
 from mrfisher.runtime.execution import at_least, running
 
-_MOST_EASING, _EASING_PER_CORRELATION = 0.25, 10
+_EASING, _POOLING, _FULL_BLUR = 0.5, 0.4, 0.03
+_FEW_LEVELS = 10
 _UNEQUAL, _UNEQUAL_IF_BLURRED = 1.2, 2.0
 """Ratios between the classes' deviations that call for separate ones."""
 
@@ -64,7 +66,7 @@ def segment(
         if graph is None
         else on_graph(image, graph)
     )
-    extreme = extreme_sites(given)
+    extreme = extreme_sites(given, sites.edges)
     values = np.where(extreme[:, None], np.nan, given) if extreme.any() else given
     require_classes(values[~np.isnan(values[:, 0])], classes)
     model = Model(sites, classes, [Agreement(weights=weights)])
@@ -73,16 +75,22 @@ def segment(
         emission = Normal(shared_sd is not False, values.shape[1])
         learner = Learner(Copies.of(sites, sites.edges, weights, 1), emission, values, classes, run)
         is_settled, blur = learner.settle(run), _blur(model, learner, values)
-        if shared_sd is None and _deviations_differ(
-            learner, _UNEQUAL_IF_BLURRED if blur else _UNEQUAL
+        ratio = _UNEQUAL_IF_BLURRED if blur else _UNEQUAL
+        if shared_sd is None and (
+            _deviations_differ(learner, ratio) or (not blur and _is_patchy(model, learner, values))
         ):
-            learner.separate_deviations()
-            is_settled, blur = learner.settle(run), _blur(model, learner, values)
+            separate = learner.branch(run)
+            separate.separate_deviations()
+            has_settled = separate.settle(run)
+            if _deviations_differ(separate, ratio):
+                learner, is_settled, blur = separate, has_settled, _blur(model, separate, values)
         labeller = learner.branch(run)
-        if coupling is not None or blur:
-            labeller.hold(learner.theta[0] * (1 - 0.4 * blur) if coupling is None else coupling)
+        if coupling is not None:
+            labeller.hold(coupling)
             labeller.settle(run)
-            labeller.hold(learner.theta[0] * (1 - blur) if coupling is None else coupling)
+        elif blur:
+            labeller.hold(learner.theta[0] * (1 - _EASING * blur))
+            labeller.see(pooled(values, sites.edges, weights, _POOLING * blur), run)
         chances = labeller.probabilities(3 * labeller.window, run)
 
     assert isinstance(labeller.emission, Normal)
@@ -93,15 +101,20 @@ def segment(
         notes.append(f"Left {counted(int(extreme.sum()), 'extreme value')} out of the fit.")
     if blur and coupling is None:
         notes.append(
-            f"The labels use {1 - blur:.0%} of the fitted coupling, which would smooth this image "
-            "too much: its neighbours share their noise."
+            f"To allow for blur, the labels use {1 - _EASING * blur:.0%} of the fitted coupling, "
+            f"and take {_POOLING * blur:.0%} of each value from its neighbours."
+        )
+    if np.nanmax(values) - np.nanmin(values) < _FEW_LEVELS and not (values[:1000] % 1 > 0).any():
+        notes.append(
+            "These look like labels or counts: Hidden with LabelNoise or Poisson suits those."
         )
     if not is_settled:
         notes.append("The estimates were still drifting: some classes may not be distinct.")
+    labels = sites.in_shape(chances.argmax(axis=1).astype(np.int8))
     hidden = Hidden(model, learner.emission)
     return Segmentation(
-        labels=sites.in_shape(chances.argmax(axis=1).astype(np.int8)),
-        probabilities=np.moveaxis(sites.in_shape(chances.T, 0), 0, -1),
+        labels=labels,
+        probabilities=_by_cell(chances, labels >= 0),
         coupling=float(labeller.theta[0]),
         means=means,
         deviations=deviations,
@@ -113,15 +126,28 @@ def segment(
     )
 
 
+def _by_cell(chances: Array, inside: Booleans) -> Array:
+    cells = np.zeros((inside.size, chances.shape[1]), chances.dtype)
+    cells[np.flatnonzero(inside)] = chances
+    return cells.reshape(*inside.shape, -1)
+
+
 def _blur(model: Model, learner: Learner, values: Floats) -> float:
-    """The share by which to ease the coupling. It is 0 unless neighbours' residuals correlate.
+    """From 0 to 1, how plainly neighbours' residuals correlate.
 
     They do where classes blend into each other. The pseudo-likelihood then feeds on its own smooth
-    labels, and wears thin structures away.
+    labels, and wears thin structures away, while plain averaging does better.
     """
     picture = Picture(model, learner.emission, learner.theta[1:], values[None])
     correlation, error = picture.neighbor_correlation(learner.chain.labels[None])
-    return float(np.clip(_EASING_PER_CORRELATION * (correlation - 3 * error), 0, _MOST_EASING))
+    return float(np.clip((correlation - 3 * error) / _FULL_BLUR, 0, 1))
+
+
+def _is_patchy(model: Model, learner: Learner, values: Floats) -> bool:
+    """Whether the size of the residuals varies from place to place."""
+    picture = Picture(model, learner.emission, learner.theta[1:], values[None])
+    correlation, error = picture.neighbor_correlation(learner.chain.labels[None], of_sizes=True)
+    return correlation > 0.03 + 3 * error
 
 
 def _deviations_differ(learner: Learner, ratio: float) -> bool:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrfisher.estimators.labels import MISSING_WORDS
+from mrfisher.estimators.labels import MISSING_WORDS, NO_DATA_CODES
 from mrfisher.estimators.placement import column_named, place_by_id
 from mrfisher.graphs import Graph
 from mrfisher.io.grids import file_kind, numbers_in, read_grid
@@ -18,8 +18,10 @@ from mrfisher.runtime.files import replacing
 
 
 class ImageFile(NamedTuple):
+    """`has_channels` is None if the format does not say."""
+
     values: Array
-    has_channels: bool
+    has_channels: bool | None
     spacing: Any
 
 
@@ -29,16 +31,18 @@ def read_image(path: Path) -> ImageFile:
     require_matrix(path, names, "For features on a map, give --graph and --id.")
     if values.dtype.kind == "U":
         values = numbers_in(values, path, dict.fromkeys(MISSING_WORDS, np.nan))
+        values[np.isin(values, NO_DATA_CODES)] = np.nan
     if has_channels and values.shape[-1] in (2, 4) and file_kind(path) == "png":
         values = np.where(values[..., -1:] > 0, values[..., :-1], np.nan)
     while values.ndim > 2 and values.shape[-1] == 1:
         values, has_channels = values[..., 0], False
     if file_kind(path) == "nii":
         sizes = optional_module("nibabel", "images").load(path).header.get_zooms()
-        return ImageFile(values, values.ndim > 3, sizes)
-    if file_kind(path) in ("npy", "mat"):
-        has_channels = values.ndim > 3 or (values.ndim == 3 and values.shape[-1] <= 4)
-    return ImageFile(values, has_channels, None)
+        return ImageFile(values, values.ndim > 3, sizes[: min(values.ndim, 3)])
+    is_clear = file_kind(path) not in ("npy", "mat") and not (
+        has_channels and values.shape[-1] == 4
+    )
+    return ImageFile(values, has_channels if is_clear else None, None)
 
 
 def read_features(path: Path, graph: Graph, id: str | None) -> tuple[Floats, Graph]:

@@ -5,12 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from mrfisher.io.grids import numbers_in, read_grid
+from mrfisher.hidden.images import require_same_grid
+from mrfisher.io.grids import file_kind, numbers_in, read_grid
 from mrfisher.runtime.arrays import Array, Booleans
+from mrfisher.runtime.extras import optional_module
 
 _WORDS = dict.fromkeys(["true", "t", "yes", "y"], 1.0) | dict.fromkeys(
     ["false", "f", "no", "n", "na"], 0.0
 )
+
+
+def require_aligned(mask: Path, image: Path) -> None:
+    if file_kind(mask) == file_kind(image) == "nii":
+        require_same_grid(*map(optional_module("nibabel", "images").load, (image, mask)))
 
 
 def read_mask(path: str | os.PathLike[str]) -> Booleans:

@@ -9,6 +9,8 @@ import numpy as np
 from mrfisher.runtime.arrays import Booleans, Floats, Integers
 from mrfisher.runtime.execution import at_least
 
+_SINGLE_RESOLUTION = 1e-6
+"""The least share of the whole variance that features in single precision can resolve."""
 SHARPEST = 1e-6
 """A deviation that is a smaller share of the values' range would be lost to rounding."""
 
@@ -26,6 +28,8 @@ class Emission(ABC):
     """
 
     channels = 1
+    precision: type = np.float32
+    """The least that its features can be kept in."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -74,6 +78,12 @@ class Emission(ABC):
         """The classes by rising mean."""
         return np.argsort(psi[: states * self.channels].reshape(states, -1).sum(1), kind="stable")
 
+    def twins(self, psi: Floats, states: int, log_odds: float = 0) -> list[int]:
+        """Two classes between which typical data give no more than these log-odds, if any."""
+        natural = self.natural(psi, states)
+        alike = np.triu(abs(natural[:, None] - natural).sum(axis=2) <= log_odds, 1)
+        return np.argwhere(alike)[:1].ravel().tolist()
+
     def scaled_to(self, values: Floats) -> Self:
         """A copy whose features keep their digits for (n, channels) values like these."""
         return self
@@ -111,6 +121,7 @@ class Normal(Emission):
     def __init__(self, shared_sd: bool = False, channels: int = 1) -> None:
         self.shared_sd, self.channels = bool(shared_sd), at_least(channels, 1, "channels")
         self.origin, self.unit = np.zeros(self.channels), np.ones(self.channels)
+        self._least_variance = _SINGLE_RESOLUTION
 
     def describe(self) -> str:
         return "normal noise" + f" in {self.channels} channels" * (self.channels > 1)
@@ -146,6 +157,10 @@ class Normal(Emission):
         scaled = copy.copy(self)
         scaled.origin, spread = values.mean(axis=0), values.std(axis=0)
         scaled.unit = np.where(spread > 0, spread, 1)
+        steps = abs(np.diff(values[:: len(values) // 2000 + 1], axis=0)) / scaled.unit
+        finest = min((np.quantile(s[s > 0], 0.25) for s in steps.T if s.any()), default=1)
+        if (least := (finest / 10) ** 2) < _SINGLE_RESOLUTION:
+            scaled.precision, scaled._least_variance = np.float64, max(least, 1e-14)
         return scaled
 
     def natural(self, psi: Floats, states: int) -> Floats:
@@ -167,8 +182,8 @@ class Normal(Emission):
         counts, (firsts, seconds) = sums[:, :1], np.split(sums[:, 1:], 2, axis=1)
         means, squares = firsts / counts, seconds - firsts**2 / counts
         pooled = squares.sum(axis=0) / counts.sum()
-        # Features in single precision cannot resolve less.
-        deviations = np.sqrt(np.maximum(pooled if self.shared_sd else squares / counts, 1e-6))
+        variances = pooled if self.shared_sd else squares / counts
+        deviations = np.sqrt(np.maximum(variances, self._least_variance))
         return np.append(self.origin + self.unit * means, self.unit * deviations)
 
     def draw(
@@ -184,6 +199,8 @@ class Normal(Emission):
 
 class Poisson(Emission):
     """Counts. The parameters are the classes' means."""
+
+    precision = np.float64
 
     def describe(self) -> str:
         return "Poisson counts"

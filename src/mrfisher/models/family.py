@@ -92,3 +92,6 @@ class SelfContained(Family):
     @abstractmethod
     def estimate(self, data: Any, method: str, options: dict[str, Any], run: Run) -> Any:
         """The Fit. `options` has `coding`, `check`, `penalty` and `engine`."""
+
+    def require_recoverable(self, theta: Floats) -> None:
+        """Raise ValueError if `estimate` would give the same distribution other parameters."""

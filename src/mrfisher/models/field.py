@@ -2,29 +2,31 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from mrfisher.graphs import Sites
+from mrfisher.graphs import Graph, Sites
+from mrfisher.graphs.sites import counted, whole_numbers
+from mrfisher.models.factors import Factors
 from mrfisher.models.features import Features
-from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.arrays import Booleans, Floats, Integers
+from mrfisher.runtime.errors import ImpossibleError
 from mrfisher.runtime.memory import require_memory
-
-
-class Factors(NamedTuple):
-    """Factors of one arity. Factor f adds weights[f] · table[z[scopes[f]]] to the log-density."""
-
-    scopes: Integers
-    table: Floats
-    weights: Floats
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Field:
-    """log p(z) = Σ_i unary[i, z_i] + Σ_e couplings[e] · [pair e agrees] + factors − log C.
+    """log p(z) = Σ_i unary[i, z_i] + Σ_e couplings[e] · [pair e agrees] + factors − log Z.
 
-    Whatever can be written with `unary` and `couplings` is, because cluster moves need that form.
+    Whatever can be written with `unary` and `couplings` is, because cluster moves and graph cuts
+    need that form.
+
+    Attributes:
+        states: The most that any site has. `unary` is −∞ past a site's own number.
+        state_names: For each site, a name for each of its states; None if all have `states`.
     """
 
     graph: Sites
@@ -32,29 +34,88 @@ class Field:
     unary: Floats
     pairs: Integers
     couplings: Floats
-    factors: tuple[Factors, ...]
+    factors: Factors
+    state_names: Sequence[Sequence[Any]] | None = None
+
+    @cached_property
+    def sizes(self) -> Integers:
+        """Each site's number of states."""
+        if self.state_names is None:
+            return np.full(self.graph.size, self.states)
+        return np.array(list(map(len, self.state_names)))
+
+    @property
+    def variables(self) -> Sequence[Any]:
+        """Each site's name, as `given` takes it."""
+        if isinstance(self.graph, Graph):
+            return self.graph.nodes
+        return list(map(tuple, np.argwhere(self.graph.in_shape(self.graph.numbers) >= 0).tolist()))
 
     @property
     def is_symmetric(self) -> bool:
         """Whether it is plain that renaming the labels leaves the distribution as it is."""
-        return not self.factors and bool((self.unary == self.unary[:, :1]).all())
+        return not self.factors.size and bool((self.unary == self.unary[:, :1]).all())
 
-    def given(self, evidence: Mapping[Any, int]) -> "Field":
-        """The field conditioned on {node: label}. A lattice's nodes are coordinates."""
+    @property
+    def cliques(self) -> Factors:
+        """The couplings and the factors together."""
+        coupled = Factors.alike(self.pairs, np.eye(self.states), self.couplings)
+        return Factors.joined([coupled, self.factors])
+
+    def site_of(self, variable: Any) -> int:
+        """A lattice's variables are coordinates, or flat indices."""
+        site = self.graph.locate(variable, 0)
+        if np.ndim(site) or site < 0:
+            raise ValueError(f"{variable!r} is not at a site of the field.")
+        return int(site)
+
+    def given(self, evidence: Mapping[Any, Any]) -> "Field":
+        """The field conditioned on {variable: state}. A state is its name, or else its number."""
+        sites = list(map(self.site_of, evidence))
+        labels = list(map(self.label_of, evidence, evidence.values()))
+        return self.clamped(np.array(sites, int), np.array(labels, int))
+
+    def clamped(self, sites: Integers, labels: Integers) -> "Field":
+        """Like `given`, for arrays of site numbers and labels."""
         unary = self.unary.copy()
-        for place, label in evidence.items():
-            site = self.graph.locate(place, 0)
-            if np.ndim(site) or site < 0:
-                raise ValueError(f"Evidence at {place!r} is not at a site of the field.")
-            if label not in range(self.states):
-                raise ValueError(f"Evidence at {place!r} needs a label in 0..{self.states - 1}.")
-            unary[site, np.arange(self.states) != label] = -np.inf
-        if np.isneginf(unary).all(axis=1).any():
-            raise ValueError("The evidence is impossible: it contradicts earlier evidence.")
+        np.add.at(unary, sites, np.where(np.arange(self.states) == labels[:, None], 0, -np.inf))
+        if (stuck := sites[np.isneginf(unary[sites]).all(axis=1)]).size:
+            raise ImpossibleError(
+                f"The evidence is impossible: {self.variables[stuck[0]]!r} cannot be in that state."
+            )
         return replace(self, unary=unary)
 
+    def score(self, labels: ArrayLike) -> float:
+        """The log of the product of the factors, at labels in the graph's shape."""
+        if np.shape(labels) != self.graph.shape:
+            raise ValueError(f"Labels need shape {self.graph.shape}, not {np.shape(labels)}.")
+        own = whole_numbers(self.graph.on_sites(np.asarray(labels)), "Labels")
+        if own.min() < 0 or (own >= self.sizes).any():
+            raise ValueError("A label is not among its variable's states.")
+        first, second = own.astype(np.int16).take(self.pairs).T
+        single = self.unary.take(own + self.states * np.arange(len(own))).sum()
+        return float(single + self.couplings @ (first == second) + self.factors.total(own))
+
+    def describe(self) -> str:
+        if self.state_names is None:
+            return f"{self.states} states on {self.graph.describe()}"
+        cliques = counted(len(self.pairs) + self.factors.size, "joint factor")
+        return f"a field of {counted(self.graph.size, 'variable')} and {cliques}"
+
+    def label_of(self, variable: Any, state: Any) -> int:
+        site = self.site_of(variable)
+        names = range(self.states) if self.state_names is None else self.state_names[site]
+        if state in names:
+            return names.index(state)
+        if state in range(len(names)) and all(isinstance(name, str) for name in names):
+            return int(state)
+        wanted = (
+            f"a label in 0..{len(names) - 1}" if isinstance(names, range) else f"one of {names}"
+        )
+        raise ValueError(f"Evidence at {variable!r} needs {wanted}, not {state!r}.")
+
     def __repr__(self) -> str:
-        return f"<Field: {self.states} states on {self.graph.describe()}>"
+        return f"<Field: {self.describe()}>"
 
 
 def weigh_features(
@@ -68,9 +129,13 @@ def weigh_features(
     couplings, factors = [np.empty(0)], []
     for part, theta in zip(features, parameters, strict=True):
         table, weights = np.tensordot(theta, part.table, 1), part.scope_weights
-        coupling, site_tables = _as_coupling(table)
+        coupling, site_tables = 0.0, [table] if part.arity == 1 else None
+        if not table.any():
+            continue
+        if part.arity == 2 and (split := split_couplings(table[None]))[0].all():
+            coupling, site_tables = split[1][0], list(split[2][0])
         if site_tables is None:
-            factors.append(Factors(part.scopes, table, weights))
+            factors.append(Factors.alike(part.scopes, table, weights))
             continue
         if coupling:
             pairs.append(part.scopes)
@@ -79,22 +144,25 @@ def weigh_features(
             if site_table.any():
                 np.add.at(unary, sites, np.outer(weights, site_table))
     return Field(
-        graph, states, unary, np.concatenate(pairs), np.concatenate(couplings), tuple(factors)
+        graph,
+        states,
+        unary,
+        np.concatenate(pairs),
+        np.concatenate(couplings),
+        Factors.joined(factors),
     )
 
 
-def _as_coupling(table: Floats) -> tuple[float, list[Floats] | None]:
-    """Write a table as J·[a = b] + u[a] + v[b], giving J and [u, v]; None if it has no such form.
+def split_couplings(tables: Floats) -> tuple[Booleans, Floats, Floats]:
+    """Write (n, K, K) tables as J·[a = b] + u[a] + v[b]: which have that form, J, and (n, 2, K).
 
-    Every pair table on two states has it.
+    Every table on two states has it, unless it holds a zero.
     """
-    if table.ndim == 1 or not table.any():
-        return 0.0, [table.ravel()[: len(table)]] * table.ndim
-    if table.ndim > 2:
-        return 0.0, None
-    coupling = (table[0, 0] - table[0, 1]) / 2 + (table[1, 1] - table[1, 0]) / 2
-    rest = table - coupling * np.eye(len(table))
-    first, second = rest[:, 0], rest[0] - rest[0, 0]
-    if abs(rest - first[:, None] - second).max() > 1e-14 * abs(table).max():
-        return 0.0, None
-    return float(coupling), [first, second]
+    is_finite = np.asarray(np.isfinite(tables).all(axis=(1, 2)))
+    tables = np.where(is_finite[:, None, None], tables, 0)
+    coupling = (tables[:, 0, 0] - tables[:, 0, 1]) / 2 + (tables[:, 1, 1] - tables[:, 1, 0]) / 2
+    rest = tables - coupling[:, None, None] * np.eye(tables.shape[1])
+    first, second = rest[:, :, 0], rest[:, 0] - rest[:, :1, 0]
+    misfit = abs(rest - first[:, :, None] - second[:, None]).max(axis=(1, 2))
+    fits = is_finite & (misfit <= 1e-14 * abs(tables).max(axis=(1, 2)))
+    return fits, coupling, np.stack([first, second], axis=1)

@@ -13,7 +13,7 @@ class Prior:
 
     def __init__(self, prior: Any, names: Sequence[str]) -> None:
         self.parts = list(prior) if isinstance(prior, list | tuple) else [prior] * len(names)
-        usable = all(part is None or hasattr(part, "logpdf") for part in self.parts)
+        usable = all(part is None or hasattr(part, "ppf") for part in self.parts)
         if len(self.parts) != len(names) or not usable:
             raise ValueError(
                 "prior needs a frozen scipy.stats distribution, such as uniform(0, 1), or a list "

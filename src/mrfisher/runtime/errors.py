@@ -31,6 +31,10 @@ class NoEstimateError(ValueError):
         self.names = tuple(names)
 
 
+class ImpossibleError(ValueError):
+    """Every state that agrees with the evidence has probability 0."""
+
+
 class TooLargeError(ValueError, MemoryError):
     """The request needs more memory than is free, and was refused before allocating."""
 

@@ -227,15 +227,17 @@ def where(_: Any, condition: Any, chosen: Any, otherwise: Any) -> Any:
 
 @intrinsic
 def convert(_: Any, vector: Any, dtype: Any) -> Any:
-    """The same numbers in another type. Floats only narrow, or are cut towards zero."""
+    """The same numbers in another type. Floats are cut towards zero."""
     source, target = vector.element, dtype.dtype
     if isinstance(source, types.Float):
-        name = "fptrunc" if isinstance(target, types.Float) else "fptosi"
+        name = "fptrunc" if target.bitwidth < source.bitwidth else "fpext"
+        name = name if isinstance(target, types.Float) else "fptosi"
     elif isinstance(target, types.Float):
         name = "sitofp"
     else:
         name = "trunc" if target.bitwidth < source.bitwidth else "zext"
     result = VectorType(target, vector.count)
+    name = "bitcast" if source == target else name
     return result(vector, dtype), lambda c, b, s, v: getattr(b, name)(
         v[0], c.get_value_type(result)
     )

@@ -150,6 +150,7 @@ def _precision_for(replicates: float) -> Request:
 def _simulate(model: Family, truth: Bound, count: int, run: Run) -> Replicates:
     size = count * truth.observations
     if isinstance(model, SelfContained):
+        model.require_recoverable(truth.theta)
         return OwnReplicates(model, model.draw(truth.theta, size, "monte-carlo", run), count, run)
     assert isinstance(model, Model)
     labels = draw_labels(model, truth.theta, size, "monte-carlo", run)

@@ -24,8 +24,8 @@ class Tables(NamedTuple):
         layout: (F, 5). The offset in `potentials`; the offset in `features`; the cells in one
             parameter's table; the first parameter; the number of parameters.
         weights: (F,) what multiplies the factor's features.
-        potentials: Logs, each table less its first entry. Those entries add up to `offset`.
-        spans: (F,) the range of each factor's log-potentials.
+        potentials: Logs, each table less one of its finite entries. Those add up to `offset`.
+        spans: (F,) the range of each factor's finite log-potentials.
     """
 
     layout: Integers

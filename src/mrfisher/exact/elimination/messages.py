@@ -16,22 +16,34 @@ from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.jit import inline, kernel
 from mrfisher.runtime.vectors import Pointer, scalars
 
+LINEAR, LOGS, MAXIMA = range(3)
+"""Weights are plain numbers; or logs, which are slow but cannot overflow; or logs of maxima."""
+SAFE_SPAN = 600
+_ALL_BITS = 2**63 - 1
+
 
 class Messages(NamedTuple):
     """All the messages of one computation.
 
     Attributes:
-        in_logs: Whether weights and potentials are logs, which is slower but cannot overflow.
-        weight_at: Where each site's message starts in `weights` and in `marginals`.
+        weight_at, marginal_at: Where each site's message starts in `weights` and in `marginals`.
+        extremes: (sites, 2) each message's largest weight, and its smallest other than 0.
+        weight_bits, extreme_bits: The same as integers, whose comparisons vectorise.
         marginals: The probability of each labelling of a message's axes; or empty.
+        factor_marginals: The same for the first so many `potentials`.
         means: How many of the `components` are means. Any others are covariances, row by row.
     """
 
-    in_logs: bool
+    mode: int
     potentials: Floats
     weight_at: Integers
     weights: Floats
+    weight_bits: Integers
+    extremes: Floats
+    extreme_bits: Integers
+    marginal_at: Integers
     marginals: Floats
+    factor_marginals: Floats
     means: int
     components: int
     moments: Floats
@@ -42,6 +54,7 @@ class Work(NamedTuple):
 
     Attributes:
         cases: A row of weights for each label.
+        fixed: The same for the operands that are alike in every block.
         sums: Four rows: the total weight, the weight merged so far, and the old and new shares.
         case: A row for each component of one label's moments.
         rows: (means, n) room for vectors whose outer products add up to the covariance; or empty.
@@ -49,6 +62,7 @@ class Work(NamedTuple):
 
     operands: Operands
     cases: Floats
+    fixed: Floats
     sums: Floats
     case: Floats
     rows: Floats
@@ -64,31 +78,46 @@ def pass_messages(
     part: int,
     parts: int,
     downward: bool,
-) -> tuple[float, int]:
+) -> tuple[float, int, int, int]:
     """Do one of `parts` shares of the steps for these sites.
 
     Upward it makes their messages. Downward it adds their children's marginals. It gives the log of
-    the scale taken out of the weights, and the number of `rows` used.
+    the scale taken out of the weights, which is NaN if they would overflow; the number of `rows`
+    used; and this share of the last message's `extreme_bits`.
     """
-    room, log_scale, rows = work.operands, 0.0, 0
+    room, log_scale, rows, top, least = work.operands, 0.0, 0, 0, 0
     for site in sites:
         children, count = operands.describe(plan, site, room)
         inner, length = operands.block_shape(plan, site)
         blocks = plan.size[site] // length
         first = blocks * part // parts
         operands.seek(plan, site, room, count, inner, first)
-        for operand in range(children if part == 0 else 0):
-            scale = messages.weights[messages.weight_at[room.source[operand]]]
-            log_scale += scale if messages.in_logs else math.log(scale)
+        states, top, least = plan.states[site], 0, _ALL_BITS
+        scale = _scale_of(tables, messages, room, children, count)
+        if not math.isfinite(scale):
+            return scale, 0, 0, 0
+        log_scale += scale if part == 0 else 0.0
+        for label in range(states):
+            _weigh_case(tables, messages, work, children, count, length, label, True)
+        for operand in range(children if downward else 0):
+            theirs = scalars(messages.marginals) + messages.marginal_at[room.source[operand]]
+            for entry in range(plan.size[room.source[operand]]):
+                theirs[entry] = 0.0
 
         for block in range(first, blocks * (part + 1) // parts):
-            for label in range(plan.states[site]):
-                _weigh_case(tables, messages, work, children, count, length, label)
+            for label in range(states):
+                _weigh_case(tables, messages, work, children, count, length, label, False)
             at = messages.weight_at[site] + block * length
-            _sum_cases(messages, work, plan.states[site], length, at)
             if downward:
-                _share_marginals(messages, work, plan.states[site], children, length, at)
-            elif messages.components:
+                _case_marginals(messages, work, states, length, at, site, block)
+                _share_marginals(tables, messages, work, states, children, count, length)
+                operands.advance(plan, site, room, count, inner)
+                continue
+            _sum_cases(messages, work, states, length, at)
+            bits = scalars(messages.weight_bits) + at
+            for entry in range(length if messages.mode == LINEAR else 0):
+                top, least = max(top, bits[entry]), min(least, (bits[entry] - 1) & _ALL_BITS)
+            if messages.components:
                 start = plan.stack_at[site] * messages.components + block * length
                 for label in range(plan.states[site]):
                     _gather_moments(plan, tables, messages, work, children, count, length, label)
@@ -97,7 +126,35 @@ def pass_messages(
                         _emit_rows(messages, work, length, label, at, rows)
                         rows += length
             operands.advance(plan, site, room, count, inner)
-    return log_scale, rows
+        if not downward:
+            messages.extreme_bits[site, 0], messages.extreme_bits[site, 1] = top, least
+    return log_scale, rows, top, least
+
+
+@inline
+def _scale_of(
+    tables: Tables, messages: Messages, room: Operands, children: int, count: int
+) -> float:
+    """The log of what the messages are divided by. NaN if their product could leave the floats."""
+    log_scale = span = 0.0
+    for operand in range(count if messages.mode == LINEAR else 0):
+        source = room.source[operand]
+        if operand >= children:
+            span += tables.spans[source]
+            continue
+        log_top = math.log(messages.extremes[source, 0])
+        log_scale, span = (
+            log_scale + log_top,
+            span + log_top - math.log(messages.extremes[source, 1]),
+        )
+    for operand in range(children if messages.mode == LOGS else 0):
+        log_scale += _level(_weights_of(tables, messages, room, operand, children))
+    return math.nan if span > SAFE_SPAN else log_scale
+
+
+@inline
+def _level(logs: Pointer) -> float:
+    return logs[0] if logs[0] > -math.inf else 0.0
 
 
 @inline
@@ -109,30 +166,47 @@ def _weigh_case(
     count: int,
     length: int,
     label: int,
+    fixed: bool,
 ) -> None:
-    """The product of the operands for one label. Each message is divided by its first entry."""
-    room, case, in_logs = work.operands, scalars(work.cases) + label * BLOCK, messages.in_logs
-    common = 0.0 if in_logs else 1.0
+    """For one label, the product of the `fixed` operands, or else that times all the others."""
+    room, is_linear = work.operands, messages.mode == LINEAR
+    base = scalars(work.fixed) + label * BLOCK
+    case = base if fixed else scalars(work.cases) + label * BLOCK
+    common = 1.0 if is_linear else 0.0
     for operand in range(count):
         table = _weights_of(tables, messages, room, operand, children)
-        if in_logs and operand < children:
-            common -= table[0]
-        if room.run[operand] == -length:
+        if messages.mode == LOGS and operand < children and fixed:
+            common -= _level(table)
+        if room.is_fixed[operand] == fixed and room.run[operand] == -length:
             value = table[offset(room, operand, label)]
-            if in_logs:
-                common += value
-            else:
-                common *= value / table[0]
-    for entry in range(length):
-        case[entry] = common
+            common = (
+                common * (value * _unit(messages, room, operand, children))
+                if is_linear
+                else common + value
+            )
+    if fixed:
+        for entry in range(length):
+            case[entry] = common
+    elif is_linear:
+        for entry in range(length):
+            case[entry] = base[entry] * common
+    else:
+        for entry in range(length):
+            case[entry] = base[entry] + common
     for operand in range(count):
-        if room.run[operand] != -length:
+        if room.is_fixed[operand] == fixed and room.run[operand] != -length:
             table = _weights_of(tables, messages, room, operand, children)
             block = table + offset(room, operand, label)
-            if in_logs:
-                combine(case, length, block, room, operand, 1.0, False)
+            if is_linear:
+                unit = _unit(messages, room, operand, children)
+                combine(case, length, block, room, operand, unit, True)
             else:
-                combine(case, length, block, room, operand, 1 / table[0], True)
+                combine(case, length, block, room, operand, 1.0, False)
+
+
+@inline
+def _unit(messages: Messages, room: Operands, operand: int, children: int) -> float:
+    return 1 / messages.extremes[room.source[operand], 0] if operand < children else 1.0
 
 
 @inline
@@ -148,10 +222,18 @@ def _weights_of(
 def _sum_cases(messages: Messages, work: Work, states: int, length: int, at: int) -> None:
     """Write the block's weights, and leave the cases and their total as plain numbers."""
     cases, total, out = scalars(work.cases), scalars(work.sums), scalars(messages.weights) + at
-    if messages.in_logs:
+    if messages.mode == MAXIMA:
         for entry in range(length):
-            top, plain = cases[entry], 0.0
-            for label in range(1, states):
+            out[entry] = cases[entry]
+        for label in range(1, states):
+            for entry in range(length):
+                other = cases[label * BLOCK + entry]
+                out[entry] = other if other > out[entry] else out[entry]
+        return
+    if messages.mode == LOGS:
+        for entry in range(length):
+            top, plain = -1e300, 0.0
+            for label in range(states):
                 top = max(top, cases[label * BLOCK + entry])
             for label in range(states):
                 cases[label * BLOCK + entry] = math.exp(cases[label * BLOCK + entry] - top)
@@ -169,19 +251,45 @@ def _sum_cases(messages: Messages, work: Work, states: int, length: int, at: int
 
 
 @inline
-def _share_marginals(
-    messages: Messages, work: Work, states: int, children: int, length: int, at: int
+def _case_marginals(
+    messages: Messages, work: Work, states: int, length: int, at: int, site: int, block: int
 ) -> None:
-    room, marginals, total = work.operands, scalars(messages.marginals), scalars(work.sums)
+    """Turn each case's weights into probabilities."""
+    weights, ratio = scalars(messages.weights) + at, scalars(work.sums)
+    own = scalars(messages.marginals) + (messages.marginal_at[site] + block * length)
+    if messages.mode == LOGS:
+        _sum_cases(messages, work, states, length, at)
+        weights = ratio
+    for entry in range(length):
+        ratio[entry] = own[entry] / (weights[entry] + 1e-300)
     for label in range(states):
         case = scalars(work.cases) + label * BLOCK
-        for operand in range(children):
-            theirs = marginals + (
-                messages.weight_at[room.source[operand]] + offset(room, operand, label)
-            )
-            index = scalars(room.within) + operand * length
-            for entry in range(length):
-                theirs[index[entry]] += marginals[at + entry] * (case[entry] / total[entry])
+        for entry in range(length):
+            case[entry] *= ratio[entry]
+
+
+@inline
+def _share_marginals(
+    tables: Tables,
+    messages: Messages,
+    work: Work,
+    states: int,
+    children: int,
+    count: int,
+    length: int,
+) -> None:
+    room = work.operands
+    for operand in range(count):
+        source = room.source[operand]
+        if operand < children:
+            theirs = scalars(messages.marginals) + messages.marginal_at[source]
+        elif tables.layout[source, 0] < len(messages.factor_marginals):
+            theirs = scalars(messages.factor_marginals) + tables.layout[source, 0]
+        else:
+            continue
+        for label in range(states):
+            case = scalars(work.cases) + label * BLOCK
+            operands.add_back(case, length, theirs + offset(room, operand, label), room, operand)
 
 
 @inline
@@ -259,7 +367,7 @@ def _emit_rows(messages: Messages, work: Work, length: int, label: int, at: int,
     total, weight = scalars(work.sums), scalars(work.cases) + label * BLOCK
     old, root = total + 2 * BLOCK, total + 3 * BLOCK
     for entry in range(length):
-        share = old[entry] * (weight[entry] / total[entry])
+        share = old[entry] * (weight[entry] / (total[entry] + 1e-300))
         root[entry] = math.sqrt(scalars(messages.marginals)[at + entry] * share)
     for component in range(messages.means):
         row = scalars(work.rows) + (component * work.rows.shape[1] + used)

@@ -25,6 +25,7 @@ class Operands(NamedTuple):
         strides: (operands, axes + 1) for each axis of the step, and last for the site summed out.
         within: For each operand, the offset of each entry of a block.
         run: The length of the contiguous runs; minus that of the constant runs; or 0 for neither.
+        is_fixed: Whether an operand is the same in every block.
         base: The offset of the current block.
         digits: The labels of the axes outside the block.
     """
@@ -33,6 +34,7 @@ class Operands(NamedTuple):
     strides: Integers
     within: Integers
     run: Integers
+    is_fixed: Integers
     base: Integers
     digits: Integers
 
@@ -42,7 +44,9 @@ def room_for_operands(most: int, width: int, indices: int) -> Operands:
         return np.empty(shape, np.int64)
 
     index = np.empty(indices, np.int32)
-    return Operands(room(most), room(most, width + 1), index, room(most), room(most), room(width))
+    return Operands(
+        room(most), room(most, width + 1), index, room(most), room(most), room(most), room(width)
+    )
 
 
 @inline
@@ -112,6 +116,9 @@ def _index_block(plan: Plan, site: int, room: Operands, operand: int) -> None:
         contiguous *= states if contiguous == done and stride == done else 1
         constant *= states if constant == done and stride == 0 else 1
         done *= states
+    room.is_fixed[operand] = True
+    for axis in range(inner, plan.axis_start[site + 1] - plan.axis_start[site]):
+        room.is_fixed[operand] &= room.strides[operand, axis] == 0
     if constant == length or constant >= _SHORTEST_RUN:
         room.run[operand] = -constant
     else:
@@ -176,6 +183,36 @@ def combine(
             for entry in range(-run):
                 target[entry] = _combined(target[entry], value, multiply)
         start += abs(run)
+
+
+@inline
+def add_back(block: Pointer, length: int, table: Pointer, room: Operands, operand: int) -> None:
+    """Add each entry of the block to the operand's entry that it would read."""
+    index, run = scalars(room.within) + operand * length, room.run[operand]
+    if run == 0:
+        for entry in range(length):
+            table[index[entry]] += block[entry]
+        return
+    start = 0
+    while start < length:
+        source, target = block + start, table + index[start]
+        if run > 0:
+            for entry in range(run):
+                target[entry] += source[entry]
+        else:
+            target[0] += _total(source, -run)
+        start += abs(run)
+
+
+@inline
+def _total(values: Pointer, length: int) -> float:
+    a = b = c = d = 0.0
+    for four in range(length >> 2):
+        own = values + 4 * four
+        a, b, c, d = a + own[0], b + own[1], c + own[2], d + own[3]
+    for entry in range(length & -4, length):
+        a += values[entry]
+    return (a + b) + (c + d)
 
 
 @inline

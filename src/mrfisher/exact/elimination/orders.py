@@ -1,18 +1,23 @@
-"""Orders in which to sum out the sites. The cost is exponential in how wide the order gets."""
+"""Search for an order in which to sum out the sites. The cost is exponential in its width."""
 
-import heapq
 import itertools
-import math
+from collections.abc import Callable
 
 import numpy as np
 
+from mrfisher.exact.elimination.factors import Scopes
+from mrfisher.exact.elimination.min_fill import min_fill
+from mrfisher.exact.elimination.plan import Plan, make_plan
 from mrfisher.graphs import Lattice, Sites
-from mrfisher.graphs.adjacency import Adjacency
+from mrfisher.graphs.adjacency import Adjacency, adjacency
 from mrfisher.runtime.arrays import Integers
 
+LARGEST_MESSAGE = 2**29
 _MOST_SCANS = 6
-_FILL_IS_AFFORDABLE = 3000
-"""On more sites than this, the greedy order goes by degree, not by fill."""
+_SECONDS_PER_OPERATION, _SECONDS_PER_TRY = 2e-9, 1e-4
+_NOT_WORTH_SEARCHING = 3e-4
+_SHARE_FOR_SEARCH = 0.3
+_HOPELESS_TRIES = 20
 
 
 def scans(graph: Sites) -> list[Integers]:
@@ -25,45 +30,50 @@ def scans(graph: Sites) -> list[Integers]:
     return [cells[cells >= 0] for turn in turns for cells in [numbers.transpose(turn).ravel()]]
 
 
-def banded(neighbors: Adjacency) -> Integers:
+def search(
+    scopes: Scopes,
+    states: Integers,
+    orders: list[Integers],
+    interactions: Callable[[], Integers],
+    seconds_per_cell: float,
+    seconds: float,
+) -> Plan | None:
+    """The best of the given `orders`, a banded one, and greedy ones for some nominal `seconds`.
+
+    The search takes only a share of what the best plan so far would.
+    """
+    best: Plan | None = None
+
+    def consider(order: Integers | None) -> float:
+        """Keep it if it is the best, and give the seconds that the best would take."""
+        nonlocal best
+        plan = None if order is None else make_plan(scopes, states, order, LARGEST_MESSAGE)
+        best = plan if plan and (best is None or plan.cells < best.cells) else best
+        return best.cells * seconds_per_cell if best else np.inf
+
+    little = _NOT_WORTH_SEARCHING + 1e-6 * len(states)
+    if any(consider(order) < little for order in orders):
+        return best
+    neighbors, random = adjacency(interactions(), len(states)), np.random.default_rng(0)
+    cost, spent = consider(_banded(neighbors)), 0.0
+    for attempt in itertools.count():
+        allowed = min(seconds, _SHARE_FOR_SEARCH * cost) - spent
+        if cost < little or allowed < 0 or (best is None and attempt > _HOPELESS_TRIES):
+            break
+        noise = random.random((len(states), 2)) * [[0, 0.5, 1][attempt % 3], min(attempt, 1)] + [
+            1,
+            0,
+        ]
+        limit = best.cells if best else 64.0 * LARGEST_MESSAGE
+        order, work = min_fill(neighbors, states, noise, limit, seconds / _SECONDS_PER_OPERATION)
+        cost, spent = consider(order), spent + _SECONDS_PER_TRY + work * _SECONDS_PER_OPERATION
+    return best
+
+
+def _banded(neighbors: Adjacency) -> Integers:
     """Reverse Cuthill-McKee, which is perfect for forests and good for anything long and thin."""
     from scipy.sparse import csgraph, csr_array
 
     size = len(neighbors.start) - 1
     parts = np.ones(len(neighbors.neighbor), bool), neighbors.neighbor, neighbors.start
     return csgraph.reverse_cuthill_mckee(csr_array(parts, (size, size)), symmetric_mode=True)
-
-
-def greedy(neighbors: Adjacency, widest: int, effort: float) -> Integers | None:
-    """Always the site that adds the fewest edges. None if that gets too wide, or takes too long.
-
-    `effort` is a number of set operations.
-    """
-    near = [set(part.tolist()) for part in np.split(neighbors.neighbor, neighbors.start[1:-1])]
-    by_fill = len(near) <= _FILL_IS_AFFORDABLE
-
-    def score(site: int) -> tuple[float, int, int]:
-        own = near[site]
-        if len(own) > widest:
-            return math.inf, len(own), site
-        return sum(len(own - near[other]) - 1 for other in own) if by_fill else 0, len(own), site
-
-    scores: list[tuple[float, int, int] | None] = list(map(score, range(len(near))))
-    heap, order = sorted(filter(None, scores)), []
-    while heap:
-        fill, _, site = entry = heapq.heappop(heap)
-        if scores[site] != entry:
-            continue
-        own, scores[site] = near[site], None
-        if fill == math.inf or effort < 0:
-            return None
-        order.append(site)
-        for other in own:
-            near[other] |= own
-            near[other] -= {other, site}
-        changed = own.union(*(near[other] for other in own)) if fill else own
-        effort -= 4 * len(own) + by_fill * len(changed) * len(own)
-        for other in changed:
-            scores[other] = new = score(other)
-            heapq.heappush(heap, new)
-    return np.array(order)

@@ -2,11 +2,19 @@
 
 import itertools
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from mrfisher.exact.elimination.factors import Tables
-from mrfisher.exact.elimination.messages import Messages, Work, pass_messages
+from mrfisher.exact.elimination.messages import (
+    LINEAR,
+    LOGS,
+    SAFE_SPAN,
+    Messages,
+    Work,
+    pass_messages,
+)
 from mrfisher.exact.elimination.operands import BLOCK, room_for_operands
 from mrfisher.exact.elimination.plan import Plan
 from mrfisher.runtime import progress
@@ -17,7 +25,6 @@ MOST_CARRIED = 5
 """Up to this many parameters, messages carry the covariance. More would make them too large, so it
 is summed from outer products instead, weighed by marginals that two more passes find."""
 
-_SAFE_SPAN = 600
 _PIECE_WORK = 2e6
 _MOST_PARTS = 16
 _PIECE_ROW_VALUES = 2**21
@@ -27,55 +34,97 @@ def components_for(parameters: int) -> int:
     return parameters + (parameters * (parameters + 1) // 2 if parameters <= MOST_CARRIED else 0)
 
 
+def cell_seconds(parameters: int) -> float:
+    """The nominal time for each cell of the tables that are summed."""
+    nanoseconds = 0.7 + 1.3 * components_for(parameters)
+    return 1e-9 * (nanoseconds + (parameters > MOST_CARRIED) * (3 + 0.012 * parameters**2))
+
+
 def bytes_needed(plan: Plan, parameters: int) -> float:
     weights = plan.stack_size if parameters <= MOST_CARRIED else 2 * plan.pitch.sum(dtype=float)
     return 8.0 * (weights + plan.stack_size * components_for(parameters))
 
 
-def needs_logs(plan: Plan, tables: Tables) -> bool:
-    """Whether the weights in one step could span more than a float can.
+class Upward(NamedTuple):
+    """The messages, the log of the total weight, and room for the covariance."""
 
-    A table over some sites spans no more than all the factors that touch those sites do.
-    """
-    spans = np.repeat(tables.spans, np.diff(plan.seat_start))
-    by_site = np.bincount(plan.seat_site, spans, len(plan.steps))
-    owner = np.repeat(np.arange(len(plan.steps)), np.diff(plan.axis_start))
-    by_step = by_site + np.bincount(owner, by_site[plan.axes], len(by_site))
-    return bool(by_step.max() > _SAFE_SPAN)
+    messages: Messages
+    log_c: float
+    covariance: Floats
+
+
+def pass_up(
+    plan: Plan, tables: Tables, run: Run, keep: bool, parameters: int = 0, mode: int = LINEAR
+) -> Upward:
+    """Unless the messages are to be kept, they share room. Plain numbers give way to logs."""
+    if mode == LINEAR and tables.spans.max(initial=0) > SAFE_SPAN:
+        mode = LOGS
+    weight_at = starts(plan.pitch)[:-1] if keep else plan.stack_at
+    weights = np.empty(plan.pitch.sum() if keep else plan.stack_size)
+    extremes, nothing, components = (
+        np.ones((len(plan.steps), 2)),
+        np.empty(0),
+        components_for(parameters),
+    )
+    messages = Messages(
+        mode,
+        np.exp(tables.potentials) if mode == LINEAR else tables.potentials,
+        weight_at,
+        weights,
+        weights.view(np.int64),
+        extremes,
+        extremes.view(np.int64),
+        weight_at,
+        nothing,
+        nothing,
+        parameters,
+        components,
+        np.empty(plan.stack_size * components),
+    )
+    log_scale, products = _run_pass(plan, tables, messages, False, run)
+    if np.isnan(log_scale):
+        del messages, weights
+        return pass_up(plan, tables, run, keep, parameters, LOGS)
+    last = weights[weight_at[-1]] if log_scale > -np.inf else 1
+    return Upward(
+        messages,
+        float(tables.offset + log_scale + (np.log(last) if mode == LINEAR else last)),
+        products,
+    )
+
+
+def pass_down(
+    plan: Plan, tables: Tables, messages: Messages, run: Run, keep: bool, potentials: int = 0
+) -> Messages:
+    """With the marginals of the first so many `potentials`, and if kept of all messages."""
+    messages = messages._replace(
+        marginal_at=messages.weight_at if keep else plan.stack_at,
+        marginals=np.empty(len(messages.weights) if keep else plan.stack_size),
+        factor_marginals=np.zeros(potentials),
+    )
+    messages.marginals[messages.marginal_at[-1]] = 1
+    _run_pass(plan, tables, messages, True, run)
+    return messages
 
 
 def eliminate(
     plan: Plan, tables: Tables, parameters: int, run: Run
 ) -> tuple[float, Floats, Floats]:
     """log C, and the mean and covariance of the statistics. With 0 `parameters`, only log C."""
-    in_logs, carried = needs_logs(plan, tables), parameters <= MOST_CARRIED
     components = components_for(parameters)
-    weight_at = plan.stack_at if carried else starts(plan.pitch)[:-1]
-    weights = np.empty(plan.stack_size if carried else plan.pitch.sum())
-    messages = Messages(
-        in_logs,
-        tables.potentials if in_logs else np.exp(tables.potentials),
-        weight_at,
-        weights,
-        np.zeros(0 if carried else len(weights)),
-        parameters,
-        components,
-        np.empty(plan.stack_size * components),
-    )
-    if not carried:
-        bare = messages._replace(means=0, components=0)
-        _run_pass(plan, tables, bare, False, run)
-        messages.marginals[weight_at[-1]] = 1
-        _run_pass(plan, tables, bare, True, run)
-    log_scale, covariance = _run_pass(plan, tables, messages, False, run)
-
-    last = weights[weight_at[-1]]
+    if parameters <= MOST_CARRIED:
+        messages, log_c, covariance = pass_up(plan, tables, run, False, parameters)
+    else:
+        messages, log_c, _ = pass_up(plan, tables, run, True)
+        messages = pass_down(plan, tables, messages, run, True)._replace(
+            means=parameters, components=components, moments=np.empty(plan.stack_size * components)
+        )
+        covariance = _run_pass(plan, tables, messages, False, run)[1]
     moments = messages.moments[plan.stack_at[-1] * components :][:components]
-    if carried:
+    if parameters <= MOST_CARRIED:
         rows, columns = np.tril_indices(parameters)
         covariance[rows, columns] = covariance[columns, rows] = moments[parameters:]
-    log_c = tables.offset + log_scale + (last if in_logs else np.log(last))
-    return float(log_c), moments[:parameters].copy(), covariance
+    return log_c, moments[:parameters].copy(), covariance
 
 
 def _run_pass(
@@ -110,10 +159,14 @@ def _run_pass(
             int(rows[piece].sum() // parts + BLOCK * states[begin] * rows[piece].any()),
         )
         task = partial(_run_part, plan, tables, messages, steps[piece], room, downward, parts)
-        for part_scale, part_products in (run.threads.map if parts > 1 else map)(
-            task, range(parts)
-        ):
-            log_scale, products = log_scale + part_scale, products + part_products
+        scales, outer, tops, leasts = zip(
+            *(run.threads.map if parts > 1 else map)(task, range(parts)), strict=True
+        )
+        log_scale, products = log_scale + sum(scales), products + sum(outer)
+        if not np.isfinite(log_scale):
+            break
+        if not downward:
+            messages.extreme_bits[steps[end - 1]] = max(tops), min(leasts)
         progress.report("Eliminating", done[end - 1])
     return log_scale, products
 
@@ -131,11 +184,15 @@ def _run_part(
     downward: bool,
     parts: int,
     part: int,
-) -> tuple[float, Floats]:
+) -> tuple[float, Floats, int, int]:
     most_operands, indices, states, rows = room
     width = int((plan.axis_start[sites + 1] - plan.axis_start[sites]).max())
-    cases, sums, case = (aligned_zeros((n, BLOCK), float) for n in (states, 4, messages.components))
+    cases, fixed, sums, case = (
+        aligned_zeros((n, BLOCK), float) for n in (states, states, 4, messages.components)
+    )
     operands = room_for_operands(most_operands, width, indices)
-    work = Work(operands, cases, sums, case, np.empty((messages.means, rows)))
-    log_scale, used = pass_messages(plan, tables, messages, work, sites, part, parts, downward)
-    return log_scale, work.rows[:, :used] @ work.rows[:, :used].T
+    work = Work(operands, cases, fixed, sums, case, np.empty((messages.means, rows)))
+    log_scale, used, top, least = pass_messages(
+        plan, tables, messages, work, sites, part, parts, downward
+    )
+    return log_scale, work.rows[:, :used] @ work.rows[:, :used].T, top, least

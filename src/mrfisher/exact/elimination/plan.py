@@ -21,6 +21,7 @@ class Plan(NamedTuple):
     """Unless stated, there is one entry for each site; `*_start` arrays have one more.
 
     Attributes:
+        order: The number that each site has outside the plan.
         steps: The sites in an order in which each subtree is finished before the next begins.
         axes: The sites of each message, fastest-changing first.
         parent: Where the message goes.
@@ -31,6 +32,7 @@ class Plan(NamedTuple):
         seat_start, seat_site, seat_stride: The factors' scopes, in this numbering.
     """
 
+    order: Integers
     steps: Integers
     states: Integers
     axis_start: Integers
@@ -69,6 +71,7 @@ def make_plan(scopes: Scopes, states: Integers, order: Integers, largest: int) -
         return np.full(count + extra, fill, np.int64)
 
     plan = Plan(
+        order=order.astype(np.int64),
         steps=per_site(0),
         states=np.append(states[order], 1),
         axis_start=per_site(0, extra=2),

@@ -45,33 +45,26 @@ class Neighborhoods(NamedTuple):
 def neighborhoods(field: Field) -> Neighborhoods:
     size = field.graph.size
     links = adjacency(field.pairs, size)
-
-    sites, strides, weights, factors = [np.empty(0, int)], [np.empty(0)], [np.empty(0)], []
-    seats = offset = 0
-    for scopes, table, scope_weights in field.factors:
-        count, arity = scopes.shape
-        sites.append(scopes.ravel())
-        strides.append(np.tile(field.states ** np.arange(arity)[::-1], count))
-        weights.append(np.repeat(scope_weights, arity))
-        first = seats + np.repeat(np.arange(count) * arity, arity)
-        factors.append(np.column_stack(np.broadcast_arrays(first, arity, offset)))
-        seats, offset = seats + scopes.size, offset + table.size
-    seat_site = np.concatenate(sites)
+    factors, owner = field.factors, field.factors.owner
+    # Each table is lowered to its own peak, where single precision is finest.
+    firsts = np.unique(np.append(factors.table_at, 0)) if factors.size else factors.table_at
+    peaks = np.maximum.reduceat(factors.tables, firsts) if factors.size else factors.weight
+    tables = factors.tables - np.repeat(peaks, np.diff(firsts, append=len(factors.tables)))
+    # A state that a site lacks reads past its table, and `unary` rules it out.
+    padding = np.zeros(field.states * factors.stride.max(initial=0))
     return Neighborhoods(
         np.argsort(color_classes(links), kind="stable").astype(np.int32),
         single_precision(field.unary - field.unary.max(axis=1, keepdims=True)),
         links.start,
         links.neighbor,
         single_precision(field.couplings)[links.edge],
-        starts(np.bincount(seat_site, minlength=size)),
-        np.argsort(seat_site, kind="stable"),
-        np.concatenate([np.empty((0, 3), np.int64), *factors]),
-        seat_site.astype(np.int32),
-        np.concatenate(strides).astype(np.int32),
-        single_precision(np.concatenate(weights)),
-        single_precision(
-            np.concatenate([[], *(f.table.ravel() - f.table.max() for f in field.factors)])
-        ),
+        starts(np.bincount(factors.site, minlength=size)),
+        np.argsort(factors.site, kind="stable"),
+        np.column_stack([factors.start[owner], factors.arity[owner], factors.table_at[owner]]),
+        factors.site.astype(np.int32),
+        factors.stride.astype(np.int32),
+        single_precision(factors.weight[owner]),
+        single_precision(np.concatenate([tables, padding])),
     )
 
 

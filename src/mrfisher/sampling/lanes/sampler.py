@@ -43,7 +43,7 @@ class LaneSampler(Sampler):
         self._gain_rows = self._parent_rows * (not self.is_symmetric)
 
         self.name = "+".join(["swendsen-wang"] * clusters + ["gibbs"] * gibbs)
-        seats = sum(factors.scopes.size for factors in field.factors)
+        seats = len(field.factors.site)
         self.sweep_cost = (
             gibbs
             * (gibbs_cost(self._states, self._sites, len(field.pairs)) + 8 * self._states * seats)

@@ -52,7 +52,7 @@ class Bonds(NamedTuple):
 
 
 def allows_clusters(field: Field) -> bool:
-    return not field.factors and field.graph.size < MAX_SITES
+    return not field.factors.size and field.graph.size < MAX_SITES
 
 
 def bond_order(pairs: Integers) -> Integers:

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mrfisher.graphs.adjacency import adjacency
+from mrfisher.models.factors import Factors
 from mrfisher.models.field import Field, weigh_features
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Array, Floats, Integers
@@ -49,14 +50,11 @@ class VaryingSampler(LaneSampler):
             return np.concatenate(values)[:, None] * (parameters[:, None] == np.arange(len(units)))
 
         couplings = spread([unit.couplings for unit in units])
-        seats = [
-            [np.empty(0), *(np.repeat(f.weights, f.scopes.shape[1]) for f in u.factors)]
-            for u in units
-        ]
+        seats = [unit.factors.weight[unit.factors.owner] for unit in units]
         self._unary = _Linear(np.stack([(u.unary - u.unary[:, :1]).ravel() for u in units], axis=1))
         self._links = _Linear(couplings[adjacency(whole.pairs, model.graph.size).edge])
         self._edges = _Linear(couplings[bond_order(whole.pairs)])
-        self._seats = _Linear(spread(list(map(np.concatenate, seats))))
+        self._seats = _Linear(spread(seats))
 
     def pack(self, fields: Integers) -> Array:
         """(chains, sites) labels, as a block holds them."""
@@ -96,5 +94,5 @@ def _combined(fields: list[Field]) -> Field:
         unary=np.sum([field.unary for field in fields], axis=0),
         pairs=np.concatenate([field.pairs for field in fields]),
         couplings=np.concatenate([field.couplings for field in fields]),
-        factors=sum((field.factors for field in fields), ()),
+        factors=Factors.joined([field.factors for field in fields]),
     )

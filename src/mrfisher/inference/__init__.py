@@ -1,0 +1,1 @@
+"""Questions about one field: its normalising constant, marginals, likeliest state and draws."""

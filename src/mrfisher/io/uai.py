@@ -1,0 +1,179 @@
+"""Models and evidence in the format of the UAI competitions."""
+
+import itertools
+import math
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mrfisher.models.field import Field
+from mrfisher.models.markov_networks import MOST_STATES, assemble
+from mrfisher.runtime.arrays import Floats, starts
+from mrfisher.runtime.files import replacing
+from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.reporting import as_number
+
+_COMMENT = re.compile(r"#.*")
+_BYTES_PER_CHARACTER = 40
+_LARGEST_LOG = 700
+
+
+class _Words:
+    """The words of a file, read in turn. An error names the line."""
+
+    def __init__(self, path: Path) -> None:
+        require_memory(_BYTES_PER_CHARACTER * path.stat().st_size, f"Reading {path}")
+        try:
+            self._text = _COMMENT.sub("", path.read_text(encoding="utf-8-sig"))
+        except UnicodeDecodeError:
+            raise ValueError(f"{path} is not UTF-8 text.") from None
+        self._path, self.words, self.next = path, self._text.split(), 0
+
+    @property
+    def left(self) -> int:
+        return len(self.words) - self.next
+
+    def error(self, problem: str, index: int | None = None) -> ValueError:
+        """At the word with this index; by default the last one read."""
+        index = max(self.next - 1, 0) if index is None else index
+        word = next(itertools.islice(re.finditer(r"\S+", self._text), index, None), None)
+        line = self._text.count("\n", 0, word.start() if word else None) + 1
+        return ValueError(f"{self._path}, line {line}: {problem}.")
+
+    def whole(self, what: str, least: int, most: float) -> int:
+        if not self.left:
+            raise self.error(f"the file is truncated: it ends before {what}")
+        word, self.next = self.words[self.next], self.next + 1
+        if not (word.isdecimal() and len(word) < 30):
+            raise self.error(f"{what} must be a whole number, not {word[:30]!r}")
+        if not least <= int(word) <= most:
+            raise self.error(f"{what} is {word}, outside the range {least}..{most}")
+        return int(word)
+
+
+def read_uai(
+    path: str | os.PathLike[str],
+    evidence: str | os.PathLike[str] | Mapping[int, int] | None = None,
+) -> Field:
+    """The field in a MARKOV or BAYES file, given any `evidence`: a file, or {variable: state}."""
+    words = _Words(Path(path))
+    kinds = [word.upper() in ("MARKOV", "BAYES") for word in words.words[:200]]
+    if not any(kinds):
+        raise words.error("a UAI model starts with MARKOV or BAYES")
+    # Any title comes first, and may itself hold such a word.
+    words.next = len(kinds) - kinds[::-1].index(True)
+    count = words.whole("the number of variables", 1, math.inf)
+    sizes = [
+        words.whole(f"the number of states of variable {v}", 1, MOST_STATES) for v in range(count)
+    ]
+    scopes = [
+        [
+            words.whole(f"a variable of factor {factor}", 0, count - 1)
+            for _ in range(words.whole(f"the size of the scope of factor {factor}", 0, 10**4))
+        ]
+        for factor in range(words.whole("the number of factors", 0, math.inf))
+    ]
+    tables = _read_tables(words, [math.prod(sizes[v] for v in scope) for scope in scopes])
+    sites = np.array([site for scope in scopes for site in scope], np.int64)
+    states = list(map(range, sizes))
+    field = assemble(range(count), states, starts(list(map(len, scopes))), sites, tables)
+    if evidence is None or isinstance(evidence, Mapping):
+        return field.given(evidence or {})
+    return field.given(read_evidence(evidence, field))
+
+
+def _read_tables(words: _Words, cells: list[int]) -> Floats:
+    """Their logs. No room is taken for entries that the file does not have."""
+    firsts, entries = [], []
+    for factor, expected in enumerate(cells):
+        declared = words.whole(f"the size of the table of factor {factor}", 0, math.inf)
+        if declared != expected:
+            needs = f"{expected:,}" if expected < 1e30 else "over 1e30"
+            raise words.error(
+                f"factor {factor} has {declared:,} entries, but its scope needs {needs}"
+            )
+        if declared > words.left:
+            raise words.error(
+                f"the file is truncated: factor {factor} declares {declared:,} entries, and "
+                f"{words.left:,} follow"
+            )
+        firsts.append(words.next)
+        entries += words.words[words.next : words.next + declared]
+        words.next += declared
+    if words.left:
+        raise words.error("there is more after the last table, so some size is wrong", words.next)
+    try:
+        values = np.array(entries, float)
+    except ValueError:
+        values = np.array([np.nan if (n := as_number(word)) is None else n for word in entries])
+    if (wrong := np.flatnonzero(~((values >= 0) & (values < np.inf)))).size:
+        factor = int(np.searchsorted(starts(cells), wrong[0], "right")) - 1
+        index = firsts[factor] + int(wrong[0] - starts(cells)[factor])
+        cause = "negative" if values[wrong[0]] < 0 else "not a finite number"
+        raise words.error(
+            f"the entry {words.words[index][:30]} of factor {factor} is {cause}", index
+        )
+    with np.errstate(divide="ignore"):
+        return np.log(values)
+
+
+def read_evidence(path: str | os.PathLike[str], field: Field) -> dict[int, int]:
+    """From `n variable state ...`, which may follow a count of 1 sample."""
+    words = _Words(Path(path))
+    if not words.left:
+        return {}
+    if words.left % 2 == 0 and words.words[0] == "1":
+        words.next = 1
+    evidence: dict[int, int] = {}
+    for _ in range(words.whole("the number of observed variables", 0, math.inf)):
+        variable = words.whole("an observed variable", 0, field.graph.size - 1)
+        state = words.whole(f"the state of variable {variable}", 0, field.sizes[variable] - 1)
+        if evidence.setdefault(variable, state) != state:
+            raise words.error(f"the evidence is impossible: variable {variable} has two states")
+    if words.left:
+        raise words.error("there is more than the count says; give one sample only", words.next)
+    return evidence
+
+
+def write_uai(field: Field, path: str | os.PathLike[str]) -> None:
+    """Write a MARKOV file with the same product of factors. Variables go by their site numbers."""
+    factors = list(_plain_factors(field))
+    lines = ["MARKOV", str(field.graph.size), _spaced(field.sizes.tolist()), str(len(factors))]
+    lines += [_spaced([len(scope), *scope]) for scope, _ in factors]
+    lines += [f"\n{table.size}\n{_spaced(np.exp(table).ravel().tolist())}" for _, table in factors]
+    _write(lines, path)
+
+
+def write_evidence(evidence: Mapping[Any, Any], path: str | os.PathLike[str], field: Field) -> None:
+    """Write {variable: state} for the file that `write_uai` makes of this field."""
+    pairs = [(field.site_of(name), field.label_of(name, state)) for name, state in evidence.items()]
+    _write([_spaced([len(pairs), *itertools.chain(*pairs)])], path)
+
+
+def _plain_factors(field: Field) -> Iterator[tuple[list[int], Floats]]:
+    """Log-tables. One too steep for its exponential to be a float comes in several equal parts."""
+    cliques, sizes = field.cliques, field.sizes
+    single = (
+        ([site], row[: sizes[site]])
+        for site, row in enumerate(field.unary)
+        if row[: sizes[site]].any()
+    )
+    joint = ((cliques.scope(f).tolist(), cliques.table(f, sizes)) for f in range(cliques.size))
+    for scope, table in itertools.chain(single, joint):
+        parts = int(abs(table).max(where=table > -np.inf, initial=0) // _LARGEST_LOG) + 1
+        if parts > 1000:
+            raise ValueError("A potential is too large for the UAI format, which holds no logs.")
+        yield from [(scope, table / parts)] * parts
+
+
+def _spaced(values: list[Any]) -> str:
+    return " ".join(map(repr, values))
+
+
+def _write(lines: list[str], path: str | os.PathLike[str]) -> None:
+    with replacing(Path(path)) as draft:
+        draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
