@@ -10,14 +10,14 @@ RECORDED_METROPOLIS_NS = 4.5
 """mcising's Metropolis update on the machine where the peers that we cannot run were timed."""
 
 
-def seconds(work, repeats=5):
+def seconds(work, repeats=5, clock=time.perf_counter):
     """The median wall time of `work(repeat)`, after one call that compiles and warms up."""
     work(repeats)
     times = []
     for repeat in range(repeats):
-        started = time.perf_counter()
+        started = clock()
         work(repeat)
-        times.append(time.perf_counter() - started)
+        times.append(clock() - started)
     return statistics.median(times)
 
 

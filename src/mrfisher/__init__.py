@@ -21,6 +21,20 @@ if TYPE_CHECKING:
     from mrfisher.hidden.family import Hidden as Hidden
     from mrfisher.hidden.segment import segment as segment
     from mrfisher.hidden.segmentation import Segmentation as Segmentation
+    from mrfisher.inference.independence import draw_graph as draw_graph
+    from mrfisher.inference.independence import factor_graph as factor_graph
+    from mrfisher.inference.independence import is_chordal as is_chordal
+    from mrfisher.inference.independence import markov_blanket as markov_blanket
+    from mrfisher.inference.independence import markov_graph as markov_graph
+    from mrfisher.inference.independence import maximal_cliques as maximal_cliques
+    from mrfisher.inference.independence import separated as separated
+    from mrfisher.inference.likeliest import most_likely as most_likely
+    from mrfisher.inference.questions import correlations as correlations
+    from mrfisher.inference.questions import draw as draw
+    from mrfisher.inference.questions import entropy as entropy
+    from mrfisher.inference.questions import joint as joint
+    from mrfisher.inference.questions import log_partition as log_partition
+    from mrfisher.inference.questions import marginals as marginals
     from mrfisher.io import read_graph as read_graph
     from mrfisher.io import read_mask as read_mask
     from mrfisher.io import read_table as read_table
@@ -28,6 +42,11 @@ if TYPE_CHECKING:
     from mrfisher.io.uai import read_uai as read_uai
     from mrfisher.io.uai import write_evidence as write_evidence
     from mrfisher.io.uai import write_uai as write_uai
+    from mrfisher.learning.crf import CRF as CRF
+    from mrfisher.learning.decomposable import chow_liu as chow_liu
+    from mrfisher.learning.decomposable import decomposable as decomposable
+    from mrfisher.learning.log_linear import log_linear as log_linear
+    from mrfisher.learning.sparse_networks import sparse_network as sparse_network
     from mrfisher.models.emissions import LabelNoise as LabelNoise
     from mrfisher.models.emissions import Normal as Normal
     from mrfisher.models.emissions import Poisson as Poisson
@@ -70,8 +89,30 @@ _NAMES_BY_MODULE = {
     "hidden.family": ["Hidden"],
     "hidden.segment": ["segment"],
     "hidden.segmentation": ["Segmentation"],
+    "inference.independence": [
+        "draw_graph",
+        "factor_graph",
+        "is_chordal",
+        "markov_blanket",
+        "markov_graph",
+        "maximal_cliques",
+        "separated",
+    ],
+    "inference.likeliest": ["most_likely"],
+    "inference.questions": [
+        "correlations",
+        "draw",
+        "entropy",
+        "joint",
+        "log_partition",
+        "marginals",
+    ],
     "io": ["read_graph", "read_mask", "read_table"],
     "io.uai": ["read_evidence", "read_uai", "write_evidence", "write_uai"],
+    "learning.crf": ["CRF"],
+    "learning.decomposable": ["chow_liu", "decomposable"],
+    "learning.log_linear": ["log_linear"],
+    "learning.sparse_networks": ["sparse_network"],
     "models.emissions": ["LabelNoise", "Normal", "Poisson"],
     "models.families": ["critical_theta", "ising", "potts"],
     "models.field": ["Field"],

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from mrfisher.cli import bound, curve, efficiency, fit, plan, sample, segment
+from mrfisher.cli import bound, curve, efficiency, fit, infer, plan, sample, segment
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.version import __version__
 
@@ -26,6 +26,7 @@ app.command(curve.curve)
 app.command(sample.sample)
 app.command(fit.fit)
 app.command(segment.segment)
+app.command(infer.infer)
 app.command(plan.plan)
 app.command(efficiency.efficiency)
 app.command(efficiency.reproduce)

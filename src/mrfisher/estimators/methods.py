@@ -243,21 +243,15 @@ class Fitting:
         noise: Floats | None = None,
         **more: Any,
     ) -> Fit:
-        return Fit(
-            names=self.model.names,
-            theta=theta,
-            stderr=np.sqrt(np.diag(covariance)),
-            covariance=covariance,
-            monte_carlo_error=np.zeros(len(theta)) if noise is None else noise,
-            method=method,
-            engine=engine,
-            penalty=self.penalty,
-            observations=len(self.observed.labels),
-            coding=self.observed.coding,
-            model=self.model.describe(),
-            seed=self.run.seed,
-            missing=0 if self.observed.missing is None else int(self.observed.missing.sum()),
-            **more,
+        labels, coding, missing = vars(self.observed).values()
+        noise = np.zeros(len(theta)) if noise is None else noise
+        more |= {
+            "penalty": self.penalty,
+            "coding": coding,
+            "missing": 0 if missing is None else int(missing.sum()),
+        }
+        return Fit.of(
+            self.model, method, engine, theta, covariance, noise, len(labels), self.run.seed, **more
         )
 
 

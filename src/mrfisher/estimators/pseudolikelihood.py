@@ -113,7 +113,11 @@ def single_site_changes(
 
 def _patches(model: Model, labels: Integers) -> Iterator[Patch]:
     observations, shifts = len(labels), model.states - 1
-    if len(model.names) <= _FEW_PARAMETERS:
+    is_dense = (
+        2 * sum(len(part.scopes) for part in model.features)
+        > len(model.features) * model.graph.size
+    )
+    if len(model.names) <= _FEW_PARAMETERS or is_dense:
         require_memory(
             32.0 * (len(model.names) + 1) * shifts * labels.size, "The pseudo-likelihood"
         )

@@ -10,6 +10,7 @@ import numpy as np
 
 from mrfisher.estimators.check import FitCheck
 from mrfisher.graphs.sites import counted
+from mrfisher.models.family import Family
 from mrfisher.plot.estimates import draw_estimates
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.reporting import Result, Table
@@ -43,10 +44,10 @@ class Fit(Result):
     log_likelihood: float | None = None
     method: str
     engine: str
-    penalty: float
+    penalty: float = 0.0
     observations: int
     missing: int = 0
-    coding: tuple[str, ...]
+    coding: tuple[str, ...] = ()
     model: str
     seed: int
     draws: Floats | None = None
@@ -55,6 +56,33 @@ class Fit(Result):
     rhat: Floats | None = None
     notes: tuple[str, ...] = ()
     version: str = __version__
+
+    @classmethod
+    def of(
+        cls,
+        model: Family,
+        method: str,
+        engine: str,
+        theta: Floats,
+        covariance: Floats,
+        noise: Floats,
+        observations: int,
+        seed: int,
+        **more: Any,
+    ) -> "Fit":
+        return cls(
+            names=model.names,
+            theta=theta,
+            stderr=np.sqrt(np.diag(covariance)),
+            covariance=covariance,
+            monte_carlo_error=noise,
+            method=method,
+            engine=engine,
+            observations=observations,
+            model=model.describe(),
+            seed=seed,
+            **more,
+        )
 
     def interval(self, level: float = 0.95) -> Floats:
         """(M, 2) posterior quantiles, or else normal limits. Any `robust_stderr` widens them."""

@@ -53,6 +53,10 @@ class Graph(Sites):
     def edges(self) -> Integers:
         return self._edges
 
+    @property
+    def variables(self) -> Sequence[Any]:
+        return self.nodes
+
     def locate(self, places: Any, ndim: int) -> Integers:
         """Places are the nodes' names, which are their numbers if they have no others."""
         if isinstance(self.nodes, range):

@@ -56,6 +56,10 @@ class Lattice(Sites):
     def edges(self) -> Integers:
         return self.pairs_along(self.offsets)
 
+    @cached_property
+    def variables(self) -> "Coordinates":
+        return Coordinates(self)
+
     def distinct_offsets(self, offsets: Sequence[Sequence[int]]) -> tuple[Offset, ...]:
         """The offsets in their given order, less those that join no new pair of cells."""
         steps = np.atleast_2d(whole_numbers(offsets, "Offsets"))
@@ -153,6 +157,27 @@ class Lattice(Sites):
             int(step) % side if wraps else int(step)
             for step, side, wraps in zip(offset, self.shape, self.periodic, strict=True)
         )
+
+
+class Coordinates(Sequence[Offset]):
+    """Those of each site of a lattice, worked out when they are asked for."""
+
+    def __init__(self, lattice: Lattice) -> None:
+        self._lattice = lattice
+
+    def __len__(self) -> int:
+        return self._lattice.size
+
+    def __getitem__(self, site: Any) -> Any:
+        return self._all[site]
+
+    def index(self, place: Any, start: int = 0, stop: int = 0) -> int:
+        return self._lattice.site_of(place)
+
+    @cached_property
+    def _all(self) -> list[Offset]:
+        numbers = self._lattice.in_shape(self._lattice.numbers)
+        return list(map(tuple, np.argwhere(numbers >= 0).tolist()))
 
 
 def _neighborhood(ndim: int, neighbors: int | None) -> list[Offset]:

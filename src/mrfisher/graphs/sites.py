@@ -1,6 +1,7 @@
 """What a model needs to know of its graph, whether a lattice or a general one."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -34,6 +35,17 @@ class Sites(ABC):
     @abstractmethod
     def describe(self) -> str:
         """A phrase such as "the 32×32 torus with 4 neighbours"."""
+
+    @property
+    @abstractmethod
+    def variables(self) -> Sequence[Any]:
+        """Each site's name: a node, or a lattice's coordinates."""
+
+    def site_of(self, variable: Any) -> int:
+        site = self.locate(variable, 0)
+        if np.ndim(site) or site < 0:
+            raise ValueError(f"{variable!r} is not at a site of the field.")
+        return int(site)
 
     @cached_property
     def numbers(self) -> Integers:

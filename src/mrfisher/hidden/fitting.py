@@ -187,18 +187,7 @@ def _result(
     noise: Floats,
     run: Run,
 ) -> Fit:
-    return Fit(
-        names=hidden.names,
-        theta=theta,
-        stderr=np.sqrt(np.diag(covariance)),
-        covariance=covariance,
-        monte_carlo_error=noise,
-        method=method,
-        engine=engine,
-        penalty=0.0,
-        observations=len(values),
-        missing=int((~is_seen(values)).sum()),
-        coding=(),
-        model=hidden.describe(),
-        seed=run.seed,
+    missing = int((~is_seen(values)).sum())
+    return Fit.of(
+        hidden, method, engine, theta, covariance, noise, len(values), run.seed, missing=missing
     )

@@ -12,6 +12,7 @@ from mrfisher.exact.elimination.plan import Plan
 from mrfisher.exact.offer import Declined
 from mrfisher.graphs.sites import distinct_pairs
 from mrfisher.inference.reduction import IMPOSSIBLE, Reduced
+from mrfisher.inference.solver import Deterministic, Found
 from mrfisher.models.factors import Factors
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import ImpossibleError
@@ -48,30 +49,32 @@ def tables_of(factors: Factors, constant: float) -> Tables:
     return Tables(layout, factors.weight, np.empty(0), factors.tables, constant, spans)
 
 
-class JunctionTree:
+class JunctionTree(Deterministic):
     """`keeps` says whether more than log Z is wanted, which needs every message to be kept."""
 
+    name, kind = "elimination", "exact"
+
     def __init__(self, reduced: Reduced, run: Run, keeps: bool = True) -> None:
-        self._reduced, self._run, self._keeps = reduced, run, keeps
+        super().__init__(reduced, run)
+        self._keeps, cell_seconds = keeps, _CELL_SECONDS / (1 if keeps else 3)
         number_of = np.full(reduced.field.graph.size, -1)
         number_of[reduced.free] = np.arange(len(reduced.free))
         scans = [own[own >= 0] for own in map(number_of.take, orders.scans(reduced.field.graph))]
-        self._plan = plan = plan_for(reduced.scopes, reduced.sizes, scans, _CELL_SECONDS)
-        self.seconds = plan.cells * _CELL_SECONDS / (1 if keeps else 3)
+        self._plan = plan = plan_for(reduced.scopes, reduced.sizes, scans, cell_seconds)
+        self.seconds = plan.cells * cell_seconds
         self.bytes = 8.0 * (plan.stack_size + keeps * plan.pitch.sum(dtype=float))
         require_memory(self.bytes, "Elimination")
 
-    @property
-    def log_z(self) -> float:
-        return self._sums.log_c
+    def log_z(self) -> Found:
+        return self._found(self._sums.log_c)
 
-    def marginals(self) -> Floats:
+    def _probabilities(self) -> Floats:
         return self._reduced.probabilities(self._factor_marginals(self._reduced.sizes.sum()))
 
-    def entropy(self) -> float:
+    def entropy(self) -> Found:
         logs = self._tables.potentials
         mean = self._factor_marginals(len(logs)) @ np.where(logs > -np.inf, logs, 0)
-        return max(self.log_z - self._tables.offset - float(mean), 0.0)
+        return self._found(max(self._sums.log_c - self._tables.offset - float(mean), 0.0))
 
     def draws(self, size: int) -> Integers:
         random, sites = np.random.default_rng(self._run.new_seed()), len(self._reduced.free)

@@ -25,7 +25,7 @@ def pruned(field: Field) -> Field:
             field.factors, field.sizes, allowed, np.empty((len(digits), field.states), bool), digits
         )
         field = replace(field, unary=np.where(allowed, field.unary, -np.inf))
-    if not allowed.any(axis=1).all():
+    if not (allowed.all() or allowed.any(axis=1).all()):
         raise ImpossibleError(IMPOSSIBLE)
     return field
 
@@ -67,11 +67,10 @@ class Reduced:
         is_left, is_free = np.repeat(self._is_left, cells), (self._counts > 1)[:, None]
         constant = tables[~is_left].sum() + unary[self._allowed & ~is_free].sum()
         tables = np.append(unary[self._allowed & is_free], tables[is_left])
-        peaks = np.maximum.reduceat(tables, self.scopes.table_at) if len(tables) else tables
-        if not constant + peaks.sum() > -np.inf:
+        factors, peaks = self.scopes._replace(tables=tables).lowered()
+        if not constant + peaks > -np.inf:
             raise ImpossibleError(IMPOSSIBLE)
-        tables -= np.repeat(peaks, self.cells)
-        return self.scopes._replace(tables=tables), float(constant + peaks.sum())
+        return factors, float(constant + peaks)
 
     def probabilities(self, flat: Floats) -> Floats:
         """(sites, K) for the whole field, from those of each free site in turn."""

@@ -150,7 +150,9 @@ def write_uai(field: Field, path: str | os.PathLike[str]) -> None:
 
 def write_evidence(evidence: Mapping[Any, Any], path: str | os.PathLike[str], field: Field) -> None:
     """Write {variable: state} for the file that `write_uai` makes of this field."""
-    pairs = [(field.site_of(name), field.label_of(name, state)) for name, state in evidence.items()]
+    pairs = [
+        (field.graph.site_of(name), field.label_of(name, state)) for name, state in evidence.items()
+    ]
     _write([_spaced([len(pairs), *itertools.chain(*pairs)])], path)
 
 

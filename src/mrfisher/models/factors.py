@@ -65,6 +65,16 @@ class Factors(NamedTuple):
         own = self.site[seats], self.stride[seats], self.table_at[factors], self.weight[factors]
         return Factors(starts(self.arity[factors]), *own, self.tables)
 
+    def lowered(self) -> tuple["Factors", float]:
+        """With each table shifted so that its peak is 0, and the constant that that takes away."""
+        if not self.size:
+            return self, 0.0
+        firsts, own = np.unique(self.table_at, return_inverse=True)
+        peaks = np.maximum.reduceat(self.tables, firsts)
+        shifts = np.repeat(np.nan_to_num(peaks, neginf=0), np.diff(firsts, append=len(self.tables)))
+        tables = self.tables - np.pad(shifts, (firsts[0], 0))
+        return self._replace(tables=tables), float(self.weight @ peaks[own])
+
     def scope(self, factor: int) -> Integers:
         return self.site[self.start[factor] : self.start[factor + 1]]
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfisher.graphs import Graph, Sites
+from mrfisher.graphs import Sites
 from mrfisher.graphs.sites import counted, whole_numbers
 from mrfisher.models.factors import Factors
 from mrfisher.models.features import Features
@@ -46,10 +46,7 @@ class Field:
 
     @property
     def variables(self) -> Sequence[Any]:
-        """Each site's name, as `given` takes it."""
-        if isinstance(self.graph, Graph):
-            return self.graph.nodes
-        return list(map(tuple, np.argwhere(self.graph.in_shape(self.graph.numbers) >= 0).tolist()))
+        return self.graph.variables
 
     @property
     def is_symmetric(self) -> bool:
@@ -62,16 +59,9 @@ class Field:
         coupled = Factors.alike(self.pairs, np.eye(self.states), self.couplings)
         return Factors.joined([coupled, self.factors])
 
-    def site_of(self, variable: Any) -> int:
-        """A lattice's variables are coordinates, or flat indices."""
-        site = self.graph.locate(variable, 0)
-        if np.ndim(site) or site < 0:
-            raise ValueError(f"{variable!r} is not at a site of the field.")
-        return int(site)
-
     def given(self, evidence: Mapping[Any, Any]) -> "Field":
         """The field conditioned on {variable: state}. A state is its name, or else its number."""
-        sites = list(map(self.site_of, evidence))
+        sites = list(map(self.graph.site_of, evidence))
         labels = list(map(self.label_of, evidence, evidence.values()))
         return self.clamped(np.array(sites, int), np.array(labels, int))
 
@@ -103,7 +93,7 @@ class Field:
         return f"a field of {counted(self.graph.size, 'variable')} and {cliques}"
 
     def label_of(self, variable: Any, state: Any) -> int:
-        site = self.site_of(variable)
+        site = self.graph.site_of(variable)
         names = range(self.states) if self.state_names is None else self.state_names[site]
         if state in names:
             return names.index(state)

@@ -9,7 +9,7 @@ from mrfisher.graphs.adjacency import adjacency, color_classes
 from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Array, Integers, starts
 from mrfisher.runtime.jit import inline
-from mrfisher.runtime.vectors import Pointer, convert, gather, scalars, scratch, where
+from mrfisher.runtime.vectors import Pointer, convert, gather, reinterpret, scalars, scratch, where
 from mrfisher.sampling.lanes.numbers import draw_label, floats, integers
 from mrfisher.sampling.lanes.palette import Palette, in_lanes
 
@@ -45,11 +45,8 @@ class Neighborhoods(NamedTuple):
 def neighborhoods(field: Field) -> Neighborhoods:
     size = field.graph.size
     links = adjacency(field.pairs, size)
-    factors, owner = field.factors, field.factors.owner
-    # Each table is lowered to its own peak, where single precision is finest.
-    firsts = np.unique(np.append(factors.table_at, 0)) if factors.size else factors.table_at
-    peaks = np.maximum.reduceat(factors.tables, firsts) if factors.size else factors.weight
-    tables = factors.tables - np.repeat(peaks, np.diff(firsts, append=len(factors.tables)))
+    # Single precision is finest near 0.
+    factors, owner = field.factors.lowered()[0], field.factors.owner
     # A state that a site lacks reads past its table, and `unary` rules it out.
     padding = np.zeros(field.states * factors.stride.max(initial=0))
     return Neighborhoods(
@@ -64,7 +61,7 @@ def neighborhoods(field: Field) -> Neighborhoods:
         factors.site.astype(np.int32),
         factors.stride.astype(np.int32),
         single_precision(factors.weight[owner]),
-        single_precision(np.concatenate([tables, padding])),
+        single_precision(np.concatenate([factors.tables, padding])),
     )
 
 
@@ -87,7 +84,10 @@ def gibbs_sweep_for(states: int) -> Callable[[Pointer, Pointer, Neighborhoods], 
             for link in range(link_start[site], link_start[site + 1]):
                 other = convert(labels[scalars(near.neighbor)[link]], np.int32)
                 coupling = in_lanes(near.coupling, link)
-                for label in range(states):
+                if states == 2:  # Only the difference counts, and a label is a sign bit.
+                    signed = reinterpret(coupling, np.int32) ^ (other << 31)
+                    energies[0] += reinterpret(signed, np.float32)
+                for label in range(states if states > 2 else 0):
                     energies[label] += where(other == label, coupling, 0.0)
             for entry in range(seat_start[site], seat_start[site + 1]):
                 _add_factor(energies, states, labels, near, scalars(near.seats)[entry])

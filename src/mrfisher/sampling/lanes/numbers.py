@@ -52,13 +52,15 @@ def draw_label(energies: Pointer, states: int, streams: Pointer) -> Vector:
 
     The likeliest label comes last, so that rare ones are decided where floats are finest.
     """
+    if states == 2:
+        gap = reinterpret(energies[0] - energies[1], np.int32)
+        odds = exp_of_negative(reinterpret(gap | -(2**31), np.float32))
+        excess = reinterpret(uniform(streams) * (odds + 1.0) - odds, np.int32)
+        return (gap ^ excess) >> 31
     top, likeliest = energies[0], integers(0)
     for label in range(1, states):
         higher = energies[label] > top
         top, likeliest = where(higher, energies[label], top), where(higher, label, likeliest)
-    if states == 2:
-        odds = exp_of_negative(energies[0] - top + (energies[1] - top))
-        return where(uniform(streams) * (odds + 1.0) < odds, likeliest ^ 1, likeliest)
     others = floats(0.0)
     for label in range(states):
         others += where(likeliest == label, 0.0, exp_of_negative(energies[label] - top))
@@ -68,3 +70,16 @@ def draw_label(energies: Pointer, states: int, streams: Pointer) -> Vector:
     for label in range(states - 1, -1, -1):
         drawn = where(point < energies[label], label, drawn)
     return drawn
+
+
+@inline
+def log_of(x: Vector) -> Vector:
+    """log(x) for normal x > 0, to about 1e-7."""
+    # x = 2^whole · m with m in [√½, √2), and log m = 2 artanh((m − 1) / (m + 1)).
+    bits = reinterpret(x, np.int32)
+    whole = ((bits + 0x004AFB0D) >> 23) - 127
+    mantissa = reinterpret(bits - (whole << 23), np.float32)
+    ratio = (mantissa - 1.0) / (mantissa + 1.0)
+    square = ratio * ratio
+    series = ratio * (((square * (2 / 7) + 2 / 5) * square + 2 / 3) * square + 2.0)
+    return convert(whole, np.float32) * 0.6931471805599453 + series

@@ -1,0 +1,109 @@
+"""Fast approximations whose error is unknown: belief propagation and mean field."""
+
+from abc import abstractmethod
+from functools import cached_property
+
+import numpy as np
+from scipy.special import entr, softmax
+
+from mrfisher.inference.propagation import LOG_OF_ZERO, FactorGraph
+from mrfisher.inference.solver import Deterministic, Found
+from mrfisher.runtime import progress
+from mrfisher.runtime.arrays import Floats
+
+_MOST_ROUNDS, _ITERATIONS_PER_ROUND = 100, 10
+_SETTLED = 2e-5
+_MEAN_FIELD_LOG_OF_ZERO = -30
+
+
+class Variational(Deterministic):
+    """log Z is the entropy plus the mean log-potential, under iterated beliefs."""
+
+    kind = "approximation"
+
+    @abstractmethod
+    def _iterate(self, graph: FactorGraph, round_: int) -> float:
+        """Gives the size of the last change."""
+
+    @abstractmethod
+    def _factor_terms(self, graph: FactorGraph, chances: Floats) -> tuple[float, float]:
+        """What the factors add to the mean log-potential, and to the sites' entropy."""
+
+    def log_z(self) -> Found:
+        return self._found(sum(self._terms))
+
+    def entropy(self) -> Found:
+        return self._found(self._terms[1])
+
+    def _probabilities(self) -> Floats:
+        return self._reduced.probabilities(np.exp(self._graph.normalized(self._graph.beliefs)))
+
+    @cached_property
+    def _graph(self) -> FactorGraph:
+        graph = FactorGraph(self._reduced)
+        for round_ in range(_MOST_ROUNDS):
+            progress.report(self.name.capitalize())
+            if self._iterate(graph, round_) < _SETTLED:
+                return graph
+            if self._run.budget.left <= 0:
+                break
+        self.notes = ("The iterations did not converge.",)
+        return graph
+
+    @cached_property
+    def _terms(self) -> tuple[float, float]:
+        graph = self._graph
+        chances = np.exp(graph.normalized(graph.beliefs))
+        energy, entropy = self._factor_terms(graph, chances)
+        return graph.constant + float(chances @ graph.unary) + energy, entr(chances).sum() + entropy
+
+
+class BeliefPropagation(Variational):
+    name = "belief propagation"
+
+    def _iterate(self, graph: FactorGraph, round_: int) -> float:
+        return graph.propagate(_ITERATIONS_PER_ROUND, 0.1 if round_ < 5 else 0.5, maxima=False)
+
+    def _factor_terms(self, graph: FactorGraph, chances: Floats) -> tuple[float, float]:
+        """Bethe's: each factor takes away the information that its sites share."""
+        energy = entropy = 0.0
+        for group in graph.groups:
+            places, tables = group.belief_of_slots, group.by_factor(group.tables)
+            cavities = graph.beliefs[places] - group.by_factor(group.messages)
+            joint = softmax(tables + sum(cavities[:, slots] for slots in group.slot_of.T), axis=1)
+            energy += (joint * tables).sum()
+            entropy += entr(joint).sum() - entr(chances[places]).sum()
+        return energy, entropy
+
+
+class MeanField(Variational):
+    """Without zeros, its log Z is a lower bound."""
+
+    name = "mean field"
+
+    def _iterate(self, graph: FactorGraph, round_: int) -> float:
+        if not round_:  # Uniform beliefs can be a saddle.
+            graph.beliefs += np.random.default_rng(0).normal(0, 0.01, len(graph.beliefs))
+        chances, change = np.exp(graph.normalized(graph.beliefs)), 0.0
+        for _ in range(_ITERATIONS_PER_ROUND):
+            logs = graph.unary + self._pulls(graph, chances)[0]
+            gaps = np.exp(graph.normalized(logs)) - chances
+            chances, change = chances + 0.4 * gaps, abs(gaps).max(initial=0)
+        graph.beliefs[:] = np.log(chances + 1e-300)
+        return change
+
+    def _factor_terms(self, graph: FactorGraph, chances: Floats) -> tuple[float, float]:
+        return self._pulls(graph, chances)[1], 0.0
+
+    def _pulls(self, graph: FactorGraph, chances: Floats) -> tuple[Floats, float]:
+        """For each state of each site, the mean of its factors given that state; and their mean."""
+        pulls, energy = np.zeros(len(chances)), 0.0
+        for group in graph.groups:
+            places, tables = group.belief_of_slots, group.by_factor(group.tables)
+            tables = np.where(tables > LOG_OF_ZERO, tables, _MEAN_FIELD_LOG_OF_ZERO)
+            own = np.maximum(chances[places], 1e-30)
+            terms = tables * np.prod([own[:, slots] for slots in group.slot_of.T], axis=0)
+            by_slot = terms @ np.eye(places.shape[1])[group.slot_of].sum(axis=1) / own
+            pulls += np.bincount(places.ravel(), by_slot.ravel(), len(chances))
+            energy += terms.sum()
+        return pulls, energy

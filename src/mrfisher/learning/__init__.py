@@ -1,0 +1,1 @@
+"""Models that come from data or from a field: structure, log-linear forms, and CRFs."""

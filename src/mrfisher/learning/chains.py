@@ -1,0 +1,157 @@
+"""The likelihood of labelled sequences and their likeliest labels, by the forward algorithms."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.execution import Run
+from mrfisher.runtime.jit import inline, kernel, specialized_kernel
+from mrfisher.runtime.vectors import Pointer, scalars, scratch
+
+_TOKENS_PER_PART, _MOST_PARTS = 10_000, 16
+_WIDEST_SPAN = 300
+
+
+class Sequences:
+    """(tokens, D) dense or sparse `features` of sequences that begin at `start`."""
+
+    def __init__(self, features: Any, start: Integers) -> None:
+        parts = int(np.clip(start[-1] // _TOKENS_PER_PART, 1, _MOST_PARTS))
+        cuts = np.unique(np.searchsorted(start, np.linspace(0, start[-1], parts + 1)))
+        self._parts = [
+            (features[start[a] : start[b]], start[a : b + 1] - start[a])
+            for a, b in itertools.pairwise(cuts)
+        ]
+
+    def expectations(
+        self, coef: Floats, transition: Floats, run: Run
+    ) -> tuple[float, Floats, Floats]:
+        """log Z, and the expected statistics of the (K, D) coefficients and of the transitions."""
+
+        def task(part: tuple[Any, Integers]) -> tuple[float, Floats, Floats]:
+            log_z, chances, pairs = _smoothed(*part, coef, transition)
+            return log_z, (part[0].T @ chances).T, pairs
+
+        logs, singles, pairs = zip(*run.threads.map(task, self._parts), strict=True)
+        return sum(logs), np.sum(singles, axis=0), np.sum(pairs, axis=0)
+
+    def probabilities(self, coef: Floats, transition: Floats) -> Floats:
+        return np.concatenate([_smoothed(*part, coef, transition)[1] for part in self._parts])
+
+    def likeliest(self, coef: Floats, transition: Floats) -> Integers:
+        found = []
+        for features, start in self._parts:
+            scores = np.ascontiguousarray(features @ coef.T)
+            found.append(np.empty(len(scores), np.int64))
+            _viterbi(scores, np.ascontiguousarray(transition), start, found[-1])
+        return np.concatenate(found)
+
+
+def _smoothed(
+    features: Any, start: Integers, coef: Floats, transition: Floats
+) -> tuple[float, Floats, Floats]:
+    weights, peak = np.ascontiguousarray(features @ coef.T), transition.max()
+    level = _lower(weights)
+    np.exp(weights, out=weights)
+    steps = np.exp(np.maximum(transition - peak, -_WIDEST_SPAN))
+    chances, pairs, totals = np.empty_like(weights), np.zeros_like(steps), np.empty(len(weights))
+    _smoother(len(steps))(weights, steps, steps.T.copy(), start, totals, chances, pairs)
+    log_z = level + np.log(totals).sum() + peak * (len(weights) - np.count_nonzero(np.diff(start)))
+    return float(log_z), chances, pairs * steps
+
+
+@kernel
+def _lower(scores: Floats) -> float:
+    """Take each row's peak from it, and give their sum."""
+    total = 0.0
+    for row in scores:
+        peak = row[0]
+        for score in row:
+            peak = score if score > peak else peak
+        for label in range(len(row)):
+            row[label] -= peak
+        total += peak
+    return total
+
+
+@functools.cache
+def _smoother(states: int) -> Callable[..., None]:
+    @specialized_kernel(states)
+    def smooth(
+        weights: Floats,
+        steps: Floats,
+        back: Floats,
+        start: Integers,
+        totals: Floats,
+        chances: Floats,
+        pairs: Floats,
+    ) -> None:
+        ahead, sums = scratch(states, 0.0), scratch(states, 0.0)
+        for sequence in range(len(start) - 1):
+            first, last = start[sequence], start[sequence + 1]
+            for k in range(states):
+                sums[k] = 1.0
+            for token in range(first, last):
+                own, seen, total = (
+                    scalars(chances) + token * states,
+                    scalars(weights) + token * states,
+                    0.0,
+                )
+                for k in range(states):
+                    ahead[k] = sums[k] * seen[k]
+                    total += ahead[k]
+                totals[token], inverse = total, 1 / total
+                for k in range(states):
+                    own[k] = ahead[k] = ahead[k] * inverse
+                _times(ahead, steps, states, sums)
+            for k in range(states):
+                sums[k] = 1.0
+            for token in range(last - 1, first, -1):
+                own, seen = scalars(chances) + token * states, scalars(weights) + token * states
+                inverse = 1 / totals[token]
+                for k in range(states):
+                    ahead[k] = sums[k] * seen[k] * inverse
+                    own[k] *= sums[k]
+                for j in range(states):
+                    earlier = own[j - states]
+                    for k in range(states):
+                        scalars(pairs)[j * states + k] += earlier * ahead[k]
+                _times(ahead, back, states, sums)
+            for k in range(states if last > first else 0):
+                chances[first, k] *= sums[k]
+
+    return smooth
+
+
+@inline
+def _times(row: Pointer, matrix: Floats, states: int, out: Pointer) -> None:
+    for k in range(states):
+        out[k] = 0.0
+    for j in range(states):
+        for k in range(states):
+            out[k] += row[j] * scalars(matrix)[j * states + k]
+
+
+@kernel
+def _viterbi(scores: Floats, transition: Floats, start: Integers, labels: Integers) -> None:
+    states = len(transition)
+    for sequence in range(len(start) - 1):
+        first, last = start[sequence], start[sequence + 1]
+        for token in range(first + 1, last):
+            for k in range(states):
+                best = -np.inf
+                for j in range(states):
+                    best = max(best, scores[token - 1, j] + transition[j, k])
+                scores[token, k] += best
+        for token in range(last - 1, first - 1, -1):
+            best = -np.inf
+            for j in range(states):
+                score = scores[token, j] + (
+                    transition[j, labels[token + 1]] if token + 1 < last else 0.0
+                )
+                if score > best:
+                    best, labels[token] = score, j

@@ -1,0 +1,303 @@
+"""Conditional random fields, in the manner of scikit-learn."""
+
+import inspect
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import optimize, sparse
+
+from mrfisher.bounds.engines import Request, compute_moments
+from mrfisher.diagnostics.moments import Moments
+from mrfisher.estimators.labels import Observed
+from mrfisher.estimators.methods import Fitting
+from mrfisher.graphs import Lattice
+from mrfisher.inference.likeliest import most_likely
+from mrfisher.inference.questions import marginals
+from mrfisher.learning.chains import Sequences
+from mrfisher.learning.examples import Examples, feature_names, gathered
+from mrfisher.learning.weights import Contrasts, Weights
+from mrfisher.models.features import Features
+from mrfisher.models.field import Field, weigh_features
+from mrfisher.models.model import checked_states
+from mrfisher.runtime import progress
+from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.errors import NotIdentifiableError
+from mrfisher.runtime.execution import Run, at_least, running
+
+_MOST_PARAMETERS = 3000
+
+
+class CRF:
+    """p(y | x) ∝ exp(Σᵢ intercept_[yᵢ] + coef_[yᵢ]·xᵢ + Σ_edges transition_[yᵢ, yⱼ]).
+
+    Args:
+        structure: What an example is. "chain": (tokens, features), dense or sparse, or a list of
+            dictionaries. "grid": (rows, columns, features), in any dimension. "graph": a pair of
+            (nodes, features) and the edges.
+        penalty: Subtract ½ · penalty · |weights|² from the log-likelihood.
+        pairwise: "full", which is symmetric except on chains; or "agreement", with one parameter.
+        method: For grids and graphs, "pseudolikelihood" or "mle". Chains always have the exact MLE.
+        max_iter: For chains, which use L-BFGS. `converged_` says whether it was enough.
+        neighbors: For grids, as in Lattice.
+    """
+
+    _covariance: Floats | None
+
+    def __init__(
+        self,
+        structure: str = "chain",
+        penalty: float = 1.0,
+        pairwise: str = "full",
+        method: str = "pseudolikelihood",
+        max_iter: int = 1000,
+        neighbors: int | None = None,
+        seed: int | None = 0,
+        workers: int | None = None,
+    ) -> None:
+        self.structure, self.penalty, self.pairwise, self.method = (
+            structure,
+            penalty,
+            pairwise,
+            method,
+        )
+        self.max_iter, self.neighbors, self.seed, self.workers = max_iter, neighbors, seed, workers
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """`y` has an array of labels, of any kind, for each example."""
+        if self.pairwise not in ("full", "agreement") or self.method not in (
+            "mle",
+            "pseudolikelihood",
+        ):
+            raise ValueError(
+                'pairwise is "full" or "agreement", and method "mle" or "pseudolikelihood".'
+            )
+        if not 0 <= self.penalty < np.inf:
+            raise ValueError(f"penalty must be a number, 0 or more, not {self.penalty}.")
+        self._columns = feature_names([own[0] if isinstance(own, tuple) else own for own in X])
+        self._training = examples = self._examples(X, is_training=True)
+        if [np.shape(own) for own in y] != examples.shapes:
+            raise ValueError("y needs one label for each site of each example, in the same shape.")
+        values = np.concatenate([np.ravel(own) for own in y if np.size(own)])
+        if (values != values).any():
+            raise ValueError("Some labels are missing.")
+        self.classes_, labels = np.unique(values, return_inverse=True)
+        states, is_chain = checked_states(len(self.classes_)), self.structure == "chain"
+        self._contrasts = Contrasts(examples.features.shape[1], states, self.pairwise, is_chain)
+        with self._running() as run:
+            self._theta = (self._fit_chains if is_chain else self._fit_graphs)(
+                examples, labels, run
+            )
+        weights, self.transition_ = self._contrasts.weights(self._theta)
+        self.intercept_, self.coef_ = weights[:, 0], weights[:, 1:]
+        return self
+
+    def predict(self, X: Any) -> list[Any]:
+        """Each example's likeliest labels."""
+        examples = self._examples(X)
+        if examples.graphs:
+            fields = self._fields(examples)
+            labels = np.concatenate(
+                [
+                    most_likely(f, seed=self.seed, workers=self.workers).labels.ravel()
+                    for f in fields
+                ]
+            )
+        else:
+            labels = Sequences(examples.features, examples.start).likeliest(
+                *self._contrasts.weights(self._theta)
+            )
+        return examples.split(self.classes_[labels])
+
+    def predict_proba(self, X: Any, method: str = "auto") -> list[Floats]:
+        """Each site's chance of each of `classes_`. Off chains, `method` is that of `marginals`."""
+        examples = self._examples(X)
+        if not examples.graphs:
+            sequences = Sequences(examples.features, examples.start)
+            return examples.split(sequences.probabilities(*self._contrasts.weights(self._theta)))
+        found = [
+            marginals(f, method, seed=self.seed, workers=self.workers)
+            for f in self._fields(examples)
+        ]
+        if method == "auto" and any(own.kind == "approximation" for own in found):
+            warnings.warn(
+                "Some probabilities are approximations of unknown accuracy.", stacklevel=2
+            )
+        return examples.split(np.concatenate([own.probabilities for own in found]))
+
+    def score(self, X: Any, y: Any) -> float:
+        """The share of sites that are labelled rightly."""
+        pairs = zip(self.predict(X), y, strict=True)
+        return float(
+            np.concatenate([np.ravel(guess == np.asarray(own)) for guess, own in pairs]).mean()
+        )
+
+    def fields(self, X: Any) -> list[Field]:
+        """Each example's distribution over label numbers, for any other question."""
+        return list(self._fields(self._examples(X)))
+
+    def errors(self) -> Weights:
+        """The weights with their standard errors."""
+        training = self._examples(None)
+        if self._covariance is None:
+            ridge = self.penalty * np.eye(self._contrasts.size)
+            return self._report("Weights and their errors", self._information(training), ridge)
+        return self._weights("Weights and their errors", self._covariance, self._engine)
+
+    def bound(self, X: Any = None) -> Weights:
+        """The least deviations of unbiased estimates from labels for X, at these weights."""
+        information = self._information(self._examples(X))
+        return self._report("Cramér-Rao bound for the weights", information, 0)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in inspect.signature(type(self)).parameters}
+
+    def set_params(self, **params: Any) -> Self:
+        if unknown := params.keys() - self.get_params().keys():
+            raise ValueError(f"CRF has no parameter {unknown.pop()!r}.")
+        vars(self).update(params)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import Tags, TargetTags
+
+        return Tags(estimator_type=None, target_tags=TargetTags(required=True))
+
+    def __repr__(self) -> str:
+        return f"CRF({', '.join(f'{name}={value!r}' for name, value in self.get_params().items())})"
+
+    def _running(self) -> Any:
+        return running(self.seed, self.workers, None, 3600)
+
+    def _examples(self, X: Any, is_training: bool = False) -> Examples:
+        """With a first feature of ones. None stands for those of training."""
+        if not (is_training or hasattr(self, "coef_")):
+            raise ValueError("Call fit first.")
+        if X is None:
+            return self._training
+        examples = gathered(X, self.structure, self._columns, self.neighbors)
+        given, ones = examples.features, np.ones((examples.start[-1], 1))
+        if not is_training and given.shape[1] != self.coef_.shape[1]:
+            raise ValueError(
+                f"These have {given.shape[1]} features, but training had {self.coef_.shape[1]}."
+            )
+        both = (
+            sparse.hstack([ones, given], "csr")
+            if sparse.issparse(given)
+            else np.hstack([ones, given])
+        )
+        return examples._replace(features=both)
+
+    def _fit_chains(self, examples: Examples, labels: Integers, run: Run) -> Floats:
+        contrasts, states = self._contrasts, len(self.classes_)
+        sequences, pairs = Sequences(examples.features, examples.start), np.zeros((states, states))
+        later = np.setdiff1d(np.arange(len(labels)), examples.start, assume_unique=True)
+        np.add.at(pairs, (labels[later - 1], labels[later]), 1)
+        seen = contrasts.free((examples.features.T @ np.eye(states)[labels]).T, pairs)
+        # In units of each weight's rough error, features of any size converge alike.
+        squares = np.asarray((examples.features * examples.features).sum(axis=0)).ravel()
+        loads = np.append(
+            np.repeat(squares, states - 1), np.full(len(contrasts.pairs), len(later) / states)
+        )
+        units = (loads / states + self.penalty + 1e-12) ** -0.5
+
+        def loss(scaled: Floats) -> tuple[float, Floats]:
+            progress.report("Training")
+            theta = scaled * units
+            log_z, *means = sequences.expectations(*contrasts.weights(theta), run)
+            value = log_z - theta @ seen + self.penalty * theta @ theta / 2
+            return value, (contrasts.free(*means) - seen + self.penalty * theta) * units
+
+        limits = {"maxiter": at_least(self.max_iter, 1, "max_iter"), "gtol": 1e-3, "ftol": 1e-13}
+        found = optimize.minimize(loss, 0 * units, jac=True, method="L-BFGS-B", options=limits)
+        self._covariance, self.n_iter_, self.converged_ = None, found.nit, found.nit < self.max_iter
+        return found.x * units
+
+    def _fit_graphs(self, examples: Examples, labels: Integers, run: Run) -> Floats:
+        self._require_few()
+        observed = Observed(labels[None].astype(np.uint8), tuple(map(str, self.classes_)))
+        fitting = Fitting(self._contrasts.model(examples), observed, float(self.penalty), run)
+        result = (
+            fitting.by_likelihood("auto")
+            if self.method == "mle"
+            else fitting.by_pseudolikelihood(None)
+        )
+        self._covariance, self._engine = result.covariance, f"{result.method} ({result.engine})"
+        self.converged_ = True
+        return result.theta
+
+    def _fields(self, examples: Examples) -> Iterator[Field]:
+        coef, transition = self._contrasts.weights(self._theta)
+        scores = np.split(np.asarray(examples.features @ coef.T), examples.start[1:-1])
+        for graph, unary in zip(
+            examples.graphs or map(Lattice, examples.shapes), scores, strict=True
+        ):
+            pairs = Features("table", graph.edges, transition[None])
+            field = weigh_features(graph, len(transition), [pairs], [np.ones(1)])
+            yield replace(field, unary=field.unary + unary)
+
+    def _information(self, examples: Examples) -> Moments:
+        self._require_few()
+        contrasts, theta = self._contrasts, self._theta
+        with self._running() as run:
+            if examples.graphs:
+                return compute_moments(
+                    contrasts.model(examples), theta, Request("auto", 0.03, None), run
+                )
+            # The slope of the exact mean.
+            sequences, sizes = (
+                Sequences(examples.features, examples.start),
+                abs(examples.features).max(axis=0),
+            )
+            sizes = np.ravel(sizes.toarray() if sparse.issparse(sizes) else sizes)
+            steps = 1e-4 / np.append(
+                np.repeat(np.where(sizes > 0, sizes, 1), len(self.classes_) - 1),
+                np.ones(len(contrasts.pairs)),
+            )
+            above, below = (
+                np.array(
+                    [
+                        contrasts.free(
+                            *sequences.expectations(*contrasts.weights(theta + h), run)[1:]
+                        )
+                        for h in np.diag(own)
+                    ]
+                )
+                for own in (steps, -steps)
+            )
+        slopes = (above - below) / (2 * steps[:, None])
+        return Moments.computed("forward-backward", 0, theta, (slopes + slopes.T) / 2)
+
+    def _report(self, title: str, information: Moments, ridge: Any) -> Weights:
+        matrix = information.covariance + ridge
+        scale = np.sqrt(np.maximum(np.diag(matrix), 1e-100))
+        if np.linalg.eigvalsh(matrix / np.outer(scale, scale))[0] < 1e-8:
+            raise NotIdentifiableError(
+                "Some weights cannot be told apart, as when features add up to a constant. Remove "
+                "one of each such set; or take errors() with a penalty."
+            )
+        return self._weights(title, np.linalg.inv(matrix), information.method)
+
+    def _weights(self, title: str, covariance: Floats, method: str) -> Weights:
+        features = ["intercept", *(self._columns or (f"x{d}" for d in range(self.coef_.shape[1])))]
+        names = [f"{feature} [{label}]" for feature in features for label in self.classes_]
+        names += [f"{a}, {b}" for a in self.classes_ for b in self.classes_]
+        coef, transition = self._contrasts.weights(self._theta)
+        spread = self._contrasts.spread(covariance)
+        return Weights(
+            title,
+            names,
+            np.append(coef.T, transition),
+            np.sqrt(abs(np.diag(spread))),
+            spread,
+            method,
+        )
+
+    def _require_few(self) -> None:
+        if self._contrasts.size > _MOST_PARAMETERS:
+            raise ValueError(
+                f"This needs a matrix over all {self._contrasts.size:,} parameters, past the limit "
+                f"of {_MOST_PARAMETERS:,}. Use fewer features."
+            )

@@ -1,0 +1,111 @@
+"""The examples of a conditional random field, laid end to end as one graph."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mrfisher.graphs import Graph, Lattice, Sites
+from mrfisher.runtime.arrays import Integers, starts
+
+STRUCTURES = "chain", "grid", "graph"
+
+
+class Examples(NamedTuple):
+    """`features` are (sites, D), dense or sparse. Chains have no `graphs`."""
+
+    features: Any
+    shapes: list[tuple[int, ...]]
+    start: Integers
+    graphs: list[Sites]
+
+    def split(self, values: Any) -> list[Any]:
+        """Values with a row for each site, in each example's shape."""
+        parts = zip(np.split(values, self.start[1:-1]), self.shapes, strict=True)
+        return [part.reshape(*shape, *part.shape[1:]) for part, shape in parts]
+
+
+def feature_names(examples: Any) -> dict[str, int] | None:
+    """The columns for tokens that are dictionaries or lists of words; None for arrays."""
+    token = next((own[0] for own in examples if isinstance(own, list) and own), None)
+    if not (
+        isinstance(token, Mapping)
+        or (isinstance(token, list) and token and isinstance(token[0], str))
+    ):
+        return None
+    names = dict.fromkeys(name for own in examples for token in own for name, _ in _entries(token))
+    return {name: column for column, name in enumerate(names)}
+
+
+def gathered(
+    examples: Any, structure: str, columns: dict[str, int] | None, neighbors: int | None
+) -> Examples:
+    if structure not in STRUCTURES:
+        raise ValueError(f"structure must be one of {', '.join(STRUCTURES)}, not {structure!r}.")
+    if not len(examples):
+        raise ValueError("There are no examples.")
+    if structure == "graph" and not all(
+        isinstance(own, tuple) and len(own) == 2 for own in examples
+    ):
+        raise ValueError("Each example on a graph is a pair: (features, edges).")
+    tables = [own[0] for own in examples] if structure == "graph" else examples
+    shapes: list[tuple[int, ...]]
+    if columns is not None:
+        shapes = [(len(own),) for own in tables]
+        features = _from_words([token for own in tables for token in own], columns)
+    else:
+        tables = [own if sparse.issparse(own) else np.asarray(own, float) for own in tables]
+        shapes, width = [own.shape[:-1] for own in tables], tables[0].shape[-1:]
+        for index, own in enumerate(tables):
+            if own.shape[-1:] != width or own.ndim < 2 or (own.ndim == 2) == (structure == "grid"):
+                place = "(rows, columns, features)" if structure == "grid" else "(sites, features)"
+                raise ValueError(
+                    f"Example {index} has shape {own.shape}, not {place} like the others."
+                )
+        rows = [own.reshape(-1, own.shape[-1]) for own in tables]
+        features = (
+            sparse.csr_array(sparse.vstack(rows), dtype=float)
+            if sparse.issparse(rows[0])
+            else np.concatenate(rows)
+        )
+    if not np.isfinite(features.data if sparse.issparse(features) else features).all():
+        raise ValueError("Some features are missing or infinite.")
+    graphs: list[Sites] = []
+    if structure == "grid":
+        graphs = [Lattice(shape, neighbors=neighbors) for shape in shapes]
+    elif structure == "graph":
+        graphs = [_graph(own[1], shape[0]) for own, shape in zip(examples, shapes, strict=True)]
+    return Examples(features, shapes, starts([np.prod(shape) for shape in shapes]), graphs)
+
+
+def _graph(edges: Any, size: int) -> Sites:
+    graph = (
+        edges
+        if isinstance(edges, Sites)
+        else Graph(edges, None if hasattr(edges, "nodes") else size)
+    )
+    if graph.size != size:
+        raise ValueError(f"A graph has {graph.size} nodes, but {size} rows of features.")
+    return graph
+
+
+def _entries(token: Any) -> list[tuple[str, float]]:
+    if not isinstance(token, Mapping):
+        return [(word, 1.0) for word in token]
+    return [
+        (f"{key}={value}", 1.0) if isinstance(value, str) else (key, value)
+        for key, value in token.items()
+    ]
+
+
+def _from_words(tokens: list[Any], columns: dict[str, int]) -> Any:
+    """A name that training never saw counts for nothing."""
+    rows = [
+        [(columns[name], value) for name, value in _entries(token) if name in columns]
+        for token in tokens
+    ]
+    places, values = np.array([entry for row in rows for entry in row], float).reshape(-1, 2).T
+    return sparse.csr_array(
+        (values, places.astype(np.int32), starts(list(map(len, rows)))), (len(rows), len(columns))
+    )

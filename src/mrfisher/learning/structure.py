@@ -1,0 +1,47 @@
+"""The result of learning which variables are joined."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from mrfisher.graphs.sites import counted
+from mrfisher.models.field import Field
+from mrfisher.runtime.reporting import FORMAT_VERSION, Result, Table
+from mrfisher.runtime.version import __version__
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Structure(Result):
+    """`field` is the fitted distribution, with the data's names and values.
+
+    Attributes:
+        strengths: For each edge, the log-likelihood that the pair alone would gain from it; or in
+            a binary network, its coupling.
+        cliques: The maximal ones, for a decomposable model.
+        log_likelihood: For a decomposable model.
+    """
+
+    field: Field
+    edges: list[tuple[Any, Any]]
+    strengths: list[float]
+    cliques: list[tuple[Any, ...]] | None
+    log_likelihood: float | None
+    parameters: int
+    observations: int
+    method: str
+    version: str = __version__
+
+    def to_dict(self) -> dict[str, Any]:
+        """Without the field, which `write_uai` saves."""
+        rest = {name: value for name, value in vars(self).items() if name != "field"}
+        return {"format": FORMAT_VERSION, "variables": list(self.field.variables), **rest}
+
+    def table(self) -> Table:
+        rows = [
+            [str(a), str(b), f"{s:.4g}"]
+            for (a, b), s in zip(self.edges, self.strengths, strict=True)
+        ]
+        note = f"Method: {self.method}. {counted(self.parameters, 'parameter')}."
+        note += "" if self.log_likelihood is None else f" Log-likelihood {self.log_likelihood:.4f}."
+        sizes = counted(len(self.edges), "edge"), self.field.graph.size, self.observations
+        title = "{} among {} variables, from {:,} observations".format(*sizes)
+        return Table(title, ["variable", "variable", "strength"], rows, [note])
