@@ -16,6 +16,10 @@ if TYPE_CHECKING:
     from mrfisher.estimators.regression import Dataset as Dataset
     from mrfisher.estimators.regression import autologistic as autologistic
     from mrfisher.estimators.result import Fit as Fit
+    from mrfisher.gaussian.car import autonormal as autonormal
+    from mrfisher.gaussian.car import car as car
+    from mrfisher.gaussian.linear import Gaussian as Gaussian
+    from mrfisher.gaussian.linear import precision_graph as precision_graph
     from mrfisher.graphs import Graph as Graph
     from mrfisher.graphs import Lattice as Lattice
     from mrfisher.hidden.family import Hidden as Hidden
@@ -38,6 +42,7 @@ if TYPE_CHECKING:
     from mrfisher.io import read_graph as read_graph
     from mrfisher.io import read_mask as read_mask
     from mrfisher.io import read_table as read_table
+    from mrfisher.io.draws import bound_from_draws as bound_from_draws
     from mrfisher.io.uai import read_evidence as read_evidence
     from mrfisher.io.uai import read_uai as read_uai
     from mrfisher.io.uai import write_evidence as write_evidence
@@ -67,6 +72,7 @@ if TYPE_CHECKING:
     from mrfisher.runtime.errors import OutOfReachError as OutOfReachError
     from mrfisher.runtime.errors import TooLargeError as TooLargeError
     from mrfisher.runtime.progress import watch_progress as watch_progress
+    from mrfisher.sampling.custom import ExponentialFamily as ExponentialFamily
     from mrfisher.sampling.draws import sample as sample
     from mrfisher.studies.efficiency import efficiency as efficiency
     from mrfisher.studies.efficiency import efficiency_of as efficiency_of
@@ -85,6 +91,8 @@ _NAMES_BY_MODULE = {
     "estimators.fit": ["fit"],
     "estimators.regression": ["Dataset", "autologistic"],
     "estimators.result": ["Fit"],
+    "gaussian.car": ["autonormal", "car"],
+    "gaussian.linear": ["Gaussian", "precision_graph"],
     "graphs": ["Graph", "Lattice"],
     "hidden.family": ["Hidden"],
     "hidden.segment": ["segment"],
@@ -108,6 +116,7 @@ _NAMES_BY_MODULE = {
         "marginals",
     ],
     "io": ["read_graph", "read_mask", "read_table"],
+    "io.draws": ["bound_from_draws"],
     "io.uai": ["read_evidence", "read_uai", "write_evidence", "write_uai"],
     "learning.crf": ["CRF"],
     "learning.decomposable": ["chow_liu", "decomposable"],
@@ -129,6 +138,7 @@ _NAMES_BY_MODULE = {
         "TooLargeError",
     ],
     "runtime.progress": ["watch_progress"],
+    "sampling.custom": ["ExponentialFamily"],
     "sampling.draws": ["sample"],
     "studies.efficiency": ["efficiency", "efficiency_of"],
     "studies.paper": ["reproduce"],

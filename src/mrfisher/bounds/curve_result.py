@@ -75,11 +75,11 @@ class Curve(Result, Sequence[Bound]):
                 label = ", ".join(
                     [name] * (len(bound.names) > 1) + [family] * (min(shapes, values) > 1)
                 )
-                points[label or f"{bound.states} states, {family}"].append(
+                points[label or family].append(
                     (x, bound.covariance[i, i], bound.covariance_error[i, i])
                 )
         labels = {
-            "title": first.model if shapes == 1 else f"{first.states} states",
+            "title": first.model if shapes == 1 else first.model.partition(" on ")[0],
             "xlabel": "sites" if by_size else f"θ of {first.names[moving]}",
             "ylabel": "Cramér-Rao bound on the variance",
         }

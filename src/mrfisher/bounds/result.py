@@ -1,12 +1,15 @@
 """The result of `bound`."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mrfisher.diagnostics.moments import Moments
 from mrfisher.graphs.sites import counted
 from mrfisher.models.family import Family
+from mrfisher.models.identifiability import require_full_rank
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.reporting import Result, Table, with_error
 from mrfisher.runtime.version import __version__
@@ -60,10 +63,25 @@ class Bound(Result):
     complete_fisher: Floats | None = None
     lost_share: Floats | None = None
     version: str = __version__
+    _moments: Moments | None = None
 
     @classmethod
     def from_moments(
         cls, moments: Moments, model: Family, theta: Floats, observations: int, seed: int
+    ) -> "Bound":
+        about = {"model": model.describe(), "states": model.states, "shape": model.graph.shape}
+        return cls.named(
+            moments, model.names, theta, observations, **about, sites=model.graph.size, seed=seed
+        )
+
+    @classmethod
+    def named(
+        cls,
+        moments: Moments,
+        names: tuple[str, ...],
+        theta: Floats,
+        observations: int,
+        **about: Any,
     ) -> "Bound":
         covariance, covariance_error = (part / observations for part in moments.inverse)
         std = np.sqrt(np.diag(covariance))
@@ -72,7 +90,7 @@ class Bound(Result):
             complete = observations * moments.complete
             lost = np.maximum(1 - np.diag(np.linalg.inv(complete)) / std**2, 0)
         return cls(
-            names=model.names,
+            names=names,
             theta=theta,
             fisher=observations * moments.covariance,
             fisher_error=observations * moments.covariance_error,
@@ -86,15 +104,76 @@ class Bound(Result):
             log_c=moments.log_c,
             observations=observations,
             method=moments.method,
-            model=model.describe(),
-            states=model.states,
-            shape=model.graph.shape,
-            sites=model.graph.size,
-            seed=seed,
+            _moments=moments,
+            **about,
             complete_fisher=complete,
             lost_share=lost,
             **(vars(moments.sampling) if moments.sampling else {}),
         )
+
+    def of(
+        self,
+        quantities: Callable[[Floats], Any] | Sequence[Any],
+        names: Sequence[str] | None = None,
+    ) -> "Bound":
+        """The bound for a smooth function of θ, for some parameters, or for rows of combinations.
+
+        All the other parameters are unknown too, as nuisances.
+        """
+        if callable(quantities):
+            if np.isnan(self.theta).any():
+                raise ValueError("θ is not known here: give the function's derivatives, as rows.")
+            value, steps = (
+                np.atleast_1d(quantities(self.theta.copy())).astype(float),
+                1e-4 * np.minimum(self.std, abs(self.theta) + 1e-3 * self.std),
+            )
+            gaps = [
+                np.subtract(quantities(self.theta + h), quantities(self.theta - h))
+                for h in np.diag(steps)
+            ]
+            slopes = np.reshape(gaps, (len(steps), -1)).T / (2 * steps)
+        elif isinstance(quantities, str) or all(isinstance(own, str) for own in quantities):
+            chosen = self._indices(quantities)
+            slopes, value = np.eye(len(self.names))[chosen], self.theta[chosen]
+            names = names or [self.names[index] for index in chosen]
+        else:
+            slopes = np.atleast_2d(np.asarray(quantities, float))
+            value = slopes @ self.theta
+        names = (
+            [names]
+            if isinstance(names, str)
+            else names or [f"g{index + 1}" for index in range(len(value))]
+        )
+        if len(names) != len(value) or not np.isfinite(slopes).all():
+            raise ValueError("Each quantity needs a finite slope at θ, and if names, one name.")
+        require_full_rank(
+            covariance := slopes @ self.covariance @ slopes.T, names, "do not vary freely with θ"
+        )
+        return self._projected(
+            np.linalg.solve(covariance, slopes @ self.covariance).astype(float), tuple(names), value
+        )
+
+    def knowing(self, names: str | Sequence[str]) -> "Bound":
+        """The bound for the other parameters, if these are known."""
+        rest = sorted(set(range(len(self.names))) - set(self._indices(names)))
+        if not rest:
+            raise ValueError("No parameter is left.")
+        return self._projected(
+            np.eye(len(self.names))[rest], tuple(self.names[i] for i in rest), self.theta[rest]
+        )
+
+    def _indices(self, names: Any) -> list[int]:
+        names = [names] if isinstance(names, str) else list(names)
+        if unknown := [name for name in names if name not in self.names]:
+            raise ValueError(
+                f"{unknown[0]!r} is not among the parameters: {', '.join(self.names)}."
+            )
+        return list(map(self.names.index, names))
+
+    def _projected(self, rows: Floats, names: tuple[str, ...], theta: Floats) -> "Bound":
+        assert self._moments is not None
+        about = {key: getattr(self, key) for key in ("model", "states", "shape", "sites", "seed")}
+        return Bound.named(self._moments.projected(rows), names, theta, self.observations, **about)
 
     def table(self) -> Table:
         header = ["parameter", "theta", "information", "variance bound", "least std"]

@@ -1,17 +1,21 @@
 """`mrfisher bound`."""
 
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 import mrfisher as mrf
 from mrfisher.cli.options import BoundFlags, ModelFlags, RunFlags
 from mrfisher.cli.output import check_outputs, show
 from mrfisher.cli.progress import progress_bar
-from mrfisher.cli.theta import Theta, parse_theta
+from mrfisher.cli.theta import parse_theta
 
 
 def bound(
     *,
-    theta: Theta,
+    theta: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    draws: Path | None = None,
     json: bool = False,
     out: Path | None = None,
     flags: ModelFlags = ModelFlags(),
@@ -22,10 +26,15 @@ def bound(
 
     Args:
         theta: A number for each parameter, or "critical".
+        draws: In place of a model and θ, a table of Φ along your own chains.
         json: Print JSON, not a table.
         out: Also write the JSON to this file.
     """
-    check_outputs(out, None, [flags.mask, flags.graph])
+    check_outputs(out, None, [*flags.files, draws])
+    if (theta is None) == (draws is None):
+        raise ValueError("Give --theta with a model, or else a table of --draws.")
+    if theta is None:
+        return show(mrf.bound_from_draws(draws, observations=precision.observations), json, out)
     model = flags.model()
     values = parse_theta(theta, model)
     with progress_bar():

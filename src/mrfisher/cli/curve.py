@@ -34,7 +34,7 @@ def curve(
         out: Also write the curve to a .csv or .json file.
         plot: Draw the curve in a .png, .svg or .pdf file.
     """
-    check_outputs(out, plot, [flags.mask, flags.graph])
+    check_outputs(out, plot, flags.files)
     if out and out.suffix.lower() not in (".csv", ".json"):
         raise ValueError(f"{out} needs the extension .csv or .json. For a figure, use --plot.")
     shapes = [parse_shape(size) for size in " ".join(sizes or []).replace(",", " ").split()]

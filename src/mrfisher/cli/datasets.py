@@ -11,6 +11,7 @@ from mrfisher.cli.options import DataFlags, ModelFlags, parse_shape
 from mrfisher.estimators.labels import encode_present, is_missing, negative_codes
 from mrfisher.graphs.sites import counted
 from mrfisher.io.grids import is_text
+from mrfisher.io.images import read_image
 from mrfisher.io.label_images import read_label_image
 from mrfisher.io.masks import require_aligned
 from mrfisher.io.text import read_rows
@@ -28,7 +29,7 @@ def load_dataset(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.D
     if not (coordinates or data.network or flags.graph) and is_text(paths[0]):
         coordinates = _guess_coordinates(paths[0])
     if not (coordinates or data.network or data.formula or flags.graph):
-        return _from_images(paths, flags, data)
+        return (_from_measurements if flags.is_gaussian else _from_images)(paths, flags, data)
     if len(paths) > 1:
         raise ValueError("Give one table. Only images and matrices can come in several files.")
     frame = mrf.read_table(paths[0])
@@ -76,6 +77,28 @@ def _from_images(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.D
     return mrf.Dataset(model, lattice.in_shape(labels), coding, tuple(notes))
 
 
+def _from_measurements(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
+    """Images or matrices of a Gaussian field."""
+    images = [read_image(path).values.astype(float) for path in paths]
+    if len({image.shape for image in images}) > 1:
+        raise ValueError("The files differ in shape.")
+    values = np.concatenate(images) if data.stack else np.stack(images)
+    if flags.matrices:
+        model = flags.model()
+        is_one = len(images) == 1 and values.size == np.prod(model.graph.shape)
+        fits = is_one or values.shape[-1] == model.graph.size
+        return mrf.Dataset(model, values.reshape(-1, *model.graph.shape) if fits else values, ())
+    inside = mrf.read_mask(flags.mask) if flags.mask else np.ones(values.shape[1:], bool)
+    if inside.shape != values.shape[1:]:
+        raise ValueError(
+            f"The mask has shape {inside.shape}, but the data have {values.shape[1:]}."
+        )
+    inside &= ~(np.isnan(values).any(axis=0) & data.drop_missing)
+    return mrf.Dataset(
+        flags.gaussian_on(mrf.Lattice(mask=inside, **flags.lattice_options)), values, ()
+    )
+
+
 def _from_wide(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
     from mrfisher.estimators.placement import column_named
 
@@ -89,6 +112,8 @@ def _from_wide(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
         "offsets",
         "anisotropic",
         "field",
+        "car",
+        "matrices",
     )
     if data.id:
         frame = frame.drop(columns=column_named(frame, data.id))
@@ -145,6 +170,9 @@ def _from_long(
         if flags.graph
         else flags.lattice_options
     )
+    if flags.is_gaussian:
+        _refuse(flags, "a table of measurements", "matrices", "states", "field", "anisotropic")
+        return mrf.autonormal(formula, frame, coordinates, drop_missing=data.drop_missing, **where)
     dataset = mrf.autologistic(
         formula, frame, coordinates, coding=data.labels, drop_missing=data.drop_missing, **where
     )

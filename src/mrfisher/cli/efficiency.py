@@ -48,7 +48,7 @@ def efficiency(
 
     if (theta is None) == (estimates is None) or (estimates and estimators):
         raise ValueError("Give --theta with any --estimators, or else a file of --estimates.")
-    check_outputs(out, plot, [flags.mask, flags.graph, estimates])
+    check_outputs(out, plot, [*flags.files, estimates])
     model = flags.model()
     with progress_bar():
         if estimates:

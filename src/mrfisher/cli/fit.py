@@ -50,7 +50,7 @@ def fit(
 
     if not files:
         raise ValueError("Give a file of data, as in: mrfisher fit labels.png")
-    check_outputs(out, plot, [*files, flags.mask, flags.graph])
+    check_outputs(out, plot, [*files, *flags.files])
     dataset = load_dataset(list(files), flags, data)
     with progress_bar():
         result = dataset.fit(

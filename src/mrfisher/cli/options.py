@@ -26,15 +26,42 @@ class ModelFlags:
     mask: Path | None = None
     """A PNG, TIFF, NIfTI, .npy or CSV file that is non-zero on the field's cells."""
     graph: Path | None = None
-    """A CSV edge list, in place of a lattice."""
+    """A CSV edge list or a GAL file, in place of a lattice."""
     anisotropic: bool = False
     """Give each direction of the lattice its own coupling."""
     field: bool = False
     """Add an external field: a parameter for the count of each label but 0."""
+    car: bool = False
+    """A Gaussian conditional autoregression, with the parameters mean, rho and variance."""
+    matrices: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None
+    """A Gaussian field whose precision is θ times these .mtx, .npz, .npy or CSV matrices."""
 
-    def model(self) -> "mrf.Model":
+    def model(self) -> Any:
+        if self.matrices and not (self.shape or self.mask or self.graph):
+            return self.gaussian_on(None)
         graph = self._lattice() if self.graph is None else self.read_graph(self.graph)
+        if self.is_gaussian:
+            return self.gaussian_on(graph)
         return self.model_on(graph, 2 if self.states is None else self.states)
+
+    @property
+    def is_gaussian(self) -> bool:
+        return self.car or bool(self.matrices)
+
+    @property
+    def files(self) -> list[Path | None]:
+        return [self.mask, self.graph, *(self.matrices or [])]
+
+    def gaussian_on(self, graph: Any) -> Any:
+        from mrfisher.io.matrices import read_matrix
+
+        if self.states or self.field or self.anisotropic or (self.car and self.matrices):
+            raise ValueError("--car and --matrices go neither together nor with flags for labels.")
+        if not self.matrices:
+            return mrf.car(graph)
+        return mrf.Gaussian(
+            list(map(read_matrix, self.matrices)), [path.stem for path in self.matrices], graph
+        )
 
     def model_on(self, graph: "mrf.Lattice | mrf.Graph", states: int) -> "mrf.Model":
         terms: list[Any]

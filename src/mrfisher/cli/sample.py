@@ -33,12 +33,14 @@ def sample(
     """
     from mrfisher.io import labels as writers
     from mrfisher.runtime.files import check_output
-    from mrfisher.runtime.reporting import FORMAT_VERSION
+    from mrfisher.runtime.reporting import FORMAT_VERSION, plain
 
     model = flags.model()
     values = parse_theta(theta, model)
     if out:
-        check_output(out, [flags.mask, flags.graph])
+        check_output(out, flags.files)
+        if flags.is_gaussian and out.suffix.lower() not in (".npy", ".csv", ".tif", ".tiff"):
+            raise ValueError("A Gaussian field needs a .npy, .csv or .tif file.")
         writers.check_label_format(out, len(model.graph.shape), size)
     if run.seed is None:
         run = replace(run, seed=secrets.randbits(53))
@@ -51,13 +53,13 @@ def sample(
             "format": FORMAT_VERSION,
             "names": model.names,
             "theta": values,
-            "statistics": model.statistics(labels).tolist(),
+            "statistics": None if flags.is_gaussian else model.statistics(labels).tolist(),
             "method": method,
             "model": model.describe(),
             "seed": run.seed,
             "version": mrf.__version__,
         }
-        print(dumps(record | ({"out": str(out)} if out else {"labels": labels.tolist()})))
+        print(dumps(record | ({"out": str(out)} if out else {"labels": plain(labels)})))
     elif out:
         fields = "1 field" if size == 1 else f"{size:,} fields"
         print(f"Wrote {fields} of {model.describe()} to {out}; seed {run.seed}.")

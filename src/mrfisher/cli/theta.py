@@ -24,6 +24,8 @@ def _theta_value(word: str, model: "mrf.Model") -> float:
         except ValueError:
             raise ValueError(f'--theta takes numbers or "critical", not {word!r}.') from None
     graph = model.graph
+    if model.states < 2:
+        raise ValueError('"critical" is for Ising and Potts fields.')
     if not (isinstance(graph, mrf.Lattice) and len(graph.shape) == len(graph.offsets) == 2):
         print(
             'mrfisher: note: "critical" is log(1+√K), the critical point of the 2-D lattice with '

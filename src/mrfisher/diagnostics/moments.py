@@ -71,6 +71,14 @@ class Moments:
         slack = covariance_error + _ROUNDING * np.outer(scale, scale)
         return cls(method, mean, mean_error, covariance, np.empty((0, *slack.shape)), slack, log_c)
 
+    def projected(self, rows: Floats) -> "Moments":
+        """Those of these combinations of Φ."""
+        covariance, deviations = (rows @ own @ rows.T for own in (self.covariance, self.deviations))
+        errors = abs(rows) @ self.mean_error, abs(rows) @ self.slack @ abs(rows).T
+        return Moments(
+            self.method, rows @ self.mean, errors[0], covariance, deviations, errors[1], self.log_c
+        )
+
     @property
     def covariance_error(self) -> Floats:
         return np.hypot(np.hypot.reduce(self.deviations, initial=0), self.slack)

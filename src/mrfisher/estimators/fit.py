@@ -82,7 +82,7 @@ def fit(
     options = locals()
     if not isinstance(model, Family):
         raise ValueError("fit takes a Model, then the data. A Dataset has its own .fit().")
-    if method not in (offered := methods_of(model)):
+    if (offered := methods_of(model)) and method not in offered:
         raise ValueError(f"method must be one of {', '.join(offered)}, not {method!r}.")
     for name, methods in _METHODS_WITH.items():
         if options[name] is not None and method not in methods:

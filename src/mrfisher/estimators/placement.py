@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfisher.graphs import Graph, Lattice
+from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.sites import counted
 from mrfisher.runtime.arrays import Booleans, Integers
 from mrfisher.runtime.memory import require_memory
@@ -74,6 +74,19 @@ def place_by_id(frame: Any, name: str, graph: Graph, kept: Booleans) -> tuple[Gr
     names = [node for node, keep in zip(graph.nodes, stays, strict=True) if keep]
     pairs = [(graph.nodes[a], graph.nodes[b]) for a, b in graph.edges[edges].tolist()]
     return Graph(pairs, names, graph.weights[edges]), rows[stays]
+
+
+def in_node_order(values: Any, graph: Sites) -> Any:
+    """A pandas object on a graph, with its rows matched to the nodes by its index."""
+    if not (hasattr(values, "iloc") and isinstance(graph, Graph)):
+        return values
+    ids = values.index.to_frame(index=False, name="index")
+    matched, rows = place_by_id(ids, "index", graph, np.ones(len(ids), bool))
+    if matched.size < graph.size:
+        raise ValueError(
+            f"The table has no row for {counted(graph.size - matched.size, 'island')}."
+        )
+    return values.iloc[rows]
 
 
 def _grid_indices(column: Any, name: str) -> Integers:

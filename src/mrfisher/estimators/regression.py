@@ -1,41 +1,32 @@
 """Autologistic regression: a formula and a table with a row for each site."""
 
-import math
-import re
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from mrfisher.estimators.fit import fit
-from mrfisher.estimators.labels import MISSING_WORDS, NO_DATA_CODES, encode_present, is_missing
-from mrfisher.estimators.placement import column_named, place_by_coordinates, place_by_id
+from mrfisher.estimators.labels import encode_present
 from mrfisher.estimators.result import Fit
-from mrfisher.graphs import Graph, Sites
-from mrfisher.graphs.sites import counted
+from mrfisher.estimators.survey import read_survey
+from mrfisher.graphs import Graph
+from mrfisher.models.family import Family
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Agreement, Count, Term
-from mrfisher.runtime.arrays import Floats, Integers
-from mrfisher.runtime.extras import optional_module
-from mrfisher.runtime.reporting import as_number
-
-_FAR_FROM_ZERO = 100
+from mrfisher.runtime.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """A model with its data, as labels or −1 for none. `coding` has the value for each label."""
+    """A model with its data, as labels with −1 for none, or as numbers if there is no `coding`."""
 
-    model: Model
-    labels: Integers
+    model: Family
+    labels: Array
     coding: tuple[str, ...]
     notes: tuple[str, ...] = ()
 
     def fit(self, method: str = "mle", **options: Any) -> Fit:
         """Takes the arguments of `mrfisher.fit`."""
-        options.setdefault("coding", range(self.model.states))
+        options.setdefault("coding", range(len(self.coding)) or None)
         result = fit(self.model, self.labels, method, **options)
         return replace(result, coding=self.coding, notes=(*self.notes, *result.notes))
 
@@ -66,45 +57,9 @@ def autologistic(
             response is integrated out, and a missing covariate is an error.
         lattice: `neighbors`, `offsets` or `periodic` for the grid.
     """
-    frame = optional_module("pandas", "tables").DataFrame(data)
-    response, tilde, covariates = formula.partition("~")
-    if not (tilde and response.strip() and covariates.strip()):
-        raise ValueError(f'The formula needs the form "response ~ covariates", not {formula!r}.')
-    if (coordinates is None) == (graph is None) or (graph is None) != (id is None):
-        raise ValueError("Say where the rows are: give coordinates, or else both graph and id.")
-    outcome = frame[column_named(frame, response.strip().strip("`"))]
-    values = outcome.to_numpy()
-    if coding is None and outcome.dtype.name == "category":
-        coding = list(outcome.cat.remove_unused_categories().cat.categories)
-    taken = [
-        outcome.name,
-        *(
-            column_named(frame, name)
-            for name in np.atleast_1d(str(id) if coordinates is None else coordinates)
-        ),
-    ]
-    others = " + ".join(f"`{name}`" for name in frame.columns if name not in taken)
-    covariates = re.sub(r"(?<![\w.`])\.(?![\w.`])", lambda _: f"({others or 1})", covariates)
-    used = _used_columns(frame, covariates)
-    unseen = is_missing(values, coding)
-    gaps = {response.strip(): unseen & drop_missing} | {name: _gaps_in(used[name]) for name in used}
-    kept = ~np.any(list(gaps.values()), axis=0)
-    if not (kept.all() or drop_missing) or not kept.any():
-        counts = ", ".join(f'{gap.sum():,} in "{name}"' for name, gap in gaps.items() if gap.any())
-        raise ValueError(
-            f"Values are missing: {counts or 'there are no rows'}. To leave those rows out of "
-            "the field, use drop_missing=True (--drop-missing)."
-        )
-
-    sites: Sites
-    if coordinates is not None:
-        sites, rows = place_by_coordinates(frame, coordinates, kept, lattice)
-    else:
-        sites, rows = place_by_id(
-            frame, str(id), graph if isinstance(graph, Graph) else Graph(graph), kept
-        )
-    labels, shown = encode_present(values[rows], unseen[rows], None, coding)
-    design = _centered(_design(covariates, used.iloc[rows]))
+    survey = read_survey(formula, data, (coordinates, graph, id), drop_missing, coding, lattice)
+    sites, design = survey.sites, survey.design
+    labels, shown = encode_present(survey.values, survey.unseen, None, survey.coding)
     terms: list[Term] = [
         Count(
             label,
@@ -116,80 +71,4 @@ def autologistic(
     ]
     weights = sites.weights if isinstance(sites, Graph) and (sites.weights != 1).any() else None
     model = Model(sites, len(shown), [*terms, Agreement(weights=weights)])
-    notes = [f"Left out {counted(int((~kept).sum()), 'row')} with missing values."] * (
-        not kept.all()
-    )
-    return Dataset(model, sites.in_shape(labels), shown, tuple(notes))
-
-
-def _gaps_in(column: Any) -> Any:
-    if column.dtype.kind in "biuf":
-        return (column.isna() | column.isin(NO_DATA_CODES)).to_numpy()
-    return (
-        column.isna() | column.astype(str).str.strip().str.casefold().isin(MISSING_WORDS)
-    ).to_numpy()
-
-
-def _centered(design: dict[str, Floats]) -> dict[str, Floats]:
-    """Shift a covariate, such as a northing, that rounding could not tell from the intercept."""
-    centered = {}
-    for name, column in design.items():
-        if "Intercept" in design and 0 < _FAR_FROM_ZERO * column.std() < abs(column.mean()):
-            middle = round(float(column.mean()), -math.floor(math.log10(column.std())))
-            name, column = f"{name} {'-+'[middle < 0]} {abs(middle):.15g}", column - middle
-        centered[name] = column
-    return centered
-
-
-def _used_columns(frame: Any, covariates: str) -> Any:
-    """The columns that the formula mentions, spelt as it spells them."""
-    known = {str(name).casefold() for name in frame.columns}
-    # Quoted names, and bare ones that are not calls, attributes or keyword arguments.
-    words = re.findall(
-        r"(?:`|Q\(['\"])([^`'\"]+)[`'\"]|(?<![\w.'\"])([^\W\d]\w*(?:\.\w+)*)(?![\w.]|\s*(?:\(|=[^=]))",
-        covariates,
-    )
-    names = dict.fromkeys(quoted or bare for quoted, bare in words)
-    columns = {name: frame[column_named(frame, name)] for name in names if name.casefold() in known}
-    return type(frame)(columns, index=frame.index)
-
-
-def _design(covariates: str, frame: Any) -> dict[str, Floats]:
-    formulaic = optional_module("formulaic", "tables")
-    frame = frame.assign(**{name: _tidied(name, column) for name, column in frame.items()})
-    try:
-        with np.errstate(all="ignore"):  # A value that is not finite is named by its term.
-            matrix = formulaic.model_matrix(
-                covariates, frame.reset_index(drop=True), context={}, na_action="ignore"
-            )
-    except (formulaic.errors.FormulaicError, SyntaxError) as error:
-        raise ValueError(f"The formula cannot be used: {str(error).splitlines()[0]}") from None
-    design = {name: column.to_numpy(float) for name, column in matrix.items()}
-    for name, column in design.items():
-        if name != "Intercept" and "Intercept" in design and column.min() == column.max():
-            raise ValueError(
-                f'The column "{name}" is constant, so it cannot be told from the intercept.'
-            )
-    return design
-
-
-def _tidied(name: str, column: Any) -> Any:
-    """Text with one spelling for each category, whatever its letter case."""
-    if column.dtype.name == "category":
-        return column.cat.remove_unused_categories()
-    if column.dtype.kind in "biuf":
-        return column
-    # A stray word would silently turn a column of numbers into hundreds of categories.
-    words = [value for value in column if as_number(str(value)) is None]
-    if 0 < 2 * len(words) < len(column):
-        raise ValueError(f'The column "{name}" holds numbers, and also {words[0]!r}: correct it.')
-    if not words:
-        return column.astype(float)
-
-    def key(value: Any) -> str:
-        return unicodedata.normalize("NFKC", str(value)).strip().casefold()
-
-    spelling = {key(value): str(value).strip() for value in column.unique()[::-1]}
-    ordered = [spelling[folded] for folded in sorted(spelling)]
-    categories = optional_module("pandas", "tables").CategoricalDtype(ordered)
-    return column.map(lambda value: spelling[key(value)]).astype(categories)
+    return Dataset(model, sites.in_shape(labels), shown, survey.notes)

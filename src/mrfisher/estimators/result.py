@@ -1,6 +1,7 @@
 """The result of `fit`."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import NormalDist
@@ -56,6 +57,7 @@ class Fit(Result):
     rhat: Floats | None = None
     notes: tuple[str, ...] = ()
     version: str = __version__
+    _profile: Callable[[Floats, Floats, float], Floats] | None = None
 
     @classmethod
     def of(
@@ -85,9 +87,14 @@ class Fit(Result):
         )
 
     def interval(self, level: float = 0.95) -> Floats:
-        """(M, 2) posterior quantiles, or else normal limits. Any `robust_stderr` widens them."""
+        """(M, 2) posterior quantiles, a Gaussian field's profile limits, or else normal limits.
+
+        Any `robust_stderr` widens them.
+        """
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
+        if self._profile:
+            return self._profile(self.theta, self.covariance, level)
         tails = np.array([1 - level, 1 + level]) / 2
         error = self.stderr if self.robust_stderr is None else self.robust_stderr
         if self.draws is None:

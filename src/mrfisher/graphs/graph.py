@@ -16,7 +16,8 @@ class Graph(Sites):
     """An undirected graph. A pair that is listed twice, in either direction, is one edge.
 
     Args:
-        edges: Pairs of node numbers or of names, a networkx graph, or a sparse adjacency matrix.
+        edges: Pairs of node numbers or of names, a networkx graph, libpysal weights, or a sparse
+            adjacency matrix.
         nodes: The number of nodes, or their names in order. This is how to add isolated nodes.
             By default numbers run from 0 to the largest, and names in order of appearance.
         weights: A number for each listed pair.
@@ -88,6 +89,26 @@ class Graph(Sites):
         return values[kept]
 
 
+def require_symmetric(graph: Any) -> None:
+    """Refuse a matrix or spatial weights in which a neighbour does not answer in kind."""
+    matrix = graph.sparse if hasattr(graph, "n_components") else graph
+    if hasattr(matrix, "nnz") and matrix.shape[0] == matrix.shape[1]:
+        gaps = (matrix.astype(float) - matrix.T.astype(float)).tocoo()
+        if gaps.nnz and gaps.data.max() > 0:
+            ends = [int(own[gaps.data.argmax()]) for own in (gaps.row, gaps.col)]
+            raise asymmetry_error(
+                *(ends if matrix is graph else [_unpack(graph)[1][i] for i in ends])
+            )
+
+
+def asymmetry_error(one: Any, other: Any) -> ValueError:
+    return ValueError(
+        f"The weights are not symmetric: {one!r} has {other!r} as a neighbour, but not the "
+        "other way round or not with that weight. Row-standardised and nearest-neighbour "
+        "weights are like this: use binary ones, made symmetric."
+    )
+
+
 def _unpack(edges: Any) -> tuple[Any, Any, Any]:
     """The pairs in any accepted kind of graph, with the nodes and weights that it carries."""
     # Whoever passes such an object has imported its library, so we need not.
@@ -95,6 +116,10 @@ def _unpack(edges: Any) -> tuple[Any, Any, Any]:
     if networkx and isinstance(edges, networkx.Graph):
         weights = [weight for *_, weight in edges.edges(data="weight", default=1)]
         return list(edges.edges()), list(edges), weights
+    if hasattr(edges, "n_components") and hasattr(edges, "sparse"):  # From libpysal.
+        ids = list(edges.id_order) if hasattr(edges, "id_order") else edges.unique_ids.tolist()
+        numbers, _, values = _unpack(edges.sparse)
+        return [(ids[a], ids[b]) for a, b in numbers.tolist()], ids, values
     if sparse and sparse.issparse(edges):
         if edges.shape[0] != edges.shape[1]:
             raise ValueError(f"An adjacency matrix must be square, not {edges.shape}.")

@@ -60,6 +60,16 @@ class Lattice(Sites):
     def variables(self) -> "Coordinates":
         return Coordinates(self)
 
+    def resized(self, size: int | Sequence[int]) -> "Lattice":
+        """Of another shape. One number is the length of every side."""
+        if self.mask is not None:
+            raise ValueError("Sizes need a lattice with no mask.")
+        if np.size(size) not in (1, len(self.shape)):
+            raise ValueError(f"A size needs one side or {len(self.shape)}, not {size}.")
+        return Lattice(
+            np.broadcast_to(size, len(self.shape)).tolist(), self.periodic, offsets=self.steps
+        )
+
     def distinct_offsets(self, offsets: Sequence[Sequence[int]]) -> tuple[Offset, ...]:
         """The offsets in their given order, less those that join no new pair of cells."""
         steps = np.atleast_2d(whole_numbers(offsets, "Offsets"))

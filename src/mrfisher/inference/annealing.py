@@ -37,8 +37,8 @@ _TRUSTED_SPREAD = 1.0
 _CLOSE_SPREAD = 0.3
 _WANTED_LOG_ERROR, _WANTED_ERROR = 0.01, 0.004
 
-Statistic = Callable[[Array], Floats]
-"""The mean of something over (labellings, sites) labels."""
+Statistic = Callable[[Array, Floats], Any]
+"""The mean of something over (labellings, sites) labels and their scores."""
 
 
 class Path(NamedTuple):
@@ -67,29 +67,24 @@ class Annealing(Solver):
         return self._estimate(None)
 
     def marginals(self) -> Found:
-        return self._estimate(lambda rows: np.stack([(rows == k).mean(0) for k in self._labels], 1))
+        return self._estimate(
+            lambda rows, _: np.stack([(rows == k).mean(0) for k in self._labels], 1)
+        )
 
     def entropy(self) -> Found:
-        field = self._field
-
-        def score(rows: Array) -> Any:
-            return np.mean(
-                [field.score(field.graph.in_shape(row)) for row in rows[:: len(rows) // 16]]
-            )
-
-        return self._estimate(score, with_log_z=True)
+        return self._estimate(lambda _, scores: scores.mean(), with_log_z=True)
 
     def joint(self, sites: Sequence[int]) -> Found:
         shape = self._field.sizes[list(sites)].tolist()
 
-        def shares(rows: Array) -> Floats:
+        def shares(rows: Array, _: Floats) -> Floats:
             cells = np.ravel_multi_index(tuple(rows[:, sites].T), shape)
             return np.bincount(cells, minlength=math.prod(shape)).reshape(shape) / len(rows)
 
         return self._estimate(shares)
 
     def covariances(self, sites: Sequence[int]) -> Found:
-        def products(rows: Array) -> Floats:
+        def products(rows: Array, _: Floats) -> Floats:
             values = rows.astype(float)
             return np.vstack(
                 [values[:, sites].T @ values / len(rows), (values**2).mean(0), values.mean(0)]
@@ -202,8 +197,10 @@ class Annealing(Solver):
                 weights[:] = 0
         values = []
         for _ in range(_HARVESTS if statistic else 0):
-            annealer.sweep(labels, streams, Strength(1, 1, 1e9), max(steps // (4 * _HARVESTS), 1))
-            values.append(statistic(as_rows(labels)))  # type: ignore[misc]
+            sums = annealer.sweep(
+                labels, streams, Strength(1, 1, 1e9), max(steps // (4 * _HARVESTS), 1)
+            )
+            values.append(statistic(as_rows(labels), sums[0] + sums[1]))  # type: ignore[misc]
         return Outcome(log_z, np.mean(values or [0], axis=0))
 
 

@@ -7,6 +7,7 @@ import unicodedata
 from pathlib import Path
 
 from mrfisher.graphs import Graph
+from mrfisher.io.gal import read_gal
 from mrfisher.io.text import Row, read_rows, usual_width
 from mrfisher.runtime.reporting import as_number
 
@@ -22,9 +23,11 @@ def read_graph(path: str | os.PathLike[str]) -> Graph:
     """A graph from a table with a row for each edge. A row with one node adds it, isolated or not.
 
     Whole numbers that count up from 0 or 1 are node numbers, and any that are skipped are isolated
-    nodes. A column headed "weight" becomes `graph.weights`.
+    nodes. A column headed "weight" becomes `graph.weights`. A .gal file is read as GAL.
     """
     path = Path(path)
+    if path.suffix.lower() == ".gal":
+        return read_gal(path)
     rows, (first, second), weight = _find_columns(read_rows(path), path)
     ends = [(_cell(row, first), _cell(row, second)) for row in rows]
     for row, (source, _) in zip(rows, ends, strict=True):

@@ -4,6 +4,8 @@ They exist when some combination of the statistics is constant. That does not de
 is settled exactly at θ = 0, where labels are independent and uniform, before any sampling.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mrfisher.graphs import Lattice
@@ -32,17 +34,28 @@ def require_identifiable(model: Family) -> None:
             " as when a term covers no edge. Remove the term or change the graph.",
             names,
         )
-    values, vectors = np.linalg.eigh(information / np.outer(scale, scale))
-    flat = vectors[:, values < _ROUNDING * values[-1]]
+    weighted = any(term.weights is not None for term in model.terms)
+    cause = (
+        "cannot be told apart: a combination of their statistics is the same for every labelling"
+    )
+    require_full_rank(
+        information,
+        model.names,
+        cause,
+        ", or centre weights that vary little about a large mean" * weighted,
+    )
+
+
+def require_full_rank(products: Floats, names: Sequence[str], cause: str, advice: str = "") -> None:
+    """Raise NotIdentifiableError, naming the columns at fault, if a Gram matrix is singular."""
+    scale = np.sqrt(np.where(np.diag(products) > 0, np.diag(products), 1))
+    values, vectors = np.linalg.eigh(products / np.outer(scale, scale))
+    flat = vectors[:, values < _ROUNDING * values.max(initial=1)]
     if flat.size:
         shares = np.linalg.norm(flat, axis=1)
-        names = [name for name, share in zip(model.names, shares, strict=True) if share > 1e-6]
-        weighted = any(term.weights is not None for term in model.terms)
-        advice = ", or centre weights that vary little about a large mean" * weighted
+        names = [name for name, share in zip(names, shares, strict=True) if share > 1e-6]
         raise NotIdentifiableError(
-            f"{_listed(names)} cannot be told apart: a combination of their statistics is the "
-            f"same for every labelling. Remove {flat.shape[1]} of them{advice}.",
-            names,
+            f"{_listed(names)} {cause}. Remove {flat.shape[1]} of them{advice}.", names
         )
 
 

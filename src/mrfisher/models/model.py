@@ -88,10 +88,7 @@ class Model(Family):
         is_uniform = all(isinstance(t, Agreement | Count) and t.weights is None for t in self.terms)
         if not (isinstance(old, Lattice) and old.mask is None and is_uniform):
             raise ValueError("Sizes need a lattice with no mask, and no weights or Tables.")
-        if np.size(size) not in (1, len(old.shape)):
-            raise ValueError(f"A size needs one side or {len(old.shape)}, not {size}.")
-        shape = np.broadcast_to(size, len(old.shape)).tolist()
-        return Model(Lattice(shape, old.periodic, offsets=old.steps), self.states, self.terms)
+        return Model(old.resized(size), self.states, self.terms)
 
     def split(self, theta: Floats) -> list[Floats]:
         """The parameters of each term."""

@@ -30,7 +30,7 @@ class Result(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists and numbers. A number that is not finite becomes None."""
-        return {"format": FORMAT_VERSION, **_plain(self)}
+        return {"format": FORMAT_VERSION, **plain(self)}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict())
@@ -96,13 +96,17 @@ def _as_text(table: Table) -> str:
     return "\n".join([table.title, "", *lines, "", *table.notes]).rstrip()
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     if dataclasses.is_dataclass(value):
-        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+        return {
+            f.name: plain(getattr(value, f.name))
+            for f in dataclasses.fields(value)
+            if not f.name.startswith("_")
+        }
     if isinstance(value, np.ndarray):
         return np.where(np.isfinite(value), value, None).tolist()  # type: ignore[call-overload]
     if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: plain(item) for key, item in value.items()}
     if isinstance(value, Sequence) and not isinstance(value, str):
-        return [_plain(item) for item in value]
+        return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value

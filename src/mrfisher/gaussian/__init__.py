@@ -1,0 +1,1 @@
+"""Gaussian fields: sparse precision matrices, their bounds, draws and fits."""

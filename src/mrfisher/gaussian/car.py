@@ -1,0 +1,175 @@
+"""Besag's conditional autoregression."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import optimize, sparse, special
+
+from mrfisher.estimators.placement import in_node_order
+from mrfisher.estimators.regression import Dataset
+from mrfisher.estimators.survey import NUMBERS, read_survey
+from mrfisher.gaussian.choice import Pencils
+from mrfisher.gaussian.family import GaussianField
+from mrfisher.gaussian.likelihood import Likelihood
+from mrfisher.gaussian.pencil import NotPositive, Pencil
+from mrfisher.gaussian.profiles import root_of_drop
+from mrfisher.graphs import Graph, Lattice, Sites
+from mrfisher.graphs.graph import require_symmetric
+from mrfisher.models.identifiability import require_full_rank
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import NoEstimateError, NotIdentifiableError
+
+_FARTHEST_LOGIT = 19.0
+"""Of ρ's place in its range, whose ends are known to about 9 digits."""
+
+
+class Autoregression(GaussianField):
+    """Mean Xβ and precision (I − ρA) / σ². The parameters are β, "rho" and "variance"."""
+
+    def __init__(self, graph: Sites, covariates: dict[str, Floats]) -> None:
+        self.graph, self.names = graph, (*covariates, "rho", "variance")
+        self.covariates = np.array(list(covariates.values()), float).reshape(-1, graph.size).T
+        if not np.isfinite(self.covariates).all():
+            name = self.names[np.isfinite(self.covariates).all(axis=0).argmin()]
+            raise ValueError(f'The covariate "{name}" has missing or infinite values.')
+        require_full_rank(self.covariates.T @ self.covariates, self.names[:-2], "are collinear")
+        weights = graph.weights if isinstance(graph, Graph) else np.ones(len(graph.edges))
+        if not weights.any():
+            raise NotIdentifiableError(
+                '"rho" cannot be identified on a graph with no edges.', ["rho"]
+            )
+        half = sparse.csr_array((-weights, tuple(graph.edges.T)), (graph.size,) * 2)
+        self.pencils = Pencils([sparse.eye_array(graph.size, format="csr"), half + half.T], graph)
+
+    @functools.cached_property
+    def rho_range(self) -> tuple[float, float]:
+        """ρ must lie strictly between these: one over the extreme eigenvalues of A."""
+        least, greatest = self.pencils.by("auto").extremes(np.array([0.0, -1.0]))
+        return 1 / least, 1 / greatest
+
+    def describe(self) -> str:
+        return f"a conditional autoregression on {self.graph.describe()}"
+
+    def resized(self, size: int | Sequence[int]) -> "Autoregression":
+        if not isinstance(self.graph, Lattice) or (self.covariates != 1).any():
+            raise ValueError("Sizes need a lattice, and no covariates but the mean.")
+        lattice = self.graph.resized(size)
+        return Autoregression(lattice, dict.fromkeys(self.names[:-2], np.ones(lattice.size)))
+
+    def checked_theta(self, theta: ArrayLike) -> Floats:
+        if not (values := super().checked_theta(theta))[-1] > 0:
+            raise ValueError(f'"variance" must be positive, not {values[-1]:g}.')
+        return values
+
+    def _weights(self, own: Floats) -> tuple[Floats, Floats]:
+        phi = np.array([1, own[0]]) / own[1]
+        return phi, np.column_stack([[0, 1], -phi]) / own[1]
+
+    def _valid_range(self, own: Floats, pencil: Pencil) -> str:
+        return '"rho" must lie between {:.7g} and {:.7g} on this graph, not at {:.7g}.'.format(
+            *self.rho_range, own[0]
+        )
+
+    def _maximum(self, likelihood: Likelihood) -> tuple[Floats, Any]:
+        profile = _Profile(likelihood, *self.rho_range)
+        return np.array([profile.rho(profile.top), profile.at(profile.top)[1]]), profile
+
+
+class _Profile:
+    """The likelihood at its best for each ρ, against the logit of ρ's place in its range."""
+
+    def __init__(self, likelihood: Likelihood, low: float, high: float) -> None:
+        self._likelihood, self._low, self._high = likelihood, low, high
+        self._known: dict[float, tuple[float, float]] = {}
+        self.top = optimize.minimize_scalar(
+            lambda logit: -self.at(logit)[0], (0, 1.5), method="brent", options={"xtol": 2e-7}
+        ).x
+        if abs(self.top) > _FARTHEST_LOGIT - 1:
+            raise NoEstimateError(
+                f'No estimate exists: "rho" runs to its limit of {self.rho(self.top):.6g}, as when '
+                "the data are one smooth trend. Put the trend among the covariates.",
+                ["rho"],
+            )
+
+    def rho(self, logit: float) -> float:
+        return self._low + (self._high - self._low) * float(special.expit(logit))
+
+    def at(self, logit: float) -> tuple[float, float]:
+        """The log-likelihood, and the variance that gives it."""
+        if abs(logit) > _FARTHEST_LOGIT:
+            return self.at(np.sign(logit) * _FARTHEST_LOGIT)[0] - abs(logit), np.nan
+        if logit not in self._known:
+            phi, own = np.array([1, self.rho(logit)]), self._likelihood
+            try:
+                log_det, variance = own.log_det(phi), phi @ own.regression(phi).squares / own.seen
+                self._known[logit] = (
+                    own.value(log_det - own.seen * np.log(variance), own.seen),
+                    variance,
+                )
+            except NotPositive:
+                self._known[logit] = -1e100, np.nan
+        return self._known[logit]
+
+    def __call__(self, theta: Floats, covariance: Floats, level: float) -> Floats:
+        """For ρ, where the profile has fallen by the χ² limit; for the variance, on a log scale."""
+        z, errors = NormalDist().inv_cdf((1 + level) / 2), np.sqrt(np.diag(covariance))
+        limits = theta[:, None] + np.outer(errors, [-z, z])
+        limits[-1] = theta[-1] * np.exp(np.array([-z, z]) * errors[-1] / theta[-1])
+        unit = errors[-2] * (1 / (theta[-2] - self._low) + 1 / (self._high - theta[-2]))
+        for side, way in enumerate((-1, 1)):
+            steps = root_of_drop(lambda t, way=way: self.at(self.top + way * unit * t)[0], z)  # type: ignore[misc]
+            limits[-2, side] = self.rho(
+                min(max(self.top + way * unit * steps, -_FARTHEST_LOGIT), _FARTHEST_LOGIT)
+            )
+        return limits
+
+
+def car(graph: Any, covariates: Any = None) -> Autoregression:
+    """The field with mean Xβ and precision (I − ρA) / σ², where A holds the edges' weights.
+
+    Args:
+        graph: A Lattice, a Graph, libpysal weights, or anything else that Graph accepts.
+        covariates: X, with a row for each site, or in a lattice's shape with a last axis. It is
+            used as it is, so include a column of ones for an intercept. A data frame is matched to
+            a graph's nodes by its index. By default there is one constant, "mean".
+    """
+    require_symmetric(graph)
+    sites = graph if isinstance(graph, Sites) else Graph(graph)
+    if covariates is None:
+        return Autoregression(sites, {"mean": np.ones(sites.size)})
+    covariates = in_node_order(covariates, sites)
+    if not (isinstance(covariates, Mapping) or hasattr(covariates, "columns")):
+        values = np.asarray(covariates, float)
+        values = values[..., None] if values.shape in (sites.shape, (sites.size,)) else values
+        covariates = {f"x{index}": own for index, own in enumerate(np.moveaxis(values, -1, 0))}
+    columns = {
+        str(name): np.asarray(in_node_order(own, sites), float) for name, own in covariates.items()
+    }
+    for name, own in columns.items():
+        if own.shape not in (sites.shape, (sites.size,)):
+            raise ValueError(
+                f"A covariate needs a value for each of {sites.size:,} sites, not {own.shape}."
+            )
+        columns[name] = sites.on_sites(own) if own.shape == sites.shape else own
+    return Autoregression(sites, columns)
+
+
+def autonormal(
+    formula: str,
+    data: Any,
+    coordinates: Sequence[str] | None = None,
+    graph: Any = None,
+    id: str | None = None,
+    *,
+    drop_missing: bool = False,
+    **lattice: Any,
+) -> Dataset:
+    """A conditional autoregression with its data, from a table as in `autologistic`."""
+    require_symmetric(graph)
+    survey = read_survey(formula, data, (coordinates, graph, id), drop_missing, NUMBERS, lattice)
+    values = survey.sites.in_shape(survey.numbers(), np.nan)
+    return Dataset(Autoregression(survey.sites, survey.design), values, (), survey.notes)

@@ -1,0 +1,58 @@
+"""Which way to work with a precision matrix."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from mrfisher.gaussian.pencil import Pencil
+from mrfisher.gaussian.spectral import diagonalized, likely_shapes
+from mrfisher.gaussian.stochastic import Stochastic
+from mrfisher.graphs import Lattice, Sites
+from mrfisher.runtime.errors import OutOfReachError
+from mrfisher.runtime.memory import free_bytes
+
+METHODS = "auto", "exact", "monte-carlo"
+_BYTES_PER_ENTRY = 110
+_MOST_OPERATIONS = 4e10
+_WORTH_GUESSING = 1000
+
+
+class Pencils:
+    """Makes the pencil for each method, and lays the exact one out only once."""
+
+    def __init__(self, matrices: Sequence[Any], graph: Sites | None = None) -> None:
+        self.matrices, self._graph = matrices, graph
+        self._exact: Pencil | None = None
+        self._is_cheap = self._fits = True
+
+    def by(self, method: str, seed: int = 0) -> Pencil:
+        if method not in METHODS:
+            raise ValueError(f"For a Gaussian field, the method is one of {', '.join(METHODS)}.")
+        if method != "monte-carlo":
+            self._exact = self._exact or self._spectral() or self._factorized()
+            if self._fits and (self._is_cheap or method == "exact"):
+                return self._exact
+        if method == "exact":
+            raise OutOfReachError(
+                'The factor of this precision would not fit in memory. Use "auto".'
+            )
+        return Stochastic(self.matrices, seed)
+
+    def _spectral(self) -> Pencil | None:
+        graph = self._graph
+        if isinstance(graph, Lattice):
+            return (
+                diagonalized(self.matrices, graph.shape, graph.periodic)
+                if graph.mask is None
+                else None
+            )
+        shapes = likely_shapes(self.matrices) if graph and graph.size > _WORTH_GUESSING else []
+        return next(
+            filter(None, (diagonalized(self.matrices, shape, None) for shape in shapes)), None
+        )
+
+    def _factorized(self) -> Pencil:
+        from mrfisher.gaussian.factorized import Factorized
+
+        pencil = Factorized(self.matrices, most := free_bytes() / _BYTES_PER_ENTRY)
+        self._fits, self._is_cheap = pencil.entries <= most, pencil.operations <= _MOST_OPERATIONS
+        return pencil

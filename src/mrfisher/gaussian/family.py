@@ -1,0 +1,193 @@
+"""What all Gaussian fields share: a mean that is linear in covariates, and a linear precision."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.linalg import block_diag
+
+from mrfisher.diagnostics.moments import Moments
+from mrfisher.estimators.placement import in_node_order
+from mrfisher.estimators.result import Fit
+from mrfisher.gaussian.choice import Pencils
+from mrfisher.gaussian.likelihood import Likelihood, Pattern
+from mrfisher.gaussian.pencil import Pencil
+from mrfisher.models.family import Draws, SelfContained
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import NoEstimateError
+from mrfisher.runtime.execution import Run
+from mrfisher.runtime.memory import require_memory
+
+_ROUNDING = 1e-11
+
+
+@dataclass(frozen=True, eq=False)
+class Conditional:
+    """In the graph's shape. A site that was seen has its own value, and variance 0."""
+
+    mean: Floats
+    variance: Floats
+    variance_error: Floats
+
+
+class GaussianField(SelfContained):
+    """θ has the coefficients of the (sites, P) `covariates`, then what sets the precision's φ."""
+
+    methods, states = ("mle",), 0
+    covariates: Floats
+    pencils: Pencils
+
+    @abstractmethod
+    def _weights(self, own: Floats) -> tuple[Floats, Floats]:
+        """φ, and its derivatives with respect to the parameters that set it, in columns."""
+
+    @abstractmethod
+    def _valid_range(self, own: Floats, pencil: Pencil) -> str:
+        """For a message about a precision that is not positive definite."""
+
+    @abstractmethod
+    def _maximum(self, likelihood: Likelihood) -> tuple[Floats, Any]:
+        """The likeliest of those parameters, and what gives their profile intervals."""
+
+    def precision(self, theta: ArrayLike) -> Any:
+        """As a sparse matrix."""
+        return self.pencils.by("monte-carlo").at(self._parts(self.checked_theta(theta))[1])
+
+    def conditional(self, data: Any, theta: ArrayLike) -> Conditional:
+        """The distribution of the sites that are NaN in one observation, given the rest."""
+        values, theta = self._observed(data), self.checked_theta(theta)
+        if len(values) > 1:
+            raise ValueError(f"Give one observation, not a stack of {len(values)}.")
+        pencil, (mean, phi, _) = self._checked_pencil(theta, "auto", 0), self._parts(theta)
+        pattern = Pattern.of((values - mean).T, pencil, "auto", 0)
+        variances = np.zeros((2, self.graph.size))
+        if pattern.pencil:
+            variances[:, pattern.unseen] = pattern.pencil.variances(phi)
+        filled = mean + pattern.completed(pencil, phi, pattern.values)[:, 0]
+        return Conditional(*(self.graph.in_shape(own, np.nan) for own in (filled, *variances)))
+
+    def moments(
+        self, theta: Floats, method: str, rtol: float, samples: int | None, run: Run
+    ) -> Moments:
+        pencil, (_, phi, slopes) = self._checked_pencil(theta, method, run.seed), self._parts(theta)
+        traces, size = pencil.traces(phi, rtol), self.covariates.shape[1]
+        regression = (
+            self.covariates.T @ (pencil.at(phi) @ self.covariates) if size else np.empty((0, 0))
+        )
+        information = block_diag(regression, slopes.T @ traces.second @ slopes / 2)
+        deviations = np.pad(
+            slopes.T @ traces.second_scatter @ slopes / 2, [(0, 0), (size, 0), (size, 0)]
+        )
+        mean, mean_error = (
+            np.pad(own, (size, 0))
+            for own in (
+                -traces.first @ slopes / 2,
+                np.linalg.norm(traces.first_scatter @ slopes, axis=0) / 2,
+            )
+        )
+        scale = np.sqrt(np.diag(information))
+        log_c = None if len(deviations) else (pencil.size * np.log(2 * np.pi) - traces.log_det) / 2
+        slack = _ROUNDING * np.outer(scale, scale) * (information != 0)
+        return Moments(
+            pencil.name,
+            mean,
+            mean_error + _ROUNDING * abs(mean),
+            information,
+            deviations,
+            slack,
+            log_c,
+        )
+
+    def draw(self, theta: Floats, size: int, method: str, run: Run) -> Draws:
+        require_memory(64.0 * size * np.prod(self.graph.shape), f"Holding {size:,} such fields")
+        pencil, (mean, phi, slopes) = (
+            self._checked_pencil(theta, "auto", run.seed),
+            self._parts(theta),
+        )
+        noise = pencil.color(
+            phi, np.random.default_rng(run.new_seed()).normal(size=(size, pencil.size)).T
+        )
+
+        def scores() -> Floats:
+            squares = np.array(
+                [(noise * (matrix @ noise)).sum(axis=0) for matrix in pencil.matrices]
+            )
+            return np.hstack(
+                [(pencil.at(phi) @ noise).T @ self.covariates, -squares.T @ slopes / 2]
+            )
+
+        return Draws(self.graph.in_shape(mean + noise.T, np.nan), scores)
+
+    def estimate(self, data: Any, method: str, options: dict[str, Any], run: Run) -> Fit:
+        if options["penalty"] or options["coding"] is not None:
+            raise ValueError("penalty and coding are for labels, not for a Gaussian field.")
+        values, engine = self._observed(data), options["engine"]
+        likelihood = Likelihood(
+            self.pencils.by(engine, run.seed), values, self.covariates, engine, run.seed
+        )
+        if likelihood.seen < len(self.names) or likelihood.spread <= 1e-13 * np.nanmax(abs(values)):
+            raise NoEstimateError(
+                "No estimate exists: the data are too few, or have no variance left."
+            )
+        own, profile = self._maximum(likelihood)
+        phi, slopes = self._weights(own)
+        fitted = likelihood.regression(phi)
+        value, _, information, scatter = likelihood.slopes(phi, fitted)
+        blocks = [_inverse(fitted.information), _inverse(slopes.T @ information @ slopes)]
+        noise = np.pad(np.linalg.norm(scatter @ slopes @ blocks[1], axis=0), (len(blocks[0]), 0))
+        return Fit.of(
+            self,
+            "mle",
+            likelihood.pencil.name,
+            np.append(fitted.coefficients, own),
+            block_diag(*blocks),
+            noise,
+            len(values),
+            run.seed,
+            log_likelihood=None if len(scatter) else value,
+            missing=int(np.isnan(values).sum()),
+            _profile=profile,
+        )
+
+    def _parts(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
+        coefficients, own = np.split(theta, [self.covariates.shape[1]])
+        return self.covariates @ coefficients, *self._weights(own)
+
+    def _checked_pencil(self, theta: Floats, method: str, seed: int) -> Pencil:
+        pencil, own = self.pencils.by(method, seed), theta[self.covariates.shape[1] :]
+        if not pencil.is_positive(self._weights(own)[0]):
+            raise ValueError(
+                f"The precision is not positive definite. {self._valid_range(own, pencil)}"
+            )
+        return pencil
+
+    def _observed(self, data: Any) -> Floats:
+        """(observations, sites), with NaN for unseen."""
+        graph = self.graph
+        try:
+            values: Floats = np.ma.asarray(
+                in_node_order(data, graph) if np.ndim(data) == 1 else data, float
+            ).filled(np.nan)
+        except TypeError:
+            raise ValueError(
+                "The data must be an array of numbers, with NaN for missing."
+            ) from None
+        if values.shape[-len(graph.shape) :] == graph.shape and values.size:
+            values = graph.on_sites(values)
+        if values.shape[-1:] != (graph.size,) or values.ndim > 2 or not values.size:
+            raise ValueError(
+                f"The data need shape {graph.shape}, or a stack of it, not {np.shape(data)}."
+            )
+        if np.isinf(values).any() or np.isnan(values).all():
+            raise ValueError("The data must be finite, with NaN for missing, and not all missing.")
+        return values.reshape(-1, graph.size)
+
+
+def _inverse(information: Floats) -> Floats:
+    scale = np.sqrt(abs(np.diag(information)))
+    units = np.outer(scale, scale)
+    if len(scale) and not (scale.all() and np.linalg.eigvalsh(information / units)[0] > 1e-13):
+        raise NoEstimateError("No estimate exists: the likelihood is flat in some direction.")
+    return np.linalg.inv(information / units) / units

@@ -1,0 +1,117 @@
+"""The likelihood of Gaussian data, with the mean's coefficients at their best for each precision.
+
+Unseen sites take their conditional means, which leaves only their own log determinant to subtract.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mrfisher.gaussian.choice import Pencils
+from mrfisher.gaussian.pencil import Pencil
+from mrfisher.runtime.arrays import Floats, Integers
+
+
+class Pattern(NamedTuple):
+    """The (sites, n) values of the observations that lack the same `unseen` sites."""
+
+    values: Floats
+    unseen: Integers
+    pencil: Pencil | None
+
+    @classmethod
+    def of(cls, values: Floats, whole: Pencil, engine: str, seed: int) -> "Pattern":
+        unseen = np.flatnonzero(np.isnan(values[:, 0]))
+        if not len(unseen):
+            return cls(values, unseen, None)
+        inner = Pencils([matrix[unseen][:, unseen] for matrix in whole.matrices])
+        return cls(np.nan_to_num(values), unseen, inner.by(engine, seed + 1))
+
+    def completed(self, whole: Pencil, phi: Floats, columns: Floats) -> Floats:
+        """With the unseen rows replaced by their conditional means, were the mean 0."""
+        if self.pencil is None:
+            return columns
+        columns = columns.copy()
+        columns[self.unseen] = 0
+        columns[self.unseen] = -self.pencil.solve(phi, (whole.at(phi) @ columns)[self.unseen])
+        return columns
+
+
+class Regression(NamedTuple):
+    """At one φ. `squares[i]` is the sum of rᵀqᵢr over each pattern's `residuals`."""
+
+    coefficients: Floats
+    information: Floats
+    residuals: list[Floats]
+    squares: Floats
+
+
+class Likelihood:
+    """Of (observations, sites) values with NaN for unseen, and (sites, P) covariates."""
+
+    def __init__(self, pencil: Pencil, values: Floats, covariates: Floats, engine: str, seed: int):
+        self.pencil, self.seen = pencil, int(np.count_nonzero(~np.isnan(values)))
+        # Orthonormal covariates, and values about their plain fit, keep the digits in the sums.
+        self._basis, self._root = np.linalg.qr(covariates)
+        present = ~np.isnan(values).all(axis=0)
+        means = np.nanmean(values[:, present], axis=0)
+        self._plain = np.linalg.lstsq(self._basis[present], means)[0]
+        values, groups = values - self._basis @ self._plain, dict[bytes, list[int]]()
+        self.observations, self.spread = len(values), float(np.nanmax(abs(values)))
+        for row, gaps in enumerate(np.isnan(values)):
+            groups.setdefault(gaps.tobytes(), []).append(row)
+        self._patterns = [
+            Pattern.of(values[rows].T, pencil, engine, seed) for rows in groups.values()
+        ]
+
+    def regression(self, phi: Floats) -> Regression:
+        size, matrices = self._basis.shape[1], self.pencil.matrices
+        information, pull, parts = np.zeros((size, size)), np.zeros(size), []
+        for own in self._patterns:
+            both = own.completed(self.pencil, phi, np.hstack([self._basis, own.values]))
+            weighted = sum(
+                w * (matrix @ both[:, :size]) for w, matrix in zip(phi, matrices, strict=True)
+            )
+            information += own.values.shape[1] * np.dot(both[:, :size].T, weighted)
+            pull += np.dot(both[:, size:].sum(axis=1), weighted)
+            parts.append(both)
+        shift = np.linalg.solve(information, pull)
+        residuals = [both[:, size:] - (both[:, :size] @ shift)[:, None] for both in parts]
+        squares = [sum(np.vdot(own, matrix @ own) for own in residuals) for matrix in matrices]
+        coefficients = np.linalg.solve(self._root, self._plain + shift)
+        return Regression(
+            coefficients, self._root.T @ information @ self._root, residuals, np.array(squares)
+        )
+
+    def log_det(self, phi: Floats) -> float:
+        """Of the precision of all that was seen."""
+        return sum(count * pencil.log_det(phi) for count, pencil in self._pencils)
+
+    def value(self, log_det: float, square: float) -> float:
+        return float(log_det - square - self.seen * np.log(2 * np.pi)) / 2
+
+    def slopes(self, phi: Floats, fitted: Regression) -> tuple[float, Floats, Floats, Floats]:
+        """The log-likelihood, its gradient, its information, and the gradient's scatter."""
+        traces = [(count, pencil.traces(phi)) for count, pencil in self._pencils]
+        log_det = sum(count * own.log_det for count, own in traces)
+        first = np.sum([count * own.first for count, own in traces], axis=0)
+        information = np.sum([count * own.second for count, own in traces], axis=0) / 2
+        for own, residuals in zip(self._patterns, fitted.residuals, strict=True):
+            if own.pencil:
+                pulls = np.array(
+                    [(matrix @ residuals)[own.unseen] for matrix in self.pencil.matrices]
+                )
+                solved = [own.pencil.solve(phi, pull) for pull in pulls]
+                information -= np.tensordot(pulls, solved, ((1, 2), (1, 2)))
+        scatter = np.concatenate([count * own.first_scatter for count, own in traces]) / 2
+        return (
+            self.value(log_det, float(phi @ fitted.squares)),
+            (first - fitted.squares) / 2,
+            information,
+            scatter,
+        )
+
+    @property
+    def _pencils(self) -> list[tuple[int, Pencil]]:
+        inner = [(-own.values.shape[1], own.pencil) for own in self._patterns if own.pencil]
+        return [(self.observations, self.pencil), *inner]

@@ -1,0 +1,89 @@
+"""Precision matrices too large to factorise, by polynomials in them and random probes."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import fft
+
+from mrfisher.diagnostics.summary import widening
+from mrfisher.gaussian.pencil import NotPositive, Pencil, Traces, extreme_eigenvalues
+from mrfisher.runtime import progress
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import ConvergenceError
+
+_PROBES_AT_ONCE, _LEAST_PROBES, _MOST_PROBES = 8, 16, 256
+_HIGHEST_DEGREE = 20_000
+
+
+class Stochastic(Pencil):
+    """The probes are the same at every φ, so that what they give is smooth in it."""
+
+    name = "stochastic traces"
+
+    def __init__(self, matrices: Sequence[Any], seed: int) -> None:
+        super().__init__(matrices)
+        self._seed, self._latest = seed, (b"", 0.0, 0.0)
+
+    def log_det(self, phi: Floats) -> float:
+        parts = ((z * self._apply(np.log, phi, z)).sum() for z in map(self._probes, range(2)))
+        return float(sum(parts)) / _LEAST_PROBES
+
+    def traces(self, phi: Floats, rtol: float = 0.01) -> Traces:
+        firsts, seconds = [], []
+        for batch in range(_MOST_PROBES // _PROBES_AT_ONCE):
+            progress.report("Probing the precision matrix")
+            probes = self._probes(batch)
+            solved = self.solve(phi, probes)
+            left = np.array([matrix @ solved for matrix in self.matrices])
+            right = np.array([self.solve(phi, matrix @ probes) for matrix in self.matrices])
+            firsts += list(np.einsum("isp,sp->pi", left, probes))
+            seconds += [(each + each.T) / 2 for each in np.einsum("isp,jsp->pij", left, right)]
+            count, mean = len(firsts), np.mean(seconds, axis=0)
+            scale = widening(count - 1) / math.sqrt(count * (count - 1))
+            scatter, inverse = (seconds - mean) * scale, np.linalg.pinv(mean)
+            errors = np.linalg.norm(np.diagonal(inverse @ scatter @ inverse, 0, 1, 2), axis=0)
+            if count >= _LEAST_PROBES and (errors <= rtol * np.diag(inverse)).all():
+                break
+        first = np.mean(firsts, axis=0)
+        return Traces(self.log_det(phi), first, mean, (firsts - first) * scale, scatter)
+
+    def solve(self, phi: Floats, columns: Floats) -> Floats:
+        return self._apply(np.reciprocal, phi, columns)
+
+    def color(self, phi: Floats, noise: Floats) -> Floats:
+        return self._apply(lambda values: values**-0.5, phi, noise)
+
+    def variances(self, phi: Floats) -> tuple[Floats, Floats]:
+        """Each site's variance given the rest is known, and only that of its mean is sampled."""
+        matrix, random = self.at(phi), np.random.default_rng(self._seed)
+        own, squares = 1 / matrix.diagonal(), np.zeros(self.size)
+        for _ in range(_MOST_PROBES // _PROBES_AT_ONCE):
+            draws = self.color(phi, random.normal(size=(self.size, _PROBES_AT_ONCE)))
+            squares += ((draws - own[:, None] * (matrix @ draws)) ** 2).sum(axis=1) / _MOST_PROBES
+        return own + squares, squares * math.sqrt(2 / _MOST_PROBES)
+
+    def _probes(self, batch: int) -> Floats:
+        random = np.random.default_rng([self._seed, batch])
+        return random.integers(2, size=(self.size, _PROBES_AT_ONCE)) * 2.0 - 1
+
+    def _apply(self, function: Callable[[Floats], Floats], phi: Floats, columns: Floats) -> Floats:
+        """function(Q) times the columns, by its Chebyshev series, to about 8 digits."""
+        matrix = self.at(phi)
+        if self._latest[0] != phi.tobytes():
+            self._latest = phi.tobytes(), *extreme_eigenvalues(matrix.dot, self.size, 1e-7)
+        low, high = 0.9 * self._latest[1], 1.01 * self._latest[2]
+        if not low > 0:
+            raise NotPositive
+        if (degree := math.ceil(10 * math.sqrt(high / low))) > _HIGHEST_DEGREE:
+            raise ConvergenceError("The precision is too nearly singular for a field of this size.")
+        middle, radius = (high + low) / 2, (high - low) / 2
+        nodes = np.cos(np.pi * (np.arange(degree) + 0.5) / degree)
+        series = fft.dct(function(middle + radius * nodes)) / degree
+        earlier, term = columns, (matrix @ columns - middle * columns) / radius
+        total = series[0] / 2 * columns
+        for coefficient in series[1:]:
+            total += coefficient * term
+            earlier, term = term, (matrix @ term - middle * term) * (2 / radius) - earlier
+        return total

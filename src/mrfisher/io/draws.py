@@ -1,0 +1,88 @@
+"""The bound from chains that were made elsewhere."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mrfisher.bounds.result import Bound
+from mrfisher.diagnostics.batches import batch_moments
+from mrfisher.io.tables import read_table
+from mrfisher.models.identifiability import require_full_rank
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import ConvergenceError
+from mrfisher.runtime.execution import at_least
+
+_COUNTERS = "draw", "iteration", "iter", "step", "sweep"
+
+
+def bound_from_draws(
+    statistics: Any, names: Sequence[str] | None = None, observations: int = 1
+) -> Bound:
+    """The bound for an exponential family, from values of its Φ along chains in equilibrium.
+
+    Args:
+        statistics: An array of shape (draws,), (draws, M) or (chains, draws, M). Or a CSV file or
+            data frame, which may have a "chain" column. Or an ArviZ or xarray object, or a
+            dictionary, of (chain, draw) arrays.
+        names: Of an array's statistics; or the columns or variables to use.
+    """
+    observations = at_least(observations, 1, "observations")
+    draws, names = _as_chains(statistics, names)
+    if not np.isfinite(draws).all():
+        raise ValueError(
+            f'"{names[np.isfinite(draws).all(axis=(0, 1)).argmin()]}" is not always finite.'
+        )
+    if (is_stuck := np.ptp(draws, axis=(0, 1)) == 0).any():
+        raise ConvergenceError(
+            f'"{names[is_stuck.argmax()]}" is constant: the chains have not moved.'
+        )
+    about = {"model": "the family of your draws", "states": 0, "shape": (), "sites": 0, "seed": 0}
+    try:
+        moments = batch_moments(draws, names)
+    except ConvergenceError as error:
+        error.partial = Bound.named(
+            error.partial, names, np.full(len(names), np.nan), observations, **about
+        )
+        raise
+    require_full_rank(moments.covariance, names, "are linearly dependent")
+    return Bound.named(moments, names, np.full(len(names), np.nan), observations, **about)
+
+
+def _as_chains(given: Any, names: Sequence[str] | None) -> tuple[Floats, tuple[str, ...]]:
+    if isinstance(given, str | os.PathLike):
+        given = read_table(given)
+    if hasattr(given, "columns"):
+        given = _by_chain(given)
+    given = getattr(given, "posterior", given)
+    given = getattr(given, "data_vars", given)
+    if isinstance(given, Mapping):
+        if absent := [name for name in names or () if name not in given]:
+            raise ValueError(f"There are no draws of {absent[0]!r}.")
+        columns = {}
+        for name in names or given:
+            values = np.atleast_2d(np.asarray(given[name], float))
+            for index in np.ndindex(values.shape[2:]):
+                columns[f"{name}{list(index) if index else ''}"] = values[:, :, *index]
+        return np.stack(list(columns.values()), axis=-1), tuple(columns)
+    draws = np.asarray(given, float)
+    if not 1 <= draws.ndim <= 3 or not draws.size:
+        raise ValueError("The draws need shape (draws,), (draws, M) or (chains, draws, M).")
+    if draws.ndim == 2:  # More columns than rows can only be (chains, draws).
+        draws = draws[..., None] if draws.shape[0] < draws.shape[1] else draws[None]
+    draws = draws[None, :, None] if draws.ndim == 1 else draws
+    if names is not None and len(names) != draws.shape[2]:
+        raise ValueError(f"There are {draws.shape[2]} statistics, but {len(names)} names.")
+    return draws, tuple(names or (f"theta{index + 1}" for index in range(draws.shape[2])))
+
+
+def _by_chain(frame: Any) -> dict[str, Any]:
+    kinds = {name: str(name).casefold().strip("._") for name in frame.columns}
+    if counter := [name for name, kind in kinds.items() if kind in _COUNTERS]:
+        frame = frame.sort_values(counter[0], kind="stable") if "chain" in kinds.values() else frame
+    chain = [name for name, kind in kinds.items() if kind == "chain"]
+    chains = [own for _, own in frame.groupby(chain[0], dropna=False)] if chain else [frame]
+    if len(set(map(len, chains))) > 1:
+        raise ValueError("The chains differ in length: cut them to the same number of draws.")
+    return {name: [own[name] for own in chains] for name in kinds if name not in counter + chain}
