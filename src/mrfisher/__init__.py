@@ -43,6 +43,7 @@ if TYPE_CHECKING:
     from mrfisher.io import read_mask as read_mask
     from mrfisher.io import read_table as read_table
     from mrfisher.io.draws import bound_from_draws as bound_from_draws
+    from mrfisher.io.saved import load as load
     from mrfisher.io.uai import read_evidence as read_evidence
     from mrfisher.io.uai import read_uai as read_uai
     from mrfisher.io.uai import write_evidence as write_evidence
@@ -117,6 +118,7 @@ _NAMES_BY_MODULE = {
     ],
     "io": ["read_graph", "read_mask", "read_table"],
     "io.draws": ["bound_from_draws"],
+    "io.saved": ["load"],
     "io.uai": ["read_evidence", "read_uai", "write_evidence", "write_uai"],
     "learning.crf": ["CRF"],
     "learning.decomposable": ["chow_liu", "decomposable"],

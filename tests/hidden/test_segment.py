@@ -9,7 +9,7 @@ from scipy import ndimage, stats
 import mrfisher as mrf
 from mrfisher.hidden.chain import Chain, in_words, on_sites
 from mrfisher.hidden.words import lay_out
-from mrfisher.runtime.execution import InThisThread
+from mrfisher.runtime.remote import InThisThread
 
 RNG = np.random.default_rng(0)
 TRUTH = np.digitize(ndimage.gaussian_filter(RNG.normal(size=(48, 60)), 5), [-0.02, 0.02])

@@ -1,6 +1,9 @@
 """The Cramér-Rao bound of a model at one θ."""
 
+import json
 from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,9 +12,13 @@ from mrfisher.bounds.engines import Request, compute_moments
 from mrfisher.bounds.result import Bound
 from mrfisher.models.family import Family
 from mrfisher.models.identifiability import require_identifiable
+from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.checkpoints import Where
 from mrfisher.runtime.errors import ConvergenceError, OutOfReachError
-from mrfisher.runtime.execution import Run, at_least, running
+from mrfisher.runtime.execution import Run, at_least, checkpointing, running
+from mrfisher.runtime.pieces import Record
+from mrfisher.sampling.job import check_device
 
 
 def bound(
@@ -25,6 +32,9 @@ def bound(
     workers: int | None = None,
     executor: Executor | None = None,
     max_seconds: float = 600,
+    *,
+    checkpoint: Where = None,
+    device: str = "cpu",
 ) -> Bound:
     """The Fisher information Cov[Φ], and its inverse: the least covariance of an unbiased estimate.
 
@@ -40,8 +50,10 @@ def bound(
         observations: The number of independent fields in the data.
         seed: Fixes the result, for any number of workers. The result records it.
         workers: The number of threads; by default, one for each core.
-        executor: Runs the tasks in place of the threads.
+        executor: Any concurrent.futures.Executor, or a Dask client, to run the chains.
         max_seconds: When this runs out, the result has a wider error than `rtol`, and a true one.
+        checkpoint: A file for the work so far. The same call resumes from it, to the same result.
+        device: "cuda" runs local sweeps on a GPU.
 
     Raises:
         NotIdentifiableError: No data could tell some parameters apart.
@@ -50,8 +62,35 @@ def bound(
     """
     values, request = model.checked_theta(theta), Request.checked(method, rtol, samples)
     observations = at_least(observations, 1, "observations")
-    with running(seed, workers, executor, max_seconds) as run:
-        return bound_within(run, model, values, request, observations)
+    check_device(device, method)
+    settings = {
+        "call": "bound",
+        "model": model,
+        "theta": values,
+        "observations": observations,
+        "device": device,
+    }
+    with (
+        checkpointing(checkpoint, settings | vars(request), seed) as saved,
+        running(saved.seed, workers, executor, max_seconds, device) as run,
+    ):
+        if record := saved.get("result"):
+            return from_record(record)
+        if saved.path and isinstance(model, Model):
+            run = replace(run, checkpoint=saved)
+        result = bound_within(run, model, values, request, observations)
+        if saved.path and run.budget.left > 0:
+            saved.put({"result": as_record(result)})
+        return result
+
+
+def as_record(bound: Bound) -> dict[str, Any]:
+    """For a checkpoint, or for the way back from a worker."""
+    return {"json": bound.to_json().encode()}
+
+
+def from_record(record: Record) -> Bound:
+    return Bound.from_dict(json.loads(np.asarray(record["json"]).item()))
 
 
 def bound_within(

@@ -171,9 +171,16 @@ class Bound(Result):
         return list(map(self.names.index, names))
 
     def _projected(self, rows: Floats, names: tuple[str, ...], theta: Floats) -> "Bound":
-        assert self._moments is not None
+        moments = self._moments or Moments.computed(  # One that was loaded has only its errors.
+            self.method,
+            np.nan,
+            self.mean,
+            self.fisher / self.observations,
+            self.mean_error,
+            self.fisher_error / self.observations,
+        )
         about = {key: getattr(self, key) for key in ("model", "states", "shape", "sites", "seed")}
-        return Bound.named(self._moments.projected(rows), names, theta, self.observations, **about)
+        return Bound.named(moments.projected(rows), names, theta, self.observations, **about)
 
     def table(self) -> Table:
         header = ["parameter", "theta", "information", "variance bound", "least std"]

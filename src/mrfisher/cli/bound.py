@@ -6,6 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import mrfisher as mrf
+from mrfisher.cli.cluster import ClusterFlags
 from mrfisher.cli.options import BoundFlags, ModelFlags, RunFlags
 from mrfisher.cli.output import check_outputs, show
 from mrfisher.cli.progress import progress_bar
@@ -21,6 +22,7 @@ def bound(
     flags: ModelFlags = ModelFlags(),
     precision: BoundFlags = BoundFlags(),
     run: RunFlags = RunFlags(),
+    cluster: ClusterFlags = ClusterFlags(),
 ) -> None:
     """Compute the Fisher information and the Cramér-Rao bound.
 
@@ -30,13 +32,13 @@ def bound(
         json: Print JSON, not a table.
         out: Also write the JSON to this file.
     """
-    check_outputs(out, None, [*flags.files, draws])
+    check_outputs(out, None, [*flags.files, draws], cluster.checkpoint)
     if (theta is None) == (draws is None):
         raise ValueError("Give --theta with a model, or else a table of --draws.")
     if theta is None:
         return show(mrf.bound_from_draws(draws, observations=precision.observations), json, out)
     model = flags.model()
     values = parse_theta(theta, model)
-    with progress_bar():
-        result = mrf.bound(model, values, **precision.options, **vars(run))
+    with cluster.options() as more, progress_bar():
+        result = mrf.bound(model, values, **precision.options, **vars(run), **more)
     show(result, json, out)

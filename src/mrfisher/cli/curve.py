@@ -7,6 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import mrfisher as mrf
+from mrfisher.cli.cluster import ClusterFlags
 from mrfisher.cli.options import BoundFlags, ModelFlags, RunFlags, parse_shape
 from mrfisher.cli.output import check_outputs, show
 from mrfisher.cli.progress import progress_bar
@@ -23,6 +24,7 @@ def curve(
     flags: ModelFlags = ModelFlags(),
     precision: BoundFlags = BoundFlags(),
     run: RunFlags = RunFlags(),
+    cluster: ClusterFlags = ClusterFlags(),
 ) -> None:
     """Compute the bound over a range of θ or of field sizes.
 
@@ -34,7 +36,7 @@ def curve(
         out: Also write the curve to a .csv or .json file.
         plot: Draw the curve in a .png, .svg or .pdf file.
     """
-    check_outputs(out, plot, flags.files)
+    check_outputs(out, plot, flags.files, cluster.checkpoint)
     if out and out.suffix.lower() not in (".csv", ".json"):
         raise ValueError(f"{out} needs the extension .csv or .json. For a figure, use --plot.")
     shapes = [parse_shape(size) for size in " ".join(sizes or []).replace(",", " ").split()]
@@ -44,10 +46,10 @@ def curve(
     model = flags.model()
 
     try:
-        with progress_bar():
+        with cluster.options() as more, progress_bar():
             thetas = parse_points(theta, model)
             result = mrf.bound_curve(
-                model, thetas, shapes or None, **precision.options, **vars(run)
+                model, thetas, shapes or None, **precision.options, **vars(run), **more
             )
     except (mrf.ConvergenceError, mrf.OutOfReachError) as error:
         if error.partial:

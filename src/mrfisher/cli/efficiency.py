@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import mrfisher as mrf
+from mrfisher.cli.cluster import ClusterFlags
 from mrfisher.cli.options import ModelFlags, PosteriorFlags, RunFlags
 from mrfisher.cli.output import check_outputs, show
 from mrfisher.cli.progress import progress_bar
@@ -28,6 +29,7 @@ def efficiency(
     flags: ModelFlags = ModelFlags(),
     posterior: PosteriorFlags = PosteriorFlags(),
     run: RunFlags = RunFlags(),
+    cluster: ClusterFlags = ClusterFlags(),
 ) -> None:
     """Measure estimators against the bound.
 
@@ -48,16 +50,16 @@ def efficiency(
 
     if (theta is None) == (estimates is None) or (estimates and estimators):
         raise ValueError("Give --theta with any --estimators, or else a file of --estimates.")
-    check_outputs(out, plot, [*flags.files, estimates])
+    check_outputs(out, plot, [*flags.files, estimates], cluster.checkpoint)
     model = flags.model()
-    with progress_bar():
+    with cluster.options() as more, progress_bar():
         if estimates:
             result = mrf.efficiency_of(
                 model, mrf.read_table(estimates), observations=observations, **vars(run)
             )
         else:
             given = {name: value for name, value in posterior.options.items() if value is not None}
-            settings = (paper_settings(model.states) if paper else {}) | given | vars(run)
+            settings = (paper_settings(model.states) if paper else {}) | given | vars(run) | more
             words = " ".join(estimators or ["mle", "pseudolikelihood"]).replace(",", " ").split()
             chosen = list(map(_estimator, words))
             result = mrf.efficiency(

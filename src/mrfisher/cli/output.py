@@ -23,14 +23,9 @@ def check_outputs(
 
 def show(result: Any, json: bool, out: Path | None = None, plot: Path | None = None) -> None:
     """`out` gets JSON, or CSV if it is named so and the result is a table of rows."""
-    from mrfisher.runtime.files import replacing
-
     print(result.to_json() if json else result)
     if out:
         as_csv = out.suffix.lower() == ".csv" and hasattr(result, "to_csv")
-        with replacing(out) as draft:
-            draft.write_text(
-                result.to_csv() if as_csv else result.to_json() + "\n", encoding="utf-8"
-            )
+        (result.to_csv if as_csv else result.save)(out)
     if plot:
         result.plot(plot)

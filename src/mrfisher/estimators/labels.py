@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mrfisher.graphs import Graph
 from mrfisher.graphs.sites import counted
 from mrfisher.models.model import Model
 from mrfisher.models.networks import Network
@@ -37,6 +38,12 @@ def observe(model: Model, data: Any, coding: Sequence[Any] | None) -> Observed:
     """Check data against a model: one field in the graph's shape, or a stack of them."""
     if isinstance(model, Network) and hasattr(data, "columns"):
         data = model.columns_of(data)
+    elif (
+        hasattr(data, "columns")
+        and isinstance(model.graph, Graph)
+        and set(model.graph.nodes) <= set(data.columns)
+    ):
+        data = data[list(model.graph.nodes)]
     try:
         values = np.ma.asarray(data)
     except ValueError:

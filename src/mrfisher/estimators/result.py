@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import NormalDist
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from mrfisher.graphs.sites import counted
 from mrfisher.models.family import Family
 from mrfisher.plot.estimates import draw_estimates
 from mrfisher.runtime.arrays import Floats
-from mrfisher.runtime.reporting import Result, Table
+from mrfisher.runtime.reporting import Result, Table, plain
 from mrfisher.runtime.version import __version__
 
 
@@ -115,7 +116,19 @@ class Fit(Result):
         return dict(zip(self.names, np.moveaxis(self.draws, -1, 0), strict=True))
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {"interval": self.interval().tolist()}
+        return super().to_dict() | {
+            "interval": plain(self.interval()),
+            "is_profile": bool(self._profile),
+        }
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any]) -> Self:
+        saved = (
+            partial(_saved_interval, np.array(record["interval"], float))
+            if record["is_profile"]
+            else None
+        )
+        return replace(super().from_dict(record), _profile=saved)
 
     def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
         """Draw the estimates with their 95% intervals and any posterior; return the Axes."""
@@ -175,3 +188,9 @@ class Fit(Result):
         if self.robust_stderr is not None:
             notes.append("The intervals use the robust errors. They are for the nearest model.")
         return [*notes, *self.notes]
+
+
+def _saved_interval(interval: Floats, theta: Floats, covariance: Floats, level: float) -> Floats:
+    if level != 0.95:
+        raise ValueError("Only the 95% profile intervals were saved. Fit again for others.")
+    return interval

@@ -86,7 +86,7 @@ class _Profile:
         self._likelihood, self._low, self._high = likelihood, low, high
         self._known: dict[float, tuple[float, float]] = {}
         self.top = optimize.minimize_scalar(
-            lambda logit: -self.at(logit)[0], (0, 1.5), method="brent", options={"xtol": 2e-7}
+            lambda logit: -self.at(logit)[0], (0, 1.5), method="brent", options={"xtol": 1e-5}
         ).x
         if abs(self.top) > _FARTHEST_LOGIT - 1:
             raise NoEstimateError(

@@ -51,6 +51,13 @@ class GaussianField(SelfContained):
     def _maximum(self, likelihood: Likelihood) -> tuple[Floats, Any]:
         """The likeliest of those parameters, and what gives their profile intervals."""
 
+    def identity(self) -> tuple[Any, ...]:
+        return (
+            self.names,
+            self.covariates,
+            [(q.indptr, q.indices, q.data) for q in self.pencils.matrices],
+        )
+
     def precision(self, theta: ArrayLike) -> Any:
         """As a sparse matrix."""
         return self.pencils.by("monte-carlo").at(self._parts(self.checked_theta(theta))[1])

@@ -39,6 +39,9 @@ class Hidden(SelfContained):
         self.graph, self.states = model.graph, model.states
         self.names = (*model.names, *emission.names(model.states))
 
+    def identity(self) -> tuple[Any, ...]:
+        return self.describe(), self.names, self.model
+
     def describe(self) -> str:
         return f"{self.model.describe()}, seen through {self.emission.describe()}"
 

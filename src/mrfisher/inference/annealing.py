@@ -119,9 +119,14 @@ class Annealing(Solver):
                 spread = max(spread, _TRUSTED_SPREAD)  # The two paths disagree.
             latest = _pooled(outcomes, finish, needs_z, blocks * CHAINS)
             agrees = bool(latest and earlier and _agree(latest, earlier))
-            is_trusted = agrees and (
-                spread < _TRUSTED_SPREAD or not (needs_z or self._annealer.has_zeros)
+            # A mean needs no log Z if the sweeps part a run's labellings again after resampling.
+            # Any that stay frozen together show as scatter between the runs.
+            free_error = 0.65 / math.sqrt(_RUNS * blocks * CHAINS)
+            has_mixed = latest is not None and np.quantile(latest[1], 0.995) < free_error * max(
+                abs(latest[0]).max(), 1
             )
+            may_mix = not (needs_z or self._annealer.has_zeros)
+            is_trusted = agrees and (spread < _TRUSTED_SPREAD or (may_mix and has_mixed))
             wanted = (
                 _WANTED_LOG_ERROR * max(math.sqrt(self._field.graph.size) / 20, 1)
                 if needs_z

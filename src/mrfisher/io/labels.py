@@ -10,8 +10,7 @@ from mrfisher.graphs import Graph, Sites
 from mrfisher.io.grids import file_kind
 from mrfisher.runtime.arrays import Array, Integers
 from mrfisher.runtime.extras import optional_module
-from mrfisher.runtime.files import replacing
-from mrfisher.runtime.reporting import as_cell
+from mrfisher.runtime.files import as_cell, replacing
 
 _LIBRARIES = {"npy": "numpy", "csv": "csv", "png": "imageio", "tif": "tifffile", "nii": "nibabel"}
 

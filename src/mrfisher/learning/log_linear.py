@@ -59,6 +59,7 @@ def log_linear(field: Field) -> LogLinear:
         and (sizes == field.states).all()
         and field.states <= MAX_STATES
     )
+    is_plain &= all(isinstance(own, range) for own in field.state_names or ())
     if not is_plain or np.isneginf(factors.tables).any():
         return LogLinear(*Restricted.identifiable(reduced, interactions, theta))
     graph = field.graph

@@ -59,7 +59,7 @@ class Restricted(SelfContained):
             )
         except Declined as reason:
             raise OutOfReachError(
-                f"Zeros and mixed numbers of states need a narrow field. {reason}"
+                f"Zeros, and named or mixed states, need a narrow field. {reason}"
             ) from None
         require_memory(passes.bytes_needed(self._plan, len(self.names)), "Elimination")
 
@@ -86,6 +86,9 @@ class Restricted(SelfContained):
         return cls(reduced, fewer), np.linalg.solve(
             covariance[np.ix_(kept, kept)], covariance[kept] @ theta
         )
+
+    def identity(self) -> tuple[Any, ...]:
+        return self.names, self._factors
 
     def describe(self) -> str:
         return f"the log-linear family of {self._reduced.field.describe()}"
@@ -125,7 +128,9 @@ class Restricted(SelfContained):
         self, theta: Floats, method: str, rtol: float, samples: int | None, run: Run
     ) -> Moments:
         if method not in ("auto", "exact", "elimination"):
-            raise ValueError('A family with zeros or mixed numbers of states takes method="exact".')
+            raise ValueError(
+                'A family with zeros, or with named or mixed states, takes method="exact".'
+            )
         if (seconds := self._plan.cells * passes.cell_seconds(len(theta))) > run.budget.left:
             raise OutOfReachError(
                 f"Elimination would take about {seconds:.2g} s, past max_seconds."

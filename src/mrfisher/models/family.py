@@ -26,6 +26,10 @@ class Family(ABC):
     def describe(self) -> str:
         """A phrase for the titles of results."""
 
+    @abstractmethod
+    def identity(self) -> tuple[Any, ...]:
+        """All that defines it, so that a checkpoint can tell it from another."""
+
     def resized(self, size: int | Sequence[int]) -> "Family":
         """The same model on a lattice of another shape. One number is the length of every side."""
         raise ValueError("This kind of model cannot be resized: build one for each size.")

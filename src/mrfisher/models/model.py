@@ -112,6 +112,9 @@ class Model(Family):
         parameters = self.split(self.checked_theta(theta))
         return weigh_features(self.graph, self.states, self.features, parameters)
 
+    def identity(self) -> tuple[Any, ...]:
+        return self.describe(), self.names, self.features
+
     def describe(self) -> str:
         return f"{self.states} states on {self.graph.describe()}"
 

@@ -3,9 +3,9 @@
 import functools
 import os
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -13,17 +13,10 @@ import numpy as np
 import threadpoolctl
 
 from mrfisher.runtime import progress
+from mrfisher.runtime.checkpoints import Checkpoint, Where
+from mrfisher.runtime.remote import InThisThread, as_executor
 
 Outcome = TypeVar("Outcome")
-
-
-class InThisThread(Executor):
-    """Runs each task as it is submitted."""
-
-    def submit(self, task: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
-        future: Future[Any] = Future()
-        future.set_result(task(*arguments, **options))
-        return future
 
 
 @dataclass
@@ -55,6 +48,7 @@ class Run:
     Attributes:
         executor: For tasks that can travel to another process.
         threads: For tasks that share memory.
+        checkpoint: Where chains keep their work, if anywhere.
     """
 
     seed: int
@@ -62,6 +56,8 @@ class Run:
     threads: Executor
     budget: Budget
     streams: np.random.SeedSequence
+    device: str = "cpu"
+    checkpoint: Checkpoint | None = None
 
     def new_seed(self) -> np.random.SeedSequence:
         """The next of a fixed sequence of independent seeds."""
@@ -84,6 +80,7 @@ def running(
     workers: int | None,
     executor: Executor | None,
     max_seconds: float,
+    device: str = "cpu",
 ) -> Iterator[Run]:
     """Check the options that all long calls share, and hold a thread pool while they run."""
     seed, budget = checked_seed(seed), Budget(max_seconds)
@@ -92,9 +89,29 @@ def running(
     try:
         # The work is already spread over the workers, and BLAS's own threads would fight them.
         with _blas().limit(limits=1, user_api="blas"):
-            yield Run(seed, executor or pool, pool, budget, np.random.SeedSequence(seed))
+            yield Run(
+                seed,
+                as_executor(executor) or pool,
+                pool,
+                budget,
+                np.random.SeedSequence(seed),
+                device,
+            )
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def checkpointing(path: Where, settings: Mapping[str, Any], seed: Any) -> Iterator[Checkpoint]:
+    """However the block ends, what it has put is written."""
+    checkpoint = Checkpoint(path, settings, checked_seed(seed), seed is not None)
+    try:
+        yield checkpoint
+    except BaseException:
+        with suppress(OSError):
+            checkpoint.flush()
+        raise
+    checkpoint.flush()
 
 
 def checked_seed(seed: int | np.random.Generator | None) -> int:

@@ -10,8 +10,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mrfisher.runtime.reporting import as_cell
-
 
 def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
     """Refuse, before any work is done, an output that cannot or must not be written."""
@@ -41,6 +39,12 @@ def replacing(path: Path) -> Iterator[Path]:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
     finally:
         draft.unlink(missing_ok=True)
+
+
+def as_cell(value: object) -> str:
+    """A value for a CSV file. A user's text is marked so that a spreadsheet will not run it."""
+    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
+    return f"'{value}" if is_formula else str(value)
 
 
 def write_rows(rows: list[dict[str, Any]], path: str | os.PathLike[str] | None) -> str:

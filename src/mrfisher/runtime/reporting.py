@@ -4,11 +4,17 @@ import dataclasses
 import html
 import json
 import math
+import os
+import typing
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from pathlib import Path
+from types import UnionType
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+
+from mrfisher.runtime.files import replacing
 
 FORMAT_VERSION = 1
 _MOST_ROWS = 40
@@ -30,7 +36,17 @@ class Result(ABC):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists and numbers. A number that is not finite becomes None."""
-        return {"format": FORMAT_VERSION, **plain(self)}
+        return {"format": FORMAT_VERSION, "type": type(self).__name__, **plain(self)}
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any]) -> Self:
+        """The inverse of `to_dict`, with NaN for a number that was not finite."""
+        return _typed(record, cls)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the JSON, whole or not at all. `load` reads it."""
+        with replacing(Path(path)) as draft:
+            draft.write_text(self.to_json() + "\n", encoding="utf-8")
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict())
@@ -72,12 +88,6 @@ def as_number(cell: str) -> float | None:
         return None
 
 
-def as_cell(value: object) -> str:
-    """A value for a CSV file. A user's text is marked so that a spreadsheet will not run it."""
-    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if is_formula else str(value)
-
-
 def _shortened(table: Table) -> Table:
     hidden = len(table.rows) - _MOST_ROWS
     if hidden <= 0:
@@ -110,3 +120,24 @@ def plain(value: Any) -> Any:
     if isinstance(value, Sequence) and not isinstance(value, str):
         return [plain(item) for item in value]
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _typed(value: Any, kind: Any) -> Any:
+    """The inverse of `plain`, for a value of this annotation."""
+    origin, inner = typing.get_origin(kind) or kind, typing.get_args(kind)
+    if origin in (typing.Union, UnionType):
+        is_ragged = isinstance(value, list) and len({np.size(row) for row in value}) > 1
+        return None if value is None else _typed(value, inner[is_ragged])
+    if dataclasses.is_dataclass(origin):
+        hints = typing.get_type_hints(origin)
+        return kind(
+            **{name: _typed(own, hints[name]) for name, own in value.items() if name in hints}
+        )
+    if origin is np.ndarray:
+        array = np.array(value)
+        return array.astype(float) if array.dtype.kind == "O" else array
+    if origin in (tuple, list, Sequence):
+        return (tuple if origin is tuple else list)(_typed(own, inner[0]) for own in value)
+    if origin is dict:
+        return {key: math.nan if own is None else own for key, own in value.items()}
+    return math.nan if value is None else tuple(value) if isinstance(value, list) else value

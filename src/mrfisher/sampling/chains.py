@@ -1,20 +1,23 @@
 """Blocks of chains that advance side by side, in slices short enough to interrupt."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
-from functools import partial
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from mrfisher.diagnostics.mixing import first_labels
 from mrfisher.diagnostics.summary import Summary, summarize
 from mrfisher.runtime.arrays import Floats, Integers
-from mrfisher.runtime.execution import InThisThread
 from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.remote import Dispatch, InThisThread
 from mrfisher.sampling.job import Job
+from mrfisher.sampling.journal import Journal
 from mrfisher.sampling.sampler import Block, Sampler
 
 _SLICE_NANOSECONDS = 6e7
+_LEG_NANOSECONDS = 4e9
+"""All the blocks meet after this much work, so that a checkpoint can be taken."""
 _SLICE_VALUES = 2**20
 _WORTH_A_THREAD_NANOSECONDS = 2e5
 _MAX_GROUPS = 256
@@ -45,6 +48,9 @@ class Chains:
                 self._samplers, starts[job.start].reshape(-1, self.sampler.chains), strict=True
             )
         ]
+        self._journal = Journal(job.run.checkpoint, f"chains {job.run.streams.n_children_spawned}")
+        self._blocks = self._journal.blocks(self._blocks)
+        self._shared = _Shared(self._samplers, job.theta, job.columns.orbit, job.log_weights)
         self._center = self._latest = np.zeros(parameters)
         with job.run.budget.paused():  # Compile here, once, before threads share the kernels.
             for sampler in samplers:
@@ -62,81 +68,102 @@ class Chains:
 
     def advance(self, sweeps: int, on_slice: Callable[[int], None]) -> Summary:
         """Make so many sweeps, or as many as time allows. `on_slice` hears how many so far."""
-        sampler, run, orbit = self.sampler, self.job.run, self.job.columns.orbit
-        # Slices depend on nominal costs alone, so sums round the same way on every run.
-        by_time = _SLICE_NANOSECONDS / min(len(self._blocks), 8) / sampler.sweep_cost
-        by_size = _SLICE_VALUES / (orbit.size * sampler.chains)
+        sampler, budget, blocks = self.sampler, self.job.run.budget, len(self._blocks)
+        # Slices and legs depend on nominal costs alone, so sums round the same way on every run.
+        by_time = _SLICE_NANOSECONDS / min(blocks, 8) / sampler.sweep_cost
+        by_size = _SLICE_VALUES / (self.job.columns.orbit.size * sampler.chains)
         longest = max(int(min(by_time, by_size)), 1)
-        worth_threads = min(longest, sweeps) * sampler.sweep_cost > _WORTH_A_THREAD_NANOSECONDS
-        executor = run.executor if worth_threads else InThisThread()
-        task = partial(
-            _advance_block,
-            self.job.theta,
-            orbit,
-            self.job.log_weights,
-            self._center,
-            self._groups_per_block,
+        leg = longest * max(
+            int(_LEG_NANOSECONDS / (min(blocks, 8) * longest * sampler.sweep_cost)), 1
         )
+        whole = self._journal.sums(self.sweeps, sweeps)
+        while whole is None or (whole.sweeps < sweeps and budget.left > 0):
+            done = whole.sweeps if whole else 0
+            more = self._advance_leg(done, min(leg, sweeps - done), longest, on_slice)
+            whole = whole + more if whole else more
+            if budget.left > 0:
+                self._journal.record(self.sweeps, sweeps, whole, self._blocks)
+        self.sweeps, self._latest = self.sweeps + whole.sweeps, whole.typical
+        return whole
+
+    def _advance_leg(
+        self, done: int, sweeps: int, longest: int, on_slice: Callable[[int], None]
+    ) -> Summary:
+        """No block waits for another, except that all stop at the same sweep."""
+        is_worth_sharing = (
+            min(longest, sweeps) * self.sampler.sweep_cost > _WORTH_A_THREAD_NANOSECONDS
+        )
+        dispatch = self._dispatch if is_worth_sharing else Dispatch(InThisThread(), self._shared)
         totals: dict[int, Summary] = {}
         promised = [0] * len(self._blocks)
 
         def submit(index: int) -> None:
-            length = min(longest, sweeps - promised[index])
+            length = min(sweeps if dispatch.is_remote else longest, sweeps - promised[index])
             promised[index] += length
-            running[executor.submit(task, self._samplers[index], self._blocks[index], length)] = (
-                index
+            sums = self._center, self._groups_per_block, totals.get(index)
+            dispatch.submit(
+                index, _advance_block, index, self._blocks[index], length, longest, *sums
             )
 
-        # No block waits for another, except that all stop at the same sweep.
-        running: dict[Future[tuple[Block, Summary]], int] = {}
         for index in range(len(self._blocks)):
             submit(index)
-        while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                index = running.pop(future)
-                self._blocks[index], summary = future.result()
-                totals[index] = totals[index] + summary if index in totals else summary
-                if index == 0:
-                    on_slice(totals[0].sweeps)
-                if run.budget.left <= 0:
-                    sweeps = max(promised)
-                if promised[index] < sweeps:
-                    submit(index)
-        self.sweeps += sweeps
-        whole = Summary.side_by_side([totals[index] for index in sorted(totals)], self._strata)
-        self._latest = whole.typical
-        return whole
+        for index, (self._blocks[index], totals[index]) in dispatch.results():
+            if index == 0:
+                on_slice(done + totals[0].sweeps)
+            if self.job.run.budget.left <= 0:
+                sweeps = max(promised)
+            if promised[index] < sweeps:
+                submit(index)
+        return Summary.side_by_side([totals[index] for index in sorted(totals)], self._strata)
+
+    @cached_property
+    def _dispatch(self) -> Dispatch:
+        return Dispatch(self.job.run.executor, self._shared)
 
     def labels(self, chains: int) -> Integers:
         """The (chains, sites) current labels of the first chains."""
         per_block = self.sampler.chains
         wanted = range(0, chains, per_block)
-        return np.concatenate(
-            [
-                self.sampler.labels(block, min(per_block, chains - first))
-                for block, first in zip(self._blocks, wanted, strict=False)
-            ]
-        )
+        parts = zip(self._blocks, wanted, strict=False)
+        now = [self.sampler.labels(block, min(per_block, chains - first)) for block, first in parts]
+        return self._journal.labels(self.sweeps, np.concatenate(now))
+
+
+class _Shared(NamedTuple):
+    """What all the tasks of some chains need. There is a sampler for each block."""
+
+    samplers: list[Sampler]
+    theta: Floats
+    orbit: Integers
+    log_weights: Callable[[Floats], Floats] | None
 
 
 def _advance_block(
-    theta: Floats,
-    orbit: Integers,
-    log_weights: Callable[[Floats], Floats] | None,
-    center: Floats,
-    groups: int,
-    sampler: Sampler,
+    shared: _Shared,
+    index: int,
     block: Block,
     sweeps: int,
-) -> tuple[Block, Summary]:
-    """One task: the advanced block, and its sums."""
-    series = sampler.advance(block, sweeps)
+    longest: int,
+    center: Floats,
+    groups: int,
+    total: Summary | None,
+) -> tuple[Block, Summary | None]:
+    """One task, in slices of the `longest` length: the advanced block, and its sums so far."""
+    for done in range(0, sweeps, longest):
+        series = shared.samplers[index].advance(block, min(longest, sweeps - done))
+        summary = summarize(*_weighted(shared, series), center, groups)
+        total = total + summary if total else summary
+    return block, total
+
+
+def _weighted(shared: _Shared, series: Floats) -> tuple[Floats, Floats | None]:
+    orbit = shared.orbit
     is_in_order = np.array_equal(orbit, [np.arange(series.shape[1])])
     values, weights = series[:, None] if is_in_order else series.take(orbit, axis=1), None
     if len(orbit) > 1:
-        energies = np.einsum("tvic,i->tvc", values, theta)
+        energies = np.einsum("tvic,i->tvc", values, shared.theta)
         weights = np.exp(energies - energies.max(axis=1, keepdims=True))
         weights /= weights.sum(axis=1, keepdims=True)
-    if log_weights:
-        weights = np.exp(log_weights(series))[:, None] * (1 if weights is None else weights)
-    return block, summarize(values, weights, center, groups)
+    if shared.log_weights:
+        weights = np.exp(shared.log_weights(series))[:, None] * (1 if weights is None else weights)
+    return values, weights

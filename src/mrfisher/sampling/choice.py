@@ -74,6 +74,10 @@ class Chooser:
     def first(self, theta: Floats) -> Sampler:
         """The sampler that the method names, or else the cheapest that is safe."""
         method = self.job.method
+        if self.job.run.device == "cuda" and not self._needs_clusters:
+            from mrfisher.sampling.cuda import CudaSampler
+
+            return CudaSampler(self.job.model.at(theta), self.job.columns, self.demand.draws)
         if method == "swendsen-wang":
             if sampler := self._with_clusters(theta, gibbs=False):
                 return sampler

@@ -12,7 +12,8 @@ from mrfisher.graphs import Graph
 from mrfisher.models.family import Draws, SelfContained
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError
-from mrfisher.runtime.execution import InThisThread, Run, at_least
+from mrfisher.runtime.execution import Run, at_least
+from mrfisher.runtime.remote import InThisThread
 from mrfisher.sampling.burn_in import BurnIn
 from mrfisher.sampling.chains import Chains
 from mrfisher.sampling.columns import Columns
@@ -49,6 +50,9 @@ class ExponentialFamily(SelfContained):
         self.statistic, self.sampler, self.kernel, self.start = statistic, sampler, kernel, start
         count = at_least(parameters, 1, "parameters") if isinstance(parameters, int) else 0
         self.names = tuple(f"theta{i + 1}" for i in range(count)) or tuple(parameters)  # type: ignore[arg-type]
+
+    def identity(self) -> tuple[Any, ...]:
+        return self.names, self.statistic, self.sampler, self.kernel, self.start
 
     def describe(self) -> str:
         return "your exponential family"

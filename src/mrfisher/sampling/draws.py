@@ -20,7 +20,7 @@ from mrfisher.runtime.memory import require_memory
 from mrfisher.sampling.burn_in import Race
 from mrfisher.sampling.choice import Chooser, Demand
 from mrfisher.sampling.columns import columns_of
-from mrfisher.sampling.job import SAMPLING_METHODS, Job
+from mrfisher.sampling.job import SAMPLING_METHODS, Job, check_device
 
 _LEAST_CHAINS = 16
 _CORRELATION_TIMES_APART = 4
@@ -36,6 +36,7 @@ def sample(
     workers: int | None = None,
     executor: Executor | None = None,
     max_seconds: float = 600,
+    device: str = "cpu",
 ) -> Array:
     """Draw `size` fields from equilibrium: (size, *shape) labels, with −1 outside a mask.
 
@@ -50,7 +51,8 @@ def sample(
     method = "monte-carlo" if method == "auto" else method
     if method not in SAMPLING_METHODS:
         raise ValueError(f"method must be one of {', '.join(SAMPLING_METHODS)}, not {method!r}.")
-    with running(seed, workers, executor, max_seconds) as run:
+    check_device(device, method)
+    with running(seed, workers, executor, max_seconds, device) as run:
         if isinstance(model, SelfContained):
             return model.draw(values, size, method, run).data
         assert isinstance(model, Model)

@@ -11,6 +11,17 @@ from mrfisher.sampling.columns import Columns
 SAMPLING_METHODS = "monte-carlo", "gibbs", "swendsen-wang"
 
 
+def check_device(device: str, method: str) -> None:
+    if device not in ("cpu", "cuda"):
+        raise ValueError(f'device must be "cpu" or "cuda", not {device!r}.')
+    if device == "cuda":
+        from mrfisher.sampling.cuda import require_gpu
+
+        if method == "swendsen-wang":
+            raise ValueError('Cluster moves run on the CPU: use method="gibbs" or "monte-carlo".')
+        require_gpu()
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     """A model at one θ, and how its chains are to run.

@@ -1,32 +1,29 @@
 """Measure estimators against the Cramér-Rao bound."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfisher.bounds.bound import bound_within
+from mrfisher.bounds.bound import bound_within, from_record
 from mrfisher.bounds.engines import Request
-from mrfisher.bounds.result import Bound
 from mrfisher.estimators.fit import methods_of
 from mrfisher.estimators.placement import column_named
 from mrfisher.estimators.posterior import Settings
-from mrfisher.models.family import Family, SelfContained
-from mrfisher.models.model import Model
+from mrfisher.models.family import Family
 from mrfisher.models.priors import Prior
-from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
-from mrfisher.runtime.execution import Run, at_least, checked_seed, running
+from mrfisher.runtime.checkpoints import Where
+from mrfisher.runtime.execution import at_least, checked_seed, checkpointing, running
 from mrfisher.runtime.extras import optional_module
-from mrfisher.sampling.draws import draw_labels
-from mrfisher.studies.label_replicates import LabelReplicates
-from mrfisher.studies.replicates import OwnReplicates, Replicates, Tuning
+from mrfisher.runtime.pieces import run_pieces
+from mrfisher.sampling.job import check_device
+from mrfisher.studies.replicates import Tuning
 from mrfisher.studies.scores import response_from, score
 from mrfisher.studies.study import Study
-
-Estimator = str | Callable[..., Any]
+from mrfisher.studies.trials import Estimator, Trials
 
 
 def efficiency(
@@ -47,6 +44,8 @@ def efficiency(
     workers: int | None = None,
     executor: Executor | None = None,
     max_seconds: float = 3600,
+    checkpoint: Where = None,
+    device: str = "cpu",
 ) -> Study:
     """Simulate data at each θ, run every estimator on the same data, and compare with the bound.
 
@@ -61,39 +60,73 @@ def efficiency(
         draws: Posterior draws for each replicate; 1,000 by default.
         true_guess: Give the auxiliary-variable method the true θ as its guess, as the paper does.
         mode: Take the posterior's kernel-smoothed mode, not its mean.
-        max_seconds: The limit for each θ. The other arguments are those of `bound`.
+        executor, checkpoint: These take batches of replicates.
+        max_seconds: The limit for each batch. The other arguments are those of `bound`.
     """
     points, named = model.checked_points(thetas), _named(estimators, methods_of(model))
-    replicates, seed = at_least(replicates, 2, "replicates"), checked_seed(seed)
-    observations, checked_prior = (
+    replicates, observations = (
+        at_least(replicates, 2, "replicates"),
         at_least(observations, 1, "observations"),
-        Prior(prior, model.names),
     )
-    seeds = np.random.default_rng(seed).integers(2**53, size=len(points)).tolist()
+    tuning = Tuning(
+        Prior(prior, model.names), Settings.checked(draws, burn_in, sweeps, tolerance, None), mode
+    )
+    check_device(device, "auto")
+    trials = Trials(
+        model,
+        named,
+        tuning,
+        true_guess,
+        observations,
+        _precision_for(replicates),
+        device,
+        max_seconds,
+    )
+    settings = {
+        "call": "efficiency",
+        "model": model,
+        "thetas": points,
+        "estimators": named,
+        "replicates": replicates,
+        "observations": observations,
+        "device": device,
+    }
+    settings["posterior"] = tuning.prior.parts, tuning.settings, true_guess, mode
+    sizes = trials.batch_sizes(replicates, len(points))
+    with checkpointing(checkpoint, settings, seed) as saved:
+        seeds = (
+            np.random.default_rng(saved.seed)
+            .integers(2**53, size=(len(points), 1 + len(sizes)))
+            .tolist()
+        )
+        firsts = [(theta, own[0]) for theta, own in zip(points, seeds, strict=True)]
+        truths = list(
+            map(
+                from_record,
+                run_pieces(Trials.truth, trials, firsts, "bound", workers, executor, saved),
+            )
+        )
+        pieces = [
+            (truth, size, own[1 + i])
+            for truth, own in zip(truths, seeds, strict=True)
+            for i, size in enumerate(sizes)
+        ]
+        batches = run_pieces(Trials.batch, trials, pieces, "batch", workers, executor, saved)
     rows: list[dict[str, Any]] = []
     notes = {}
-    for index, (theta, own_seed) in enumerate(zip(points, seeds, strict=True)):
-        settings = Settings.checked(
-            draws, burn_in, sweeps, tolerance, theta if true_guess else None
-        )
-        with (
-            progress.step(index, len(points)),
-            running(own_seed, workers, executor, max_seconds) as run,
-        ):
-            truth = bound_within(run, model, theta, _precision_for(replicates), observations)
-            data = _simulate(model, truth, replicates, run)
-            for name, estimator in named.items():
-                if callable(estimator):
-                    estimates = data.by_function(estimator)
-                else:
-                    estimates = data.by_method(estimator, Tuning(checked_prior, settings, mode))
-                rows += score(
-                    name, estimates, truth, response_from(estimates, data.statistics, truth)
+    for index, truth in enumerate(truths):
+        own = batches[index * len(sizes) : (index + 1) * len(sizes)]
+        statistics = np.concatenate([batch["statistics"] for batch in own])
+        for place, name in enumerate(named):
+            estimates = np.concatenate([batch["estimates"][place] for batch in own])
+            rows += score(name, estimates, truth, response_from(estimates, statistics, truth))
+            if rows[-1]["failures"]:
+                causes = filter(
+                    None, (str(batch["complaints"][place]).rstrip(".") for batch in own)
                 )
-                if rows[-1]["failures"]:
-                    cause = data.complaint.rstrip(".") or "the estimate was not finite"
-                    notes[name] = f"The figures for {name} leave out its failures ({cause})."
-    return Study(rows, tuple(notes.values()), observations, model.describe(), seed)
+                cause = next(causes, "the estimate was not finite")
+                notes[name] = f"The figures for {name} leave out its failures ({cause})."
+    return Study(rows, tuple(notes.values()), observations, model.describe(), saved.seed)
 
 
 def efficiency_of(
@@ -145,16 +178,6 @@ def efficiency_of(
 def _precision_for(replicates: float) -> Request:
     """A seventh of the error in a variance from so many estimates."""
     return Request("auto", float(np.clip(0.2 / np.sqrt(replicates), 0.002, 0.02)), None)
-
-
-def _simulate(model: Family, truth: Bound, count: int, run: Run) -> Replicates:
-    size = count * truth.observations
-    if isinstance(model, SelfContained):
-        model.require_recoverable(truth.theta)
-        return OwnReplicates(model, model.draw(truth.theta, size, "monte-carlo", run), count, run)
-    assert isinstance(model, Model)
-    labels = draw_labels(model, truth.theta, size, "monte-carlo", run)
-    return LabelReplicates(model, labels.reshape(count, truth.observations, -1), truth, run)
 
 
 def _named(estimators: Any, methods: Sequence[str]) -> dict[str, Estimator]:

@@ -20,7 +20,6 @@ from mrfisher.sampling.simulator import Simulator
 from mrfisher.studies.replicates import Replicates, Tuning
 
 _DRAWS, _BURN_IN = 1000, 50
-_CHAINS_AT_ONCE = 2560
 
 
 class LabelReplicates(Replicates):
@@ -66,12 +65,7 @@ class LabelReplicates(Replicates):
 
     def by_posterior(self, method: str, prior: Prior, settings: Settings, use_mode: bool) -> Floats:
         """One chain for each replicate, side by side in vector lanes."""
-        batches = np.split(
-            np.arange(len(self.labels)), range(_CHAINS_AT_ONCE, len(self.labels), _CHAINS_AT_ONCE)
-        )
-        estimates = np.concatenate(
-            [self._walk(rows, method, prior, settings, use_mode) for rows in batches]
-        )
+        estimates = self._walk(np.arange(self.count), method, prior, settings, use_mode)
         self.complaint = "the chain never moved, or the posterior is improper"
         return (
             estimates

@@ -10,7 +10,7 @@ from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Array, Integers, starts
 from mrfisher.runtime.jit import inline
 from mrfisher.runtime.vectors import Pointer, convert, gather, reinterpret, scalars, scratch, where
-from mrfisher.sampling.lanes.numbers import draw_label, floats, integers
+from mrfisher.sampling.lanes.numbers import draw_bit, draw_label, floats, integers
 from mrfisher.sampling.lanes.palette import Palette, in_lanes
 
 _LARGEST_POTENTIAL = 1e30
@@ -77,34 +77,60 @@ def gibbs_sweep_for(states: int) -> Callable[[Pointer, Pointer, Neighborhoods], 
     @inline
     def gibbs_sweep(labels: Pointer, streams: Pointer, near: Neighborhoods) -> None:
         energies = scratch(states, floats(0.0))
-        link_start, seat_start = scalars(near.link_start), scalars(near.seat_start)
         for site in near.visits:
-            for label in range(states):
-                energies[label] = in_lanes(near.unary, site * states + label)
-            for link in range(link_start[site], link_start[site + 1]):
-                other = convert(labels[scalars(near.neighbor)[link]], np.int32)
-                coupling = in_lanes(near.coupling, link)
-                if states == 2:  # Only the difference counts, and a label is a sign bit.
-                    signed = reinterpret(coupling, np.int32) ^ (other << 31)
-                    energies[0] += reinterpret(signed, np.float32)
-                for label in range(states if states > 2 else 0):
-                    energies[label] += where(other == label, coupling, 0.0)
-            for entry in range(seat_start[site], seat_start[site + 1]):
-                _add_factor(energies, states, labels, near, scalars(near.seats)[entry])
-            labels[site] = convert(draw_label(energies, states, streams), np.uint8)
+            if states == 2:
+                _add_signed_couplings(energies, labels, near, site)
+            else:
+                add_couplings(energies, states, labels, near, site)
+            add_factors(energies, states, labels, near, site)
+            drawn = (
+                draw_bit(energies, streams)
+                if states == 2
+                else draw_label(energies, states, streams)
+            )
+            labels[site] = convert(drawn, np.uint8)
 
     return gibbs_sweep
 
 
 @inline
-def _add_factor(
-    energies: Pointer, states: int, labels: Pointer, near: Neighborhoods, own_seat: int
+def add_couplings(
+    energies: Pointer, states: int, labels: Pointer, near: Neighborhoods, site: int
 ) -> None:
-    factor, stride = scalars(near.factors) + 3 * own_seat, scalars(near.seat_stride)
-    cell = integers(0)
-    for seat in range(factor[0], factor[0] + factor[1]):
-        if seat != own_seat:
-            cell += convert(labels[scalars(near.seat_site)[seat]], np.int32) * stride[seat]
+    """Set each label's energy to the site's own potential plus its couplings."""
     for label in range(states):
-        row = scalars(near.tables) + (factor[2] + label * stride[own_seat])
-        energies[label] += gather(row, cell) * in_lanes(near.seat_weight, own_seat)
+        energies[label] = in_lanes(near.unary, site * states + label)
+    for link in range(scalars(near.link_start)[site], scalars(near.link_start)[site + 1]):
+        other = convert(labels[scalars(near.neighbor)[link]], np.int32)
+        coupling = in_lanes(near.coupling, link)
+        for label in range(states):
+            energies[label] += where(other == label, coupling, floats(0.0))
+
+
+@inline
+def _add_signed_couplings(
+    energies: Pointer, labels: Pointer, near: Neighborhoods, site: int
+) -> None:
+    """With two states only the difference counts, and a label is a sign bit."""
+    energies[0], energies[1] = in_lanes(near.unary, 2 * site), in_lanes(near.unary, 2 * site + 1)
+    for link in range(scalars(near.link_start)[site], scalars(near.link_start)[site + 1]):
+        sign = convert(labels[scalars(near.neighbor)[link]], np.int32) << 31
+        energies[0] += reinterpret(
+            reinterpret(in_lanes(near.coupling, link), np.int32) ^ sign, np.float32
+        )
+
+
+@inline
+def add_factors(
+    energies: Pointer, states: int, labels: Pointer, near: Neighborhoods, site: int
+) -> None:
+    factors, stride = scalars(near.factors), scalars(near.seat_stride)
+    for entry in range(scalars(near.seat_start)[site], scalars(near.seat_start)[site + 1]):
+        own = scalars(near.seats)[entry]
+        cell = integers(factors[3 * own + 2])
+        for seat in range(factors[3 * own], factors[3 * own] + factors[3 * own + 1]):
+            if seat != own:
+                cell += convert(labels[scalars(near.seat_site)[seat]], np.int32) * stride[seat]
+        for label in range(states):
+            value = gather(scalars(near.tables), cell + label * stride[own])
+            energies[label] += value * in_lanes(near.seat_weight, own)

@@ -52,11 +52,6 @@ def draw_label(energies: Pointer, states: int, streams: Pointer) -> Vector:
 
     The likeliest label comes last, so that rare ones are decided where floats are finest.
     """
-    if states == 2:
-        gap = reinterpret(energies[0] - energies[1], np.int32)
-        odds = exp_of_negative(reinterpret(gap | -(2**31), np.float32))
-        excess = reinterpret(uniform(streams) * (odds + 1.0) - odds, np.int32)
-        return (gap ^ excess) >> 31
     top, likeliest = energies[0], integers(0)
     for label in range(1, states):
         higher = energies[label] > top
@@ -70,6 +65,15 @@ def draw_label(energies: Pointer, states: int, streams: Pointer) -> Vector:
     for label in range(states - 1, -1, -1):
         drawn = where(point < energies[label], label, drawn)
     return drawn
+
+
+@inline
+def draw_bit(energies: Pointer, streams: Pointer) -> Vector:
+    """`draw_label` for two states, by sign bits."""
+    gap = reinterpret(energies[0] - energies[1], np.int32)
+    odds = exp_of_negative(reinterpret(gap | -(2**31), np.float32))
+    excess = reinterpret(uniform(streams) * (odds + 1.0) - odds, np.int32)
+    return (gap ^ excess) >> 31
 
 
 @inline

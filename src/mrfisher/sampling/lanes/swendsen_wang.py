@@ -25,7 +25,7 @@ from mrfisher.runtime.vectors import (
     vectors,
     where,
 )
-from mrfisher.sampling.lanes.numbers import CHAINS, LANE_NUMBERS, draw_label, floats, random_words
+from mrfisher.sampling.lanes.numbers import CHAINS, LANE_NUMBERS, draw_bit, floats, random_words
 from mrfisher.sampling.lanes.palette import Palette, by_lane, in_lanes
 from mrfisher.sampling.recoloring import draw_recoloring
 
@@ -96,7 +96,7 @@ def swendsen_wang_sweep(
         if len(gains):
             energies[1] = convert(vectors(gains, CHAINS)[site], np.float32)
         parent = parent_of[site]
-        parent_of[site] = draw_label(energies, 2, streams)
+        parent_of[site] = draw_bit(energies, streams)
         parent_of[site] = gather(scalars(parents), parent)
         image = _reflected(label_of[site], choice, states)
         label_of[site] = where(parent_of[site] == 1, image, label_of[site])

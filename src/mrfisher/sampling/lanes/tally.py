@@ -65,20 +65,13 @@ def _once_per_term(terms: Sequence[int], arrays: Sequence[Array | None]) -> tupl
 @inline
 def tally(labels: Pointer, states: int, columns: Tallies, out: Pointer) -> None:
     for column in range(len(columns.kind)):
-        kind, arity, color = columns.kind[column], columns.arity[column], columns.color[column]
+        kind, color = columns.kind[column], columns.color[column]
         sites = scalars(columns.sites) + columns.site_start[column]
         first_weight = columns.weight_start[column]
         total = splat(0.0, CHAINS)
         if kind == _TABLE:
-            table = scalars(columns.tables) + columns.table_start[column]
             for scope in range(columns.scopes[column]):
-                cell = integers(0)
-                for seat in range(scope * arity, (scope + 1) * arity):
-                    cell = cell * states + convert(labels[sites[seat]], np.int32)
-                value = gather(table, cell)
-                if first_weight >= 0:
-                    value *= in_lanes(columns.weights, first_weight + scope)
-                total += value
+                total += table_value(labels, states, columns, column, scope)
         elif first_weight >= 0:
             for scope in range(columns.scopes[column]):
                 hits = _hits(labels, sites, scope, kind, color)
@@ -89,6 +82,17 @@ def tally(labels: Pointer, states: int, columns: Tallies, out: Pointer) -> None:
                 count += where(_hits(labels, sites, scope, kind, color), integers(1), 0)
             total = convert(count, np.float64)
         out[column] = total
+
+
+@inline
+def table_value(labels: Pointer, states: int, columns: Tallies, column: int, scope: int) -> Vector:
+    """One scope's part in a column of any kind."""
+    arity, first_weight, cell = columns.arity[column], columns.weight_start[column], integers(0)
+    first_seat = columns.site_start[column] + scope * arity
+    for seat in range(first_seat, first_seat + arity):
+        cell = cell * states + convert(labels[scalars(columns.sites)[seat]], np.int32)
+    value = gather(scalars(columns.tables), cell + columns.table_start[column])
+    return value * in_lanes(columns.weights, first_weight + scope) if first_weight >= 0 else value
 
 
 @inline
