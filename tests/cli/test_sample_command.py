@@ -16,7 +16,7 @@ READERS = {
     "z.csv": lambda name: np.loadtxt(name, delimiter=","),
     "z.png": lambda name: iio.imread(name) // 127,
     "z.tif": tifffile.imread,
-    "z.nii.gz": lambda name: nibabel.load(name).get_fdata()[..., 0],
+    "z.nii.gz": lambda name: nibabel.load(name).get_fdata(),
 }
 
 

@@ -203,3 +203,11 @@ def test_no_estimate_for_a_public_model_is_far_outside_its_error(name):
         found.kind == "approximation"
         or abs(found.value - published_log_z(name)) < 4 * found.error + 1e-3
     )
+
+
+def test_a_huge_entry_does_not_round_away_the_rest():
+    factors = [(["a", "b"], [[0, -1e20], [0.3, 0.7]]), (["b"], [0, 1])]
+    field = mrf.markov_network({"a": ["no", "yes"], "b": ["no", "yes"]}, factors, log=True)
+    assert mrf.log_partition(field).value == pytest.approx(np.log(np.exp([0, 0.3, 1.7]).sum()))
+    assert mrf.most_likely(field).states == ["yes", "yes"]
+    assert mrf.joint(field, "a").states == [["no", "yes"]]

@@ -1,3 +1,4 @@
+import networkx
 import numpy as np
 import pytest
 from scipy import sparse
@@ -106,3 +107,30 @@ def test_scikit_learn_can_tune_it():
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
+def test_the_origin_of_a_feature_does_not_matter(form):
+    X, y = CHAINS
+    shifted = [form(own + np.array([2000, 0])) for own in X]
+    plain, moved = mrf.CRF().fit(X, y), mrf.CRF().fit(shifted, y)
+    assert moved.converged_ and moved.coef_ == pytest.approx(plain.coef_, abs=1e-3)
+    assert moved.intercept_ + 2000 * moved.coef_[:, 0] == pytest.approx(plain.intercept_, abs=1e-3)
+    assert moved.errors().std[:3] == pytest.approx(2000 * plain.errors().std[3:6], rel=0.01)
+    assert moved.score(shifted, y) == pytest.approx(plain.score(X, y), abs=1e-3)
+
+
+def test_numbered_networkx_nodes_match_rows_by_number():
+    X, y = GRIDS
+    edges = mrf.Lattice((5, 12)).edges
+    shuffled = networkx.Graph(RNG.permutation(edges).tolist())
+    plain, other = (
+        mrf.CRF("graph").fit([(own.reshape(60, 2), graph) for own in X], [z.ravel() for z in y])
+        for graph in (edges, shuffled)
+    )
+    assert other.transition_ == pytest.approx(plain.transition_, abs=1e-6)
+
+
+def test_a_sentence_given_as_a_token_is_refused():
+    with pytest.raises(ValueError, match="A token is"):
+        mrf.CRF().fit([[["a"], "the cat"]], [[0, 1]])

@@ -52,3 +52,12 @@ def test_a_saturated_fit_gives_back_the_shares():
         mrf.fit(model, [[1, 1]])
     with pytest.raises(mrf.NoEstimateError):
         mrf.fit(model, [[0, 1], [2, 0], [1, 0], [2, 1]])
+
+
+def test_named_states_keep_their_order_and_columns_match_by_name():
+    states = {"dose": ["low", "high"], "cured": ["yes", "no"]}
+    model, _ = mrf.log_linear(mrf.markov_network(states, [(list(states), [[1, 2], [3, 4]])]))
+    rows = [("yes", "low")] * 1 + [("no", "low")] * 2 + [("yes", "high")] * 3 + [("no", "high")] * 9
+    result = mrf.fit(model, pd.DataFrame(rows, columns=["cured", "dose"]))
+    table = mrf.joint(model.at(result.theta), list(states)).probabilities
+    assert table == pytest.approx(np.array([[1, 2], [3, 9]]) / 15, abs=1e-6)

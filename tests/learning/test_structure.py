@@ -79,10 +79,17 @@ def test_independent_variables_get_no_edges():
     [
         (lambda: mrf.decomposable(np.eye(4), [(0, 1), (1, 2), (2, 3), (3, 0)]), "not chordal"),
         (lambda: mrf.chow_liu({"a": [0, 1, np.nan], "b": [0, 1, 1]}), '"a" has 1 missing'),
-        (lambda: mrf.chow_liu({"a": [0, 1], "b": [1, 1]}), '"b" cannot be used'),
-        (lambda: mrf.sparse_network({"a": [0, 1, 2], "b": [0, 1, 1]}), '"a" has more than 2'),
+        (lambda: mrf.chow_liu({"a": [0, 1], "b": [1, 0, 1]}), "different lengths"),
+        (lambda: mrf.sparse_network({"a": [0, 1, 2], "b": [0, 1, 1]}), '"a" needs 2 different'),
     ],
 )
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_cliques_of_one_and_constant_columns_give_no_edges():
+    column = np.arange(100) % 2
+    data = {"a": column, "b": column, "c": 0 * column}
+    assert mrf.decomposable(data, largest_clique=1).edges == []
+    assert mrf.decomposable(data).edges == [("a", "b")]

@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from mrfisher.models.factors import Factors
 from mrfisher.models.field import Field
 from mrfisher.models.model import Model
@@ -40,12 +42,10 @@ def separated(field: Field | Model, first: Any, second: Any, given: Any = ()) ->
 
     If so, they are independent given those. Evidence already in a field does not count.
     """
-    graph, (sources, targets, walls) = (
-        markov_graph(field),
-        (
-            _known(field, own if isinstance(own, list | set | frozenset) or own == () else [own])
-            for own in (first, second, given)
-        ),
+    graph = markov_graph(field)
+    sources, targets, walls = (
+        _known(field, [own] if own in graph or np.isscalar(own) else own)
+        for own in (first, second, given)
     )
     graph.remove_nodes_from(walls)
     parts = _networkx().connected_components(graph)

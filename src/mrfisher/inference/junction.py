@@ -19,7 +19,7 @@ from mrfisher.runtime.errors import ImpossibleError
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.memory import require_memory
 
-_CELL_SECONDS = 4e-9
+_CELL_SECONDS, _SITE_SECONDS = 4e-9, 3e-6
 _LONGEST_SEARCH = 2.0
 _DRAWN_AT_ONCE = 2**20
 
@@ -61,7 +61,7 @@ class JunctionTree(Deterministic):
         number_of[reduced.free] = np.arange(len(reduced.free))
         scans = [own[own >= 0] for own in map(number_of.take, orders.scans(reduced.field.graph))]
         self._plan = plan = plan_for(reduced.scopes, reduced.sizes, scans, cell_seconds)
-        self.seconds = plan.cells * cell_seconds
+        self.seconds = plan.cells * cell_seconds + _SITE_SECONDS * len(reduced.free)
         self.bytes = 8.0 * (plan.stack_size + keeps * plan.pitch.sum(dtype=float))
         require_memory(self.bytes, "Elimination")
 

@@ -40,8 +40,10 @@ def most_likely(
         raise ConvergenceError(
             f"No possible state was found by {name}. The evidence may be impossible."
         )
+    own = enumerate(shaped[shaped >= 0])
     return Labelling(
         variables=field.variables,
+        states=[field.states_of(site)[k] for site, k in own] if field.state_names else None,
         labels=shaped,
         score=score,
         optimal=optimal,

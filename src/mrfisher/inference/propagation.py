@@ -103,7 +103,8 @@ class FactorGraph:
         slot_of = np.ascontiguousarray(
             np.indices(shape.tolist()).reshape(len(shape), -1).T + first_slot[:-1]
         )
-        tables = in_words(np.maximum(tables, LOG_OF_ZERO), 0, np.float32)
+        tables = np.where(tables > -np.inf, np.maximum(tables, -1e30), LOG_OF_ZERO)
+        tables = in_words(tables, 0, np.float32)
         messages = np.zeros((len(places), first_slot[-1], CHAINS), np.float32)
         return Group(len(sites), first_slot, slot_of, places, tables, messages)
 

@@ -101,7 +101,13 @@ def joint(
     found, about = _ask(
         field, method, (seed, workers, max_seconds), lambda s: s.joint(sites), passes
     )
-    return Joint(variables=list(variables), probabilities=found.value, errors=found.error, **about)
+    return Joint(
+        variables=[field.variables[site] for site in sites],
+        states=[list(field.states_of(site)) for site in sites],
+        probabilities=found.value,
+        errors=found.error,
+        **about,
+    )
 
 
 def correlations(
@@ -114,9 +120,7 @@ def correlations(
     max_seconds: float = 600,
 ) -> Correlations:
     """Two-point functions: how the labels of these variables, or of all, vary with every site's."""
-    sites = _sites(
-        field, variables := checked_field(field).variables if variables is None else variables
-    )
+    sites = _sites(field, checked_field(field).variables if variables is None else variables)
     require_memory(500.0 * len(sites) * field.graph.size, "The correlations")
     passes = field.sizes[sites].sum() + 1
     found, about = _ask(
@@ -126,7 +130,7 @@ def correlations(
     scales = np.outer(deviations[sites], deviations)
     correlation = np.divide(covariance, scales, np.zeros_like(scales), where=scales > 1e-12)
     return Correlations(
-        variables=list(variables),
+        variables=[field.variables[site] for site in sites],
         covariance=covariance,
         errors=found.error[:-1],
         correlation=correlation,
@@ -187,12 +191,8 @@ def checked_field(field: Field) -> Field:
 
 
 def _sites(field: Field, variables: Sequence[Any]) -> list[int]:
-    sites = list(
-        map(
-            checked_field(field).graph.site_of,
-            [variables] if isinstance(variables, str) else variables,
-        )
-    )
+    names = [variables] if isinstance(variables, str) else variables
+    sites = [checked_field(field).graph.site_of(name) for name in names]
     if not sites or len(set(sites)) < len(sites):
         raise ValueError("Give a list of different variables.")
     return sites

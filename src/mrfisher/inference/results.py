@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, Literal
 
 import numpy as np
@@ -65,6 +66,8 @@ class Marginals(Answer):
     errors: Floats | list[Floats]
 
     def __getitem__(self, variable: Any) -> Floats:
+        if variable not in self.variables:
+            raise KeyError(f"The field has no variable {variable!r}.")
         return self.probabilities[self.variables.index(variable)]
 
     def table(self) -> Table:
@@ -81,17 +84,16 @@ class Marginals(Answer):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Joint(Answer):
-    """`probabilities` has an axis for each variable."""
+    """`probabilities` has an axis for each variable, along which lie its `states`."""
 
     variables: Sequence[Any]
+    states: list[list[Any]]
     probabilities: Floats
     errors: Floats
 
     def table(self) -> Table:
-        rows = [
-            [*map(str, cell), with_error(value, self.errors.item(cell))]
-            for cell, value in np.ndenumerate(self.probabilities)
-        ]
+        cells = zip(product(*self.states), self.probabilities.flat, self.errors.flat, strict=True)
+        rows = [[*map(str, cell), with_error(value, error)] for cell, value, error in cells]
         return self._table("Joint distribution", [*map(str, self.variables), "probability"], rows)
 
 
@@ -127,15 +129,19 @@ class Samples(Answer):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Labelling(Answer):
-    """`score` is the log of the product of the factors. `optimal` means that none is higher."""
+    """`score` is the log of the product of the factors. `optimal` means that none is higher.
+
+    `states` names each variable's label, where the field has names for them.
+    """
 
     variables: Sequence[Any]
+    states: list[Any] | None
     labels: Integers
     score: float
     optimal: bool
 
     def table(self) -> Table:
-        labels = self.labels[self.labels >= 0].tolist()
+        labels = self.states or self.labels[self.labels >= 0].tolist()
         rows = [[str(name), str(label)] for name, label in zip(self.variables, labels, strict=True)]
         table = self._table("Likeliest state", ["variable", "state"], rows)
         return table._replace(notes=[f"Log score {self.score:.6f}.", *table.notes])

@@ -100,7 +100,7 @@ class MeanField(Variational):
         pulls, energy = np.zeros(len(chances)), 0.0
         for group in graph.groups:
             places, tables = group.belief_of_slots, group.by_factor(group.tables)
-            tables = np.where(tables > LOG_OF_ZERO, tables, _MEAN_FIELD_LOG_OF_ZERO)
+            tables = np.where(tables != LOG_OF_ZERO, tables, _MEAN_FIELD_LOG_OF_ZERO)
             own = np.maximum(chances[places], 1e-30)
             terms = tables * np.prod([own[:, slots] for slots in group.slot_of.T], axis=0)
             by_slot = terms @ np.eye(places.shape[1])[group.slot_of].sum(axis=1) / own

@@ -76,10 +76,9 @@ class CRF:
             )
         if not 0 <= self.penalty < np.inf:
             raise ValueError(f"penalty must be a number, 0 or more, not {self.penalty}.")
-        self._columns = feature_names([own[0] if isinstance(own, tuple) else own for own in X])
+        self._columns = feature_names([own[0] for own in X] if self.structure == "graph" else X)
         self._training = examples = self._examples(X, is_training=True)
-        if [np.shape(own) for own in y] != examples.shapes:
-            raise ValueError("y needs one label for each site of each example, in the same shape.")
+        _require_shapes(y, examples.shapes)
         values = np.concatenate([np.ravel(own) for own in y if np.size(own)])
         if (values != values).any():
             raise ValueError("Some labels are missing.")
@@ -91,7 +90,8 @@ class CRF:
                 examples, labels, run
             )
         weights, self.transition_ = self._contrasts.weights(self._theta)
-        self.intercept_, self.coef_ = weights[:, 0], weights[:, 1:]
+        self.coef_ = weights[:, 1:]
+        self.intercept_ = weights[:, 0] - self.coef_ @ self._center
         return self
 
     def predict(self, X: Any) -> list[Any]:
@@ -129,10 +129,10 @@ class CRF:
 
     def score(self, X: Any, y: Any) -> float:
         """The share of sites that are labelled rightly."""
-        pairs = zip(self.predict(X), y, strict=True)
-        return float(
-            np.concatenate([np.ravel(guess == np.asarray(own)) for guess, own in pairs]).mean()
-        )
+        guesses = self.predict(X)
+        _require_shapes(y, [guess.shape for guess in guesses])
+        right = [np.ravel(guess == np.asarray(own)) for guess, own in zip(guesses, y, strict=True)]
+        return float(np.concatenate(right).mean())
 
     def fields(self, X: Any) -> list[Field]:
         """Each example's distribution over label numbers, for any other question."""
@@ -183,12 +183,13 @@ class CRF:
             raise ValueError(
                 f"These have {given.shape[1]} features, but training had {self.coef_.shape[1]}."
             )
-        both = (
-            sparse.hstack([ones, given], "csr")
-            if sparse.issparse(given)
-            else np.hstack([ones, given])
-        )
-        return examples._replace(features=both)
+        if is_training:  # Centring makes the fit the same wherever a measurement's zero lies.
+            is_measured = (given != 0).mean(axis=0) > 0.5
+            self._center = np.where(is_measured, given.mean(axis=0), 0)
+        if not sparse.issparse(given):
+            return examples._replace(features=np.hstack([ones, given - self._center]))
+        shift = sparse.csr_array(ones) @ sparse.csr_array(self._center[None])
+        return examples._replace(features=sparse.hstack([ones, given - shift], "csr"))
 
     def _fit_chains(self, examples: Examples, labels: Integers, run: Run) -> Floats:
         contrasts, states = self._contrasts, len(self.classes_)
@@ -212,7 +213,8 @@ class CRF:
 
         limits = {"maxiter": at_least(self.max_iter, 1, "max_iter"), "gtol": 1e-3, "ftol": 1e-13}
         found = optimize.minimize(loss, 0 * units, jac=True, method="L-BFGS-B", options=limits)
-        self._covariance, self.n_iter_, self.converged_ = None, found.nit, found.nit < self.max_iter
+        self._covariance, self.n_iter_ = None, found.nit
+        self.converged_ = bool(abs(found.jac).max() < 0.01)
         return found.x * units
 
     def _fit_graphs(self, examples: Examples, labels: Integers, run: Run) -> Floats:
@@ -284,16 +286,9 @@ class CRF:
         features = ["intercept", *(self._columns or (f"x{d}" for d in range(self.coef_.shape[1])))]
         names = [f"{feature} [{label}]" for feature in features for label in self.classes_]
         names += [f"{a}, {b}" for a in self.classes_ for b in self.classes_]
-        coef, transition = self._contrasts.weights(self._theta)
-        spread = self._contrasts.spread(covariance)
-        return Weights(
-            title,
-            names,
-            np.append(coef.T, transition),
-            np.sqrt(abs(np.diag(spread))),
-            spread,
-            method,
-        )
+        values = np.concatenate([self.intercept_, self.coef_.T.ravel(), self.transition_.ravel()])
+        spread = self._contrasts.spread(covariance, self._center)
+        return Weights(title, names, values, np.sqrt(abs(np.diag(spread))), spread, method)
 
     def _require_few(self) -> None:
         if self._contrasts.size > _MOST_PARAMETERS:
@@ -301,3 +296,8 @@ class CRF:
                 f"This needs a matrix over all {self._contrasts.size:,} parameters, past the limit "
                 f"of {_MOST_PARAMETERS:,}. Use fewer features."
             )
+
+
+def _require_shapes(labels: Any, shapes: list[tuple[int, ...]]) -> None:
+    if [np.shape(own) for own in labels] != shapes:
+        raise ValueError("y needs one label for each site of each example, in the same shape.")

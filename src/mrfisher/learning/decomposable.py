@@ -71,9 +71,7 @@ class _Search:
         gains = self._table.pair_gains() - self._penalty * np.outer(free, free) - self._entry_fee
         hopeful = np.argwhere(np.triu(gains > 0, 1)).tolist()
         while True:
-            self._add(
-                [(-gains[a, b], a, b, 0) for a, b in hopeful] + self._offers(self._two_apart())
-            )
+            self._add(self._offers(sorted({*map(tuple, hopeful), *self._two_apart()})))
             if not self._remove():
                 return self._near
 

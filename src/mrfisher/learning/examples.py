@@ -28,11 +28,10 @@ class Examples(NamedTuple):
 
 def feature_names(examples: Any) -> dict[str, int] | None:
     """The columns for tokens that are dictionaries or lists of words; None for arrays."""
-    token = next((own[0] for own in examples if isinstance(own, list) and own), None)
-    if not (
-        isinstance(token, Mapping)
-        or (isinstance(token, list) and token and isinstance(token[0], str))
-    ):
+    listed = (own for own in examples if isinstance(own, list | tuple))
+    tokens = (token for own in listed for token in own if isinstance(token, Mapping | list | tuple))
+    token = next(filter(None, tokens), None)
+    if token is None or not (isinstance(token, Mapping) or isinstance(token[0], str)):
         return None
     names = dict.fromkeys(name for own in examples for token in own for name, _ in _entries(token))
     return {name: column for column, name in enumerate(names)}
@@ -80,19 +79,18 @@ def gathered(
 
 
 def _graph(edges: Any, size: int) -> Sites:
-    graph = (
-        edges
-        if isinstance(edges, Sites)
-        else Graph(edges, None if hasattr(edges, "nodes") else size)
-    )
+    has_own_names = hasattr(edges, "nodes") and set(edges.nodes) != set(range(size))
+    graph = edges if isinstance(edges, Sites) else Graph(edges, None if has_own_names else size)
     if graph.size != size:
         raise ValueError(f"A graph has {graph.size} nodes, but {size} rows of features.")
     return graph
 
 
 def _entries(token: Any) -> list[tuple[str, float]]:
-    if not isinstance(token, Mapping):
+    if isinstance(token, list | tuple) and all(isinstance(word, str) for word in token):
         return [(word, 1.0) for word in token]
+    if not (isinstance(token, Mapping) and all(map(np.isscalar, token.values()))):
+        raise ValueError(f"A token is a list of words or a flat dictionary, not {token!r}.")
     return [
         (f"{key}={value}", 1.0) if isinstance(value, str) else (key, value)
         for key, value in token.items()

@@ -26,10 +26,9 @@ def sparse_network(data: Any, penalty: float | None = None) -> Structure:
             By default the best by the extended BIC, which then also drops edges that do not pay.
     """
     table = Categories(data)
-    if (table.sizes != 2).any():
-        raise ValueError(
-            f'The column "{table.names[table.sizes.argmax()]}" has more than 2 values.'
-        )
+    for name, size in zip(table.names, table.sizes, strict=True):
+        if size != 2:
+            raise ValueError(f'The column "{name}" needs 2 different values, but has {size}.')
     if penalty is not None and not 0 < penalty < np.inf:
         raise ValueError(f"penalty must be positive, not {penalty}.")
     fitter = _Fitter(table.labels.T)

@@ -34,6 +34,8 @@ class Categories:
         columns, self.states = zip(
             *(_encoded(name, data[name]) for name in self.names), strict=True
         )
+        if len(set(map(len, columns))) > 1:
+            raise ValueError("The columns have different lengths.")
         self.labels, self.sizes = np.array(columns), np.array(list(map(len, self.states)))
         self.rows = self.labels.shape[1]
         self.log_likelihood = functools.cache(self._log_likelihood)
@@ -67,7 +69,8 @@ def _encoded(name: Hashable, column: Any) -> tuple[Integers, tuple[Any, ...]]:
             f'The column "{name}" has {missing.sum():,} missing values: drop those rows.'
         )
     try:
-        labels = encode(values, None)[0]
+        is_constant = len(values) and (values == values[0]).all()
+        labels = np.zeros(len(values), np.uint8) if is_constant else encode(values, None)[0]
     except ValueError as error:
         raise ValueError(f'The column "{name}" cannot be used. {error}') from None
     return labels, tuple(values[np.unique(labels, return_index=True)[1]].tolist())

@@ -46,9 +46,11 @@ class Contrasts:
         """The transpose of `weights`, which also takes statistics to those of the parameters."""
         return np.append(coef.T @ self.single.T, self.pairs @ pairs.ravel())
 
-    def spread(self, covariance: Floats) -> Floats:
-        """That of the weights, from that of the parameters."""
-        basis = block_diag(*[self.single] * self._features, self.pairs)
+    def spread(self, covariance: Floats, center: Floats) -> Floats:
+        """That of the weights, from that of the parameters of features less their `center`."""
+        uncentered = np.eye(self._features)
+        uncentered[1:, 0] = -center
+        basis = block_diag(np.kron(uncentered, self.single), self.pairs)
         return basis.T @ covariance @ basis
 
     def model(self, examples: Examples) -> Model:

@@ -56,7 +56,8 @@ class Field:
     @property
     def cliques(self) -> Factors:
         """The couplings and the factors together."""
-        coupled = Factors.alike(self.pairs, np.eye(self.states), self.couplings)
+        agreement = np.eye(self.states if len(self.pairs) else 1)
+        coupled = Factors.alike(self.pairs, agreement, self.couplings)
         return Factors.joined([coupled, self.factors])
 
     def given(self, evidence: Mapping[Any, Any]) -> "Field":
@@ -92,9 +93,11 @@ class Field:
         cliques = counted(len(self.pairs) + self.factors.size, "joint factor")
         return f"a field of {counted(self.graph.size, 'variable')} and {cliques}"
 
+    def states_of(self, site: int) -> Sequence[Any]:
+        return range(self.states) if self.state_names is None else self.state_names[site]
+
     def label_of(self, variable: Any, state: Any) -> int:
-        site = self.graph.site_of(variable)
-        names = range(self.states) if self.state_names is None else self.state_names[site]
+        names = self.states_of(self.graph.site_of(variable))
         if state in names:
             return names.index(state)
         if state in range(len(names)) and all(isinstance(name, str) for name in names):
@@ -154,5 +157,8 @@ def split_couplings(tables: Floats) -> tuple[Booleans, Floats, Floats]:
     rest = tables - coupling[:, None, None] * np.eye(tables.shape[1])
     first, second = rest[:, :, 0], rest[:, 0] - rest[:, :1, 0]
     misfit = abs(rest - first[:, :, None] - second[:, None]).max(axis=(1, 2))
-    fits = is_finite & (misfit <= 1e-14 * abs(tables).max(axis=(1, 2)))
+    largest = abs(tables).max(axis=(1, 2))
+    # Splitting a huge entry would round away the ordinary terms that it is added to.
+    is_safe = (largest < 1e4) | ~rest.any(axis=(1, 2))
+    fits = is_finite & is_safe & (misfit <= 1e-14 * largest)
     return fits, coupling, np.stack([first, second], axis=1)

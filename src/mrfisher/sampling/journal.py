@@ -30,8 +30,9 @@ class Journal:
     def sums(self, first: int, wanted: int) -> Summary | None:
         """Of as many of the `wanted` sweeps after the `first` as were made."""
         if saved := self._get(f"sweeps {first} to {first + wanted}"):
-            whole: dict[str, Any] = {name: int(saved[name]) for name in ("sweeps", "strata")}
-            return Summary(**saved | whole)
+            whole = {name: int(saved[name]) for name in ("sweeps", "strata")}
+            parts: dict[str, Any] = {**saved, **whole}
+            return Summary(**parts)
         if first < self.sweeps:
             raise ValueError(
                 "The checkpoint cannot be resumed: its run took another course for lack of time."
