@@ -10,7 +10,7 @@ from timing import header, row
 import mrfisher as mrf
 
 MODEL, THETAS = mrf.ising(mrf.Lattice((32, 32))), np.linspace(0.1, 0.8, 8)
-REPLICATES, BATCHES = 2048, 16
+REPLICATES, BATCHES = 3072, 16
 
 
 def study(executor, replicates=REPLICATES, draws=500):
