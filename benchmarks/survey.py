@@ -1,7 +1,7 @@
 """Every verb on inputs that it was not tuned for: python benchmarks/survey.py [PATTERN]
 
 Each row runs in its own process, with default settings, on fields of two sizes a factor of ten
-apart. A small call comes first, so that compiling is left out.
+apart. A call that has to compile is made again.
 """
 
 import re
@@ -76,9 +76,12 @@ GAUSSIAN = {
     "Gaussian, hubs": (lambda n: mrf.car(hubs(n)), [1, 0.01, 2]),
 }
 HIDDEN = {
-    "hidden, K = 2": (lambda n: mrf.Hidden(mrf.ising(disc(n)), mrf.Normal()), [0.6, 0, 1, 0.5]),
+    "hidden, K = 2": (
+        lambda n: mrf.Hidden(mrf.ising(disc(n)), mrf.Normal(shared_sd=True)),
+        [0.6, 0, 1, 0.5],
+    ),
     "hidden, K = 5": (
-        lambda n: mrf.Hidden(mrf.potts(grid(n), 5), mrf.Normal()),
+        lambda n: mrf.Hidden(mrf.potts(grid(n), 5), mrf.Normal(shared_sd=True)),
         [0.9, *range(5), 0.3],
     ),
 }
@@ -181,9 +184,13 @@ def cases():
 
 def time_one(name):
     prepare = dict(cases())[name]
-    for sites in (4000, *SITES):
-        work, started = prepare(sites), time.perf_counter()
-        result = work()
+    for sites in (SITES[0] // 5, *SITES):
+        stages = ["Compiling"]
+        while any(stage.startswith("Compiling") for stage in stages):
+            work, started = prepare(sites), time.perf_counter()
+            stages.clear()
+            with mrf.watch_progress(lambda stage, _: stages.append(stage)):  # noqa: B023
+                result = work()
         how = getattr(result, "engine", None) or getattr(result, "method", "")
         print(f"{time.perf_counter() - started:.2g} s|{how}", flush=True)
 

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from mrfisher.bounds.engines import Request, compute_moments
 from mrfisher.bounds.result import Bound
-from mrfisher.models.family import Family
+from mrfisher.models.family import Family, checked_family
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
@@ -60,7 +60,10 @@ def bound(
         ConvergenceError: The chains did not mix.
         OutOfReachError: `rtol` cannot be met without sampling, and the method forbids it.
     """
-    values, request = model.checked_theta(theta), Request.checked(method, rtol, samples)
+    values, request = (
+        checked_family(model).checked_theta(theta),
+        Request.checked(method, rtol, samples),
+    )
     observations = at_least(observations, 1, "observations")
     check_device(device, method)
     settings = {

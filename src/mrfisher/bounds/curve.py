@@ -11,7 +11,7 @@ from mrfisher.bounds.bound import as_record, bound_within, from_record
 from mrfisher.bounds.curve_result import Curve
 from mrfisher.bounds.engines import Request, moments_of_sizes
 from mrfisher.bounds.result import Bound
-from mrfisher.models.family import Family
+from mrfisher.models.family import Family, checked_family
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.checkpoints import Where
@@ -50,7 +50,10 @@ def bound_curve(
     Raises:
         ConvergenceError, OutOfReachError: Some point failed. `partial` is the curve of the others.
     """
-    points, request = model.checked_points(thetas), Request.checked(method, rtol, samples)
+    points, request = (
+        checked_family(model).checked_points(thetas),
+        Request.checked(method, rtol, samples),
+    )
     observations = at_least(observations, 1, "observations")
     models = [model] if sizes is None else [model.resized(size) for size in sizes]
     if not models:

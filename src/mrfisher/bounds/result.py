@@ -122,7 +122,7 @@ class Bound(Result):
         """
         if callable(quantities):
             if np.isnan(self.theta).any():
-                raise ValueError("θ is not known here: give the function's derivatives, as rows.")
+                raise ValueError("θ is not known here: give theta= to bound_from_draws.")
             value, steps = (
                 np.atleast_1d(quantities(self.theta.copy())).astype(float),
                 1e-4 * np.minimum(self.std, abs(self.theta) + 1e-3 * self.std),
@@ -204,7 +204,8 @@ class Bound(Result):
             header += ["ESS", "R-hat"]
             for row, ess, rhat in zip(rows, self.ess, self.rhat, strict=True):
                 row += [f"{ess:,.0f}", f"{rhat:.3f}"]
-            note += f" {self.samples:,} sweeps in {self.chains} chains; seed {self.seed}."
+            own = f"sweeps in {self.chains} chains; seed {self.seed}"
+            note += f" {self.samples:,} {own if self.sites else f'draws in {self.chains} batches'}."
         data = f", {counted(self.observations, 'observation')}" if self.observations > 1 else ""
         return Table(f"Cramér-Rao bound for {self.model}{data}", header, rows, [note])
 

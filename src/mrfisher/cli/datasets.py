@@ -23,6 +23,8 @@ _COORDINATE_NAMES = [
     ("easting", "northing"),
 ]  # fmt: skip
 
+_MOST_SCORES = 20
+
 
 def load_dataset(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
     coordinates = data.coordinates and " ".join(data.coordinates).replace(",", " ").split()
@@ -117,6 +119,7 @@ def _from_wide(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
     )
     if data.id:
         frame = frame.drop(columns=column_named(frame, data.id))
+    _require_no_ids(frame)
     values = _thresholded(frame.to_numpy(), data)
     missing = is_missing(values, data.labels)
     gaps = missing.any(axis=1) & data.drop_missing
@@ -142,7 +145,25 @@ def _from_wide(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
         names = [column_named(frame, str(node)) for node in graph.nodes]
         edges = [(names[a], names[b]) for a, b in graph.edges.tolist()]
     notes = [f"Left out {counted(int(gaps.sum()), 'incomplete row')}."] * bool(gaps.any())
+    if data.threshold is not None:
+        coding = _sides_of_threshold(frame.to_numpy()[~missing], values[~missing]) or coding
     return mrf.Dataset(mrf.network(frame.columns, edges, data.spins), labels, coding, tuple(notes))
+
+
+def _require_no_ids(frame: Any) -> None:
+    for name, column in frame.items():
+        is_whole = column.dtype.kind not in "iuf" or (column % 1 == 0).all()
+        if len(frame) > _MOST_SCORES and is_whole and column.is_unique:
+            raise ValueError(
+                f'The column "{name}" differs in every row, like an id: set it aside with --id.'
+            )
+
+
+def _sides_of_threshold(scores: Array, labels: Array) -> tuple[str, ...]:
+    """The scores that became each label, so that a code such as 99 shows. Empty if too many."""
+    sides = [sorted({as_number(str(s)) or 0 for s in set(scores[labels == k])}) for k in (0, 1)]
+    is_few = all(sides) and sum(map(len, sides)) <= _MOST_SCORES
+    return tuple("/".join(f"{score:g}" for score in side) for side in sides if is_few)
 
 
 def _from_long(
@@ -163,19 +184,19 @@ def _from_long(
             'such as "present ~ altitude" or "present ~ 1".'
         )
     formula = data.formula or f"`{others[0]}` ~ 1"
-    response = column_named(frame, formula.partition("~")[0].strip().strip("`"))
-    frame[response] = _thresholded(frame[response].to_numpy(), data)
-    where = (
+    if data.threshold is not None:
+        response = column_named(frame, formula.partition("~")[0].strip().strip("`"))
+        frame[response] = _thresholded(frame[response].to_numpy(), data)
+    where: dict[str, Any] = (
         {"graph": flags.read_graph(flags.graph), "id": data.id}
         if flags.graph
         else flags.lattice_options
     )
+    where["drop_missing"] = data.drop_missing or (data.drop_missing_covariates and "covariates")
     if flags.is_gaussian:
         _refuse(flags, "a table of measurements", "matrices", "states", "field", "anisotropic")
-        return mrf.autonormal(formula, frame, coordinates, drop_missing=data.drop_missing, **where)
-    dataset = mrf.autologistic(
-        formula, frame, coordinates, coding=data.labels, drop_missing=data.drop_missing, **where
-    )
+        return mrf.autonormal(formula, frame, coordinates, **where)
+    dataset = mrf.autologistic(formula, frame, coordinates, coding=data.labels, **where)
     if flags.states not in (None, len(dataset.coding)):
         raise ValueError(
             f"The data have {len(dataset.coding)} labels, not {flags.states}: use --coding."

@@ -2,6 +2,7 @@
 
 import importlib
 import runpy
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -91,6 +92,8 @@ def _estimator(word: str) -> Any:
     source, colon, name = word.rpartition(":")
     if not colon:
         return word.lower().replace("-", "")
+    if source.endswith(".py"):  # As when Python runs it, it may import the files beside it.
+        sys.path.append(str(Path(source).resolve().parent))
     names = (
         runpy.run_path(source) if source.endswith(".py") else vars(importlib.import_module(source))
     )

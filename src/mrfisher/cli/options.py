@@ -123,6 +123,8 @@ class DataFlags:
     drop_missing: bool = False
     """Treat missing cells as outside the field, and drop a network's incomplete rows. By default
     they are integrated out."""
+    drop_missing_covariates: bool = False
+    """Leave out only the rows that lack a covariate."""
 
     @property
     def labels(self) -> list[str] | None:

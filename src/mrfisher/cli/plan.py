@@ -14,7 +14,7 @@ def plan(
     null: float | None = None,
     power: float = 0.8,
     alpha: float = 0.05,
-    parameter: str = "0",
+    parameter: str | None = None,
     vary: str = "observations",
     json: bool = False,
     flags: ModelFlags = ModelFlags(),
@@ -29,12 +29,12 @@ def plan(
         null: In place of --std, a value that a two-sided test should reject.
         power: The chance that the test rejects it.
         alpha: The test's level.
-        parameter: Its name, or its position from 0.
+        parameter: Its name, or its position from 0, if there are several.
         vary: observations or size.
         json: Print JSON, not a table.
     """
     model = flags.model()
-    which = int(parameter) if parameter.isdecimal() else parameter
+    which = int(parameter) if parameter and parameter.isdecimal() else parameter
     with progress_bar():
         result = mrf.plan(
             model,

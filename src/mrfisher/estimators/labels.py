@@ -147,7 +147,8 @@ def _natural_order(keys: set[float | str], states: int | None) -> list[float | s
     if len(keys) > max(limit, _MOST_FRACTIONAL_STATES):
         raise ValueError(
             f"The data have {len(keys):,} different values, so they look continuous, not like "
-            "labels. Threshold or classify them first, or if they are labels give the states."
+            "labels. Threshold or classify them first, or if they are labels give the states. "
+            "For measurements, use a Gaussian field (--car) or segment."
         )
     for first in 0, 1:
         if states and keys <= set(range(first, first + states)):

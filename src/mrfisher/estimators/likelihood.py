@@ -16,6 +16,7 @@ from mrfisher.runtime.execution import Run
 _EXACT_RTOL, FINE_RTOL, _ROUGH_RTOL, _SCOUTING_RTOL = 1e-6, 0.03, 0.15, 0.9
 _NEAR, _FAR = 0.5, 10
 """Distances from the top, in standard errors, at which the precision of an evaluation changes."""
+_WRONG_PHASE = 30
 _EXACT_SECONDS = 5.0
 """One exact evaluation may take this long."""
 _WANTED_NOISE = 0.1
@@ -32,12 +33,20 @@ class Likelihood:
         self._engine, self._run = engine, run
         self._converges_fast = False
 
-    def maximum(self, start: Floats, penalty: float, fine: bool) -> Point:
-        """Unless `fine`, rough evaluations are final."""
+    def maximum(self, pseudo: Point, penalty: float, fine: bool) -> Point:
+        """From the top of a rougher objective. Unless `fine`, rough evaluations are final."""
 
         def objective(theta: Floats, last: Point | None) -> Point:
             return self.at(theta, precision_after(last, fine), fine).penalized(penalty)
 
+        start = first = objective(pseudo.theta + pseudo.step, None)
+        # In an ordered field, a slight error in an external field's sign selects the wrong phase.
+        # Newton's steps would zigzag across that kink, but a few errors uphill lead past it.
+        if first.distance > _WRONG_PHASE and any(p.arity == 1 for p in self._model.features):
+            uphill = pseudo.covariance @ first.gradient
+            uphill /= np.sqrt(uphill @ first.gradient)
+            tries = (objective(first.theta + errors * uphill, first) for errors in (1.5, 4))
+            start = next((own for own in tries if own.distance < first.distance / 4), first)
         return maximize(objective, start, terrain_of(self._model), reach=1.0)
 
     def at(self, theta: Floats, rtol: float, needs_fine: bool = True, share: float = 1) -> Point:

@@ -202,7 +202,7 @@ class Fitting:
         count = len(self._statistics)
         likelihood = Likelihood(self.model, self._statistics.mean(axis=0), count, engine, self.run)
         try:
-            return likelihood.maximum(start.theta + start.step, penalty, fine)
+            return likelihood.maximum(start, penalty, fine)
         except Unbounded as failure:
             raise unbounded_error(self.model, failure.direction, "mle") from None
 

@@ -99,7 +99,7 @@ def terrain_of(model: Model) -> Terrain:
 
 def maximize(
     objective: Objective,
-    start: Floats,
+    start: Floats | Point,
     terrain: Terrain | Callable[[Floats], Terrain],
     reach: float,
 ) -> Point:
@@ -111,7 +111,7 @@ def maximize(
         Unbounded: The gain has vanished while the steps have not. Optimisers that watch only the
             gain call this convergence.
     """
-    point = objective(start, None)
+    point = start if isinstance(start, Point) else objective(start, None)
     for _ in range(_MOST_STEPS):
         per_site, largest_changes = terrain(point.theta) if callable(terrain) else terrain
         is_large = (abs(point.step) * largest_changes).max() > _LARGE_LOCAL_CHANGE

@@ -103,7 +103,9 @@ def _grid_indices(column: Any, name: str) -> Integers:
             f'"{name}" does not lie on a regular grid: {odd:.12g} is closer to another value than '
             "most are. Correct it, or use a graph of neighbours."
         )
-    steps = (values - values.min()) / (np.median(gaps[gaps < 1.5 * gaps.min()]) if gaps.size else 1)
+    # The whole span sets the step, since rounded coordinates make each gap a little off.
+    spanned = (gaps / gaps[gaps < 1.5 * gaps.min()].mean()).round().sum() if gaps.size else 0
+    steps = (values - values.min()) * spanned / (gaps.sum() or 1)
     if abs(steps - steps.round()).max() > 0.1 or steps.max() > 2**40:
         raise ValueError(f'"{name}" does not lie on a regular grid: use a graph of neighbours.')
     return steps.round().astype(np.int64)

@@ -1,15 +1,19 @@
 """Autologistic regression: a formula and a table with a row for each site."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from mrfisher.estimators.fit import fit
 from mrfisher.estimators.labels import encode_present
 from mrfisher.estimators.result import Fit
-from mrfisher.estimators.survey import read_survey
+from mrfisher.estimators.survey import Dropping, Rows, read_survey
 from mrfisher.graphs import Graph
-from mrfisher.models.family import Family
+from mrfisher.inference.questions import marginals
+from mrfisher.models.family import Family, SelfContained
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Agreement, Count, Term
 from mrfisher.runtime.arrays import Array
@@ -23,12 +27,37 @@ class Dataset:
     labels: Array
     coding: tuple[str, ...]
     notes: tuple[str, ...] = ()
+    rows: Rows | None = None
 
     def fit(self, method: str = "mle", **options: Any) -> Fit:
         """Takes the arguments of `mrfisher.fit`."""
         options.setdefault("coding", range(len(self.coding)) or None)
         result = fit(self.model, self.labels, method, **options)
         return replace(result, coding=self.coding, notes=(*self.notes, *result.notes))
+
+    def predict(self, theta: Any, given_data: bool = False, **options: Any) -> Any:
+        """A data frame with each row's chance of each label, or its mean if the data are numbers.
+
+        Args:
+            theta: A Fit, or parameter values.
+            given_data: Condition on the responses that were seen, to predict the missing ones.
+                Otherwise only the covariates are used.
+            options: Those of `marginals`.
+        """
+        model, graph = self.model, self.model.graph
+        rows = self.rows or Rows(list(graph.variables), graph.numbers)
+        if isinstance(model, SelfContained):
+            return rows.frame(model.predict(theta, self.labels if given_data else None))
+        assert isinstance(model, Model)
+        field = model.at(theta)
+        if given_data:
+            labels = graph.on_sites(self.labels).reshape(graph.size)
+            field = field.clamped(np.flatnonzero(labels >= 0), labels[labels >= 0])
+        found = marginals(field, **options)
+        if found.kind == "approximation":
+            warnings.warn("These probabilities are of unknown accuracy.", stacklevel=2)
+        columns = dict(zip(self.coding, np.transpose(found.probabilities), strict=True))
+        return rows.frame(columns | {"error": np.max(found.errors, axis=1)})
 
 
 def autologistic(
@@ -39,7 +68,7 @@ def autologistic(
     id: str | None = None,
     *,
     coding: Sequence[Any] | None = None,
-    drop_missing: bool = False,
+    drop_missing: Dropping = False,
     **lattice: Any,
 ) -> Dataset:
     """The model and labels for a formula such as "present ~ altitude + C(soil)". Call `.fit()`.
@@ -53,8 +82,8 @@ def autologistic(
         graph: In place of coordinates: a Graph, or anything that Graph accepts.
         id: The column that names each row's node in the graph.
         coding: The response's value for each label. By default, values in rising order.
-        drop_missing: Leave rows with a missing value out of the field. Otherwise a missing
-            response is integrated out, and a missing covariate is an error.
+        drop_missing: By default a missing response is integrated out, and a missing covariate is
+            an error. "covariates" leaves rows with the latter out of the field, and True both.
         lattice: `neighbors`, `offsets` or `periodic` for the grid.
     """
     survey = read_survey(formula, data, (coordinates, graph, id), drop_missing, coding, lattice)
@@ -71,4 +100,4 @@ def autologistic(
     ]
     weights = sites.weights if isinstance(sites, Graph) and (sites.weights != 1).any() else None
     model = Model(sites, len(shown), [*terms, Agreement(weights=weights)])
-    return Dataset(model, sites.in_shape(labels), shown, survey.notes)
+    return Dataset(model, sites.in_shape(labels), shown, survey.notes, survey.rows)

@@ -11,9 +11,12 @@ from typing import Any, Self
 import numpy as np
 
 from mrfisher.estimators.check import FitCheck
+from mrfisher.graphs import Graph
 from mrfisher.graphs.sites import counted
 from mrfisher.models.family import Family
+from mrfisher.models.networks import Network
 from mrfisher.plot.estimates import draw_estimates
+from mrfisher.plot.graphs import draw_couplings
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.reporting import Result, Table, plain
 from mrfisher.runtime.version import __version__
@@ -59,6 +62,7 @@ class Fit(Result):
     notes: tuple[str, ...] = ()
     version: str = __version__
     _profile: Callable[[Floats, Floats, float], Floats] | None = None
+    _network: Graph | None = None
 
     @classmethod
     def of(
@@ -84,6 +88,7 @@ class Fit(Result):
             observations=observations,
             model=model.describe(),
             seed=seed,
+            _network=model.graph if isinstance(model, Network) else None,
             **more,
         )
 
@@ -131,17 +136,20 @@ class Fit(Result):
         return replace(super().from_dict(record), _profile=saved)
 
     def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
-        """Draw the estimates with their 95% intervals and any posterior; return the Axes."""
-        title = f"{self.method} fit of {self.model}"
-        return draw_estimates(
-            self.names,
-            self.theta,
-            self.interval(),
-            self.draws,
-            title,
-            ax,
-            None if path is None else Path(path),
-        )
+        """Draw the estimates with their 95% intervals and any posterior; return the Axes.
+
+        A network is drawn as a graph of the couplings whose intervals exclude 0.
+        """
+        title, limits = f"{self.method} fit of {self.model}", self.interval()
+        target = None if path is None else Path(path)
+        if self._network is None:
+            return draw_estimates(self.names, self.theta, limits, self.draws, title, ax, target)
+        names, edges = self._network.nodes, self._network.edges
+        is_clear = limits[len(names) :].prod(axis=1) > 0
+        pairs = [(names[a], names[b]) for a, b in edges[is_clear].tolist()]
+        title = f"The {len(pairs)} of {len(edges)} couplings whose 95% intervals exclude 0"
+        strengths = self.theta[len(names) :][is_clear].tolist()
+        return draw_couplings(names, pairs, strengths, title, ax, target)
 
     def table(self) -> Table:
         low, high = self.interval().T

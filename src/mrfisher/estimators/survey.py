@@ -4,7 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,13 +12,28 @@ from mrfisher.estimators.labels import MISSING_WORDS, NO_DATA_CODES, is_missing
 from mrfisher.estimators.placement import column_named, place_by_coordinates, place_by_id
 from mrfisher.graphs import Graph, Sites
 from mrfisher.graphs.sites import counted
-from mrfisher.runtime.arrays import Array, Booleans, Floats
+from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
 from mrfisher.runtime.extras import optional_module
 from mrfisher.runtime.reporting import as_number
 
 _FAR_FROM_ZERO = 100
 NUMBERS = ()
 """The coding of a response that is not labels."""
+
+
+Dropping = bool | Literal["covariates"]
+
+
+class Rows(NamedTuple):
+    """A table's index, and the position in it of each site's row."""
+
+    names: Any
+    of_sites: Integers
+
+    def frame(self, columns: dict[str, Floats]) -> Any:
+        """Values on the sites, in the table's order. Rows that were left out get NaN."""
+        frame = optional_module("pandas", "tables").DataFrame(columns, self.of_sites)
+        return frame.reindex(range(len(self.names))).set_axis(self.names)
 
 
 class Survey(NamedTuple):
@@ -30,6 +45,7 @@ class Survey(NamedTuple):
     coding: Sequence[Any] | None
     design: dict[str, Floats]
     notes: tuple[str, ...]
+    rows: Rows
 
     def numbers(self) -> Floats:
         seen = self.values[~self.unseen]
@@ -44,7 +60,7 @@ def read_survey(
     formula: str,
     data: Any,
     where: tuple[Any, Any, Any],
-    drop_missing: bool,
+    drop_missing: Dropping,
     coding: Sequence[Any] | None,
     lattice: dict[str, Any],
 ) -> Survey:
@@ -54,44 +70,61 @@ def read_survey(
     response, tilde, covariates = formula.partition("~")
     if not (tilde and response.strip() and covariates.strip()):
         raise ValueError(f'The formula needs the form "response ~ covariates", not {formula!r}.')
+    if graph is not None and id is None and frame.index.name not in (None, *frame.columns):
+        id, frame = frame.index.name, frame.reset_index(drop=False).set_axis(frame.index)
     if (coordinates is None) == (graph is None) or (graph is None) != (id is None):
         raise ValueError("Say where the rows are: give coordinates, or else both graph and id.")
-    outcome = frame[column_named(frame, response.strip().strip("`"))]
+    if drop_missing not in (False, True, "covariates"):
+        raise ValueError('drop_missing must be False, True or "covariates".')
+    outcome, sources = _response(frame, response.strip())
     values = outcome.to_numpy()
     if coding is None and outcome.dtype.name == "category":
         coding = list(outcome.cat.remove_unused_categories().cat.categories)
-    taken = [
-        outcome.name,
-        *(
-            column_named(frame, name)
-            for name in np.atleast_1d(str(id) if coordinates is None else coordinates)
-        ),
-    ]
+    places = np.atleast_1d(str(id) if coordinates is None else coordinates)
+    taken = [column_named(frame, name) for name in (*sources, *places)]
     others = " + ".join(f"`{name}`" for name in frame.columns if name not in taken)
     covariates = re.sub(r"(?<![\w.`])\.(?![\w.`])", lambda _: f"({others or 1})", covariates)
     used = _used_columns(frame, covariates)
     unseen = _gaps_in(outcome) if coding is NUMBERS else is_missing(values, coding)
-    gaps = {response.strip(): unseen & drop_missing} | {name: _gaps_in(used[name]) for name in used}
-    kept = ~np.any(list(gaps.values()), axis=0)
-    if not (kept.all() or drop_missing) or not kept.any():
-        counts = ", ".join(f'{gap.sum():,} in "{name}"' for name, gap in gaps.items() if gap.any())
-        raise ValueError(
-            f"Values are missing: {counts or 'there are no rows'}. To leave those rows out of "
-            "the field, use drop_missing=True (--drop-missing)."
-        )
+    gaps = {name: _gaps_in(used[name]) for name in used}
+    kept = _kept_rows({response.strip(): unseen & (drop_missing is True)} | gaps, drop_missing)
 
     sites: Sites
     if coordinates is not None:
         sites, rows = place_by_coordinates(frame, coordinates, kept, lattice)
     else:
-        sites, rows = place_by_id(
-            frame, str(id), graph if isinstance(graph, Graph) else Graph(graph), kept
-        )
-    notes = (f"Left out {counted(int((~kept).sum()), 'row')} with missing values.",) * (
-        not kept.all()
-    )
+        whole = graph if isinstance(graph, Graph) else Graph(graph)
+        sites, rows = place_by_id(frame, str(id), whole, kept)
+    left_out = int((~kept).sum())
+    notes = (f"Left out {counted(left_out, 'row')} with missing values.",) if left_out else ()
     design = _centered(_design(covariates, used.iloc[rows]))
-    return Survey(sites, values[rows], unseen[rows], coding, design, notes)
+    return Survey(sites, values[rows], unseen[rows], coding, design, notes, Rows(frame.index, rows))
+
+
+def _response(frame: Any, response: str) -> tuple[Any, list[str]]:
+    """A column, or an expression such as np.log(crime); and the columns that it comes from."""
+    if "(" not in response or response.strip("`") in frame.columns:
+        name = column_named(frame, response.strip("`"))
+        return frame[name], [name]
+    used = _used_columns(frame, response)
+    is_seen = ~np.any([_gaps_in(used[name]) for name in used], axis=0)
+    (seen,) = _design(f"0 + I(1.0 * {response})", used[is_seen]).values()
+    if not np.isfinite(seen).all():
+        raise ValueError(f"The response {response} is not finite in some rows.")
+    values = np.full(len(frame), np.nan)
+    values[is_seen] = seen
+    return frame.assign(values=values)["values"], list(used)
+
+
+def _kept_rows(gaps: dict[str, Booleans], drop_missing: Dropping) -> Booleans:
+    kept: Booleans = ~np.any(list(gaps.values()), axis=0)
+    if not (kept.all() or drop_missing) or not kept.any():
+        counts = ", ".join(f'{gap.sum():,} in "{name}"' for name, gap in gaps.items() if gap.any())
+        raise ValueError(
+            f"Values are missing: {counts or 'there are no rows'}. To leave just those rows out "
+            'of the field, use drop_missing="covariates" (--drop-missing-covariates).'
+        )
+    return kept
 
 
 def _gaps_in(column: Any) -> Any:

@@ -11,7 +11,7 @@ from scipy import optimize, sparse, special
 
 from mrfisher.estimators.placement import in_node_order
 from mrfisher.estimators.regression import Dataset
-from mrfisher.estimators.survey import NUMBERS, read_survey
+from mrfisher.estimators.survey import NUMBERS, Dropping, read_survey
 from mrfisher.gaussian.choice import Pencils
 from mrfisher.gaussian.family import GaussianField
 from mrfisher.gaussian.likelihood import Likelihood
@@ -165,11 +165,13 @@ def autonormal(
     graph: Any = None,
     id: str | None = None,
     *,
-    drop_missing: bool = False,
+    drop_missing: Dropping = False,
     **lattice: Any,
 ) -> Dataset:
     """A conditional autoregression with its data, from a table as in `autologistic`."""
     require_symmetric(graph)
     survey = read_survey(formula, data, (coordinates, graph, id), drop_missing, NUMBERS, lattice)
     values = survey.sites.in_shape(survey.numbers(), np.nan)
-    return Dataset(Autoregression(survey.sites, survey.design), values, (), survey.notes)
+    return Dataset(
+        Autoregression(survey.sites, survey.design), values, (), survey.notes, survey.rows
+    )

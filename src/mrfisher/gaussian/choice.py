@@ -1,7 +1,11 @@
 """Which way to work with a precision matrix."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any
+
+import numpy as np
+from scipy.sparse import csgraph
 
 from mrfisher.gaussian.pencil import Pencil
 from mrfisher.gaussian.spectral import diagonalized, likely_shapes
@@ -13,6 +17,7 @@ from mrfisher.runtime.memory import free_bytes
 METHODS = "auto", "exact", "monte-carlo"
 _BYTES_PER_ENTRY = 110
 _MOST_OPERATIONS = 4e10
+_WIDEST_FRONT = 8000
 _WORTH_GUESSING = 1000
 
 
@@ -27,7 +32,7 @@ class Pencils:
     def by(self, method: str, seed: int = 0) -> Pencil:
         if method not in METHODS:
             raise ValueError(f"For a Gaussian field, the method is one of {', '.join(METHODS)}.")
-        if method != "monte-carlo":
+        if method != "monte-carlo" and not (method == "auto" and self._is_tangled):
             self._exact = self._exact or self._spectral() or self._factorized()
             if self._fits and (self._is_cheap or method == "exact"):
                 return self._exact
@@ -36,6 +41,19 @@ class Pencils:
                 'The factor of this precision would not fit in memory. Use "auto".'
             )
         return Stochastic(self.matrices, seed)
+
+    @cached_property
+    def _is_tangled(self) -> bool:
+        """Whether all sites are a few steps apart, so that even ordering them would take long."""
+        size = self.matrices[0].shape[0]
+        if size < _WIDEST_FRONT or isinstance(self._graph, Lattice):
+            return False
+        pattern: Any = sum(map(abs, self.matrices))
+        busiest = np.diff(pattern.indptr).argmax()
+        steps = csgraph.dijkstra(pattern, indices=busiest, unweighted=True)
+        fronts = np.bincount(steps[np.isfinite(steps)].astype(int))[2:]
+        has_loops = pattern.nnz > 3.5 * size
+        return bool(has_loops and fronts.max(initial=0) > max(_WIDEST_FRONT, size / 5))
 
     def _spectral(self) -> Pencil | None:
         graph = self._graph

@@ -75,6 +75,12 @@ class GaussianField(SelfContained):
         filled = mean + pattern.completed(pencil, phi, pattern.values)[:, 0]
         return Conditional(*(self.graph.in_shape(own, np.nan) for own in (filled, *variances)))
 
+    def predict(self, theta: ArrayLike, data: Any) -> dict[str, Floats]:
+        if data is None:
+            return {"mean": self._parts(self.checked_theta(theta))[0]}
+        found = vars(self.conditional(data, theta))
+        return {name: self.graph.on_sites(values) for name, values in found.items()}
+
     def moments(
         self, theta: Floats, method: str, rtol: float, samples: int | None, run: Run
     ) -> Moments:

@@ -1,5 +1,6 @@
 """General graphs, from edge lists, networkx or SciPy."""
 
+import os
 import sys
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
@@ -89,16 +90,13 @@ class Graph(Sites):
         return values[kept]
 
 
-def require_symmetric(graph: Any) -> None:
-    """Refuse a matrix or spatial weights in which a neighbour does not answer in kind."""
-    matrix = graph.sparse if hasattr(graph, "n_components") else graph
+def require_symmetric(matrix: Any, ids: Sequence[Any] | None = None) -> None:
+    """Refuse a sparse matrix in which a neighbour does not answer in kind."""
     if hasattr(matrix, "nnz") and matrix.shape[0] == matrix.shape[1]:
         gaps = (matrix.astype(float) - matrix.T.astype(float)).tocoo()
         if gaps.nnz and gaps.data.max() > 0:
             ends = [int(own[gaps.data.argmax()]) for own in (gaps.row, gaps.col)]
-            raise asymmetry_error(
-                *(ends if matrix is graph else [_unpack(graph)[1][i] for i in ends])
-            )
+            raise asymmetry_error(*(ids[end] if ids else end for end in ends))
 
 
 def asymmetry_error(one: Any, other: Any) -> ValueError:
@@ -118,6 +116,7 @@ def _unpack(edges: Any) -> tuple[Any, Any, Any]:
         return list(edges.edges()), list(edges), weights
     if hasattr(edges, "n_components") and hasattr(edges, "sparse"):  # From libpysal.
         ids = list(edges.id_order) if hasattr(edges, "id_order") else edges.unique_ids.tolist()
+        require_symmetric(edges.sparse, ids)
         numbers, _, values = _unpack(edges.sparse)
         return [(ids[a], ids[b]) for a, b in numbers.tolist()], ids, values
     if sparse and sparse.issparse(edges):
@@ -127,6 +126,8 @@ def _unpack(edges: Any) -> tuple[Any, Any, Any]:
         entries.sum_duplicates()
         entries.eliminate_zeros()
         return np.column_stack(entries.coords), edges.shape[0], entries.data
+    if isinstance(edges, str | os.PathLike):
+        raise ValueError("To take a graph from a file, use read_graph(path).")
     if hasattr(edges, "__array__"):
         array = np.asarray(edges)
         well_formed = array.size == 0 or (array.ndim == 2 and array.shape[1] == 2)

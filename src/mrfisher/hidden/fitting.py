@@ -9,13 +9,14 @@ import numpy as np
 from mrfisher.estimators.incomplete import IncompleteLikelihood
 from mrfisher.estimators.labels import observe
 from mrfisher.estimators.likelihood import Likelihood
+from mrfisher.estimators.newton import Point
 from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
 from mrfisher.estimators.result import Fit
 from mrfisher.estimators.unseen import Unseen
 from mrfisher.hidden.chain import MAX_CLASSES
 from mrfisher.hidden.check import Picture, check_hidden, score_scatter
 from mrfisher.hidden.learner import Copies, Learner
-from mrfisher.hidden.sandwich import sandwich_errors
+from mrfisher.hidden.sandwich import ROUGH, sandwich_errors
 from mrfisher.models.emissions import LabelNoise, is_seen
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
@@ -99,19 +100,18 @@ def _start(
     model: Model, learner: Learner, count: int, is_potts: bool, engine: str, run: Run
 ) -> Floats:
     """By EM steps on drawn labels, which cost far less than Newton's."""
-    theta: Any = None
+    top: Point | None = None
     is_noise = isinstance(learner.emission, LabelNoise)
     for _ in range(_MOST_EM_STEPS):
         # Under the wrong field, or with label noise, the first labels can only get worse.
-        if is_potts and not (is_noise and theta is None):
+        if is_potts and not (is_noise and top is None):
             learner.settle(run)
         labels = learner.chain.labels.reshape(count, -1)
-        if theta is None:
-            pseudo = Pseudolikelihood(model, labels).maximum(penalty=1.0)
-            theta = pseudo.theta + pseudo.step
+        last = top or Pseudolikelihood(model, labels).maximum(penalty=1.0)
         seen = model.statistics(model.graph.in_shape(labels.astype(np.int16))).mean(axis=0)
-        top = Likelihood(model, seen, count, engine, run).maximum(theta, 1.0, fine=False)
-        change, theta = top.theta + top.step - theta, top.theta + top.step
+        top = Likelihood(model, seen, count, engine, run).maximum(last, 1.0, fine=False)
+        theta = top.theta + top.step
+        change = theta - last.theta - last.step
         if not is_potts or change @ top.information @ change < 9:
             break
         learner.hold(theta[0])
@@ -120,18 +120,20 @@ def _start(
 
 def pseudo_fit(hidden: "Hidden", learner: Learner, values: Floats, check: bool, run: Run) -> Fit:
     """The learner's estimate. Its errors do not rest on the model."""
-    covariance, noise = sandwich_errors(learner, run)
+    covariance, noise, roughness = sandwich_errors(learner, run)
     engine = "stochastic EM, sandwich"
     result = _result(
         hidden, values, "pseudolikelihood", engine, learner.theta, covariance, noise, run
     )
     empty = [f"Class {k} is empty: the image shows fewer classes." for k in learner.empty_classes]
+    rough = ["The errors are rough: the classes overlap so much that chains mix slowly."]
     picture = Picture(hidden.model, learner.emission, learner.theta[1:], values)
     labels = learner.chain.labels.reshape(len(values), -1)
     verdict = check_hidden(picture, labels, run) if check else None
     is_off = verdict is not None and not verdict.passed
     robust = result.stderr if is_off else None
-    return replace(result, check=verdict, robust_stderr=robust, notes=tuple(empty))
+    notes = (*empty, *rough * (roughness > 2 * ROUGH))
+    return replace(result, check=verdict, robust_stderr=robust, notes=notes)
 
 
 def require_classes(values: Floats, states: int) -> None:

@@ -40,7 +40,9 @@ def on_lattice(
     if hasattr(image, "dataobj"):  # From nibabel.
         image, header_spacing = image.dataobj, image.header.get_zooms()
         channels = False if channels is None and len(image.shape) <= 3 else channels
-    values, inside, notes = _trimmed(_numbers(image)), None, []
+    values, inside, notes = _numbers(image), None, []
+    channels = channels and values.shape[-1] > 1  # A lone channel goes with the trailing axes.
+    values = _trimmed(values)
     if mask is not None:
         inside = np.nan_to_num(_trimmed(_numbers(getattr(mask, "dataobj", mask)))) != 0
     may_have_alpha = channels is None
@@ -123,7 +125,10 @@ def _numbers(image: Any) -> Array:
         else np.asarray(image)
     )
     if values.dtype.kind not in "biuf" or not values.ndim or not values.size:
-        raise ValueError("An image or a mask must be an array of real numbers.")
+        raise ValueError(
+            "An image or a mask must be an array of real numbers, or a nibabel image. Load a file "
+            "first, or use the command mrfisher segment."
+        )
     return values
 
 

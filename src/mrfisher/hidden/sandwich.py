@@ -5,6 +5,10 @@ The slope of that mean is the slope of u, less the covariance of u with the true
 image. The variance of the mean comes from its scatter between tiles.
 """
 
+import itertools
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import numpy as np
 
 from mrfisher.estimators.blocks import scatter
@@ -15,54 +19,92 @@ from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
 
-_LEAST_SWEEPS, _MOST_SWEEPS, _SITES_IN_ALL = 96, 1024, 3e7
+_LEAST_SWEEPS, _MOST_SWEEPS, _UPDATES_PER_BATCH = 12, 128, 4e6
+_LEAST_BATCHES, _MOST_BATCHES, _MOST_UPDATES = 8, 64, 3e8
 _LEAST_TILES = 12
-_BATCHES = 8
+ROUGH = 0.15
 
 
-def sandwich_errors(learner: Learner, run: Run) -> tuple[Floats, Floats]:
-    """The covariance of the estimate, and how far it is from the root for want of more sweeps."""
-    emission, theta, natural, copies = (
-        learner.emission,
-        learner.theta,
-        learner.natural,
-        learner.copies,
-    )
-    slopes = emission.slopes(theta[1:], learner.states)
-    nearby = nearby_tiles(copies.tile_of, copies.pairs)
-    sweeps = int(np.clip(_SITES_IN_ALL / len(copies.tile_of), _LEAST_SWEEPS, _MOST_SWEEPS))
+class Errors(NamedTuple):
+    """Of the estimate.
+
+    Attributes:
+        noise: How far it is from the root, for want of more sweeps.
+        roughness: The largest relative error in a standard error.
+    """
+
+    covariance: Floats
+    noise: Floats
+    roughness: float
+
+
+class _Batch(NamedTuple):
+    """Means over some sweeps: of each tile's u, of the covariance, and of the coupling's slope."""
+
+    scores: Floats
+    missing: Floats
+    curvature: float
+
+
+def sandwich_errors(learner: Learner, run: Run) -> Errors:
+    """The slope is a small difference where classes overlap, so it is sampled until it is firm."""
+    sites, batches = len(learner.copies.tile_of), list[_Batch]()
+    each = int(np.clip(_UPDATES_PER_BATCH / sites, _LEAST_SWEEPS, _MOST_SWEEPS))
+    stream = itertools.islice(_batches(learner, each, run), 2, None)
+    while True:
+        batches += itertools.islice(stream, max(len(batches), _LEAST_BATCHES))
+        errors = _errors(learner, batches)
+        is_spent = len(batches) >= _MOST_BATCHES or 2 * len(batches) * each * sites > _MOST_UPDATES
+        if errors.roughness < ROUGH or is_spent or run.budget.left <= 0:
+            return errors
+
+
+def _batches(learner: Learner, sweeps: int, run: Run) -> Iterator[_Batch]:
+    coupling, natural = learner.theta[0], learner.natural
+    slopes = learner.emission.slopes(learner.theta[1:], learner.states)
+    nearby = nearby_tiles(learner.copies.tile_of, learner.copies.pairs)
     twin = Chain(learner.words, learner.features, learner.chain.labels, run.new_seed())
 
-    means, missing = np.zeros((_BATCHES, learner.words.tiles, len(theta))), 0.0
-    curvature, each = RIDGE, sweeps // _BATCHES
-    for sweep in range(-2 * each, _BATCHES * each):
-        progress.report("Measuring the errors", max(sweep, 0) / sweeps)
+    def step() -> _Batch:
+        progress.report("Measuring the errors")
         for chain in learner.chain, twin:
-            chain.sweep(theta[0], natural, run.threads)
-        if sweep < 0:
-            continue
-        both = [chain.measure(theta[0], natural, run.threads) for chain in (learner.chain, twin)]
+            chain.sweep(coupling, natural, run.threads)
+        both = [chain.measure(coupling, natural, run.threads) for chain in (learner.chain, twin)]
         own = [np.einsum("tkd,pkd->tp", sums.features, slopes) for sums in both]
         first, second = (np.column_stack([s.score, o]) for s, o in zip(both, own, strict=True))
         gaps = np.column_stack([both[0].agreement - both[1].agreement, own[0] - own[1]])
-        missing += (first - second).T @ with_nearby(gaps, nearby) / (2 * _BATCHES * each)
-        means[sweep // each] += (first + second) / (2 * each)
-        curvature += both[0].curvature.sum() / (_BATCHES * each)
+        missing = (first - second).T @ with_nearby(gaps, nearby) / 2
+        return _Batch((first + second) / 2, missing, both[0].curvature.sum())
 
-    complete = np.append(
-        curvature, learner.counts @ emission.information(theta[1:], learner.states)
-    )
+    while True:
+        yield _mean([step() for _ in range(sweeps)])
+
+
+def _mean(batches: list[_Batch]) -> _Batch:
+    return _Batch._make(np.mean(parts, axis=0) for parts in zip(*batches, strict=True))
+
+
+def _errors(learner: Learner, batches: list[_Batch]) -> Errors:
+    theta, whole, count = learner.theta, _mean(batches), len(batches)
+    by_class = learner.emission.information(theta[1:], learner.states)
+    complete = np.append(whole.curvature + RIDGE, learner.counts @ by_class)
     # An empty class says nothing of its own parameters.
-    known = np.append(True, complete[1:] > emission.information(theta[1:], learner.states).max(0))
-    block, scale = np.ix_(known, known), np.sqrt(complete[known])
-    slope, units = (np.diag(complete) - missing)[block], np.outer(scale, scale)
-    bread = np.linalg.pinv(slope / units) / units
-    by_tile, totals = means.mean(axis=0)[:, known], means.sum(axis=1)[:, known]
+    known = np.append(True, complete[1:] > by_class.max(axis=0))
+    block, units = np.ix_(known, known), np.sqrt(np.outer(complete[known], complete[known]))
+    by_tile = whole.scores[:, known]
     meat = scatter(by_tile.T) if len(by_tile) >= _LEAST_TILES else np.diag(complete[known])
     meat[0, 0] += RIDGE
+
+    def bread_for(missing: Floats) -> Floats:
+        return np.linalg.pinv((np.diag(complete) - missing)[block] / units) / units
+
+    bread = bread_for(whole.missing)
     covariance, noise = np.diag(np.where(known, 0, np.inf)), np.zeros(len(theta))
     covariance[block] = bread @ meat @ bread.T
+    totals = np.array([batch.scores.sum(axis=0)[known] for batch in batches])
     totals[:, 0] -= RIDGE * theta[0]
     steps = totals @ bread.T
-    noise[known] = np.hypot(steps.mean(axis=0), steps.std(axis=0) / np.sqrt(_BATCHES - 1))
-    return covariance, noise
+    noise[known] = np.hypot(steps.mean(axis=0), steps.std(axis=0) / np.sqrt(count - 1))
+    left_out = [bread_for((count * whole.missing - own.missing) / (count - 1)) for own in batches]
+    logs = np.log([np.diag(own @ meat @ own.T) + 1e-300 for own in left_out]) / 2
+    return Errors(covariance, noise, float(logs.std(axis=0).max() * np.sqrt(count - 1)))

@@ -23,6 +23,7 @@ from mrfisher.runtime.execution import at_least, running
 
 _EASING, _POOLING, _FULL_BLUR = 0.5, 0.4, 0.03
 _FEW_LEVELS = 10
+_BACKGROUND = 0.2
 _UNEQUAL, _UNEQUAL_IF_BLURRED = 1.2, 2.0
 """Ratios between the classes' deviations that call for separate ones."""
 
@@ -108,6 +109,8 @@ def segment(
         notes.append(
             "These look like labels or counts: Hidden with LabelNoise or Poisson suits those."
         )
+    if graph is None and mask is None and (given == 0).all(axis=1).mean() > _BACKGROUND:
+        notes.append("Many cells are 0. If they are background, mask them, or they take a class.")
     if not is_settled:
         notes.append("The estimates were still drifting: some classes may not be distinct.")
     labels = sites.in_shape(chances.argmax(axis=1).astype(np.int8))

@@ -8,18 +8,18 @@ Half the runs take another path, since one path can miss a phase in every run.
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from mrfisher.diagnostics.summary import widening
+from mrfisher.inference.averages import WANTED_ERROR, Averaging, Statistic, jackknife
 from mrfisher.inference.population import Annealer, Strength, as_rows, set_rows
-from mrfisher.inference.solver import Found, Solver
+from mrfisher.inference.solver import Found
 from mrfisher.models.field import Field
-from mrfisher.runtime.arrays import Array, Floats, Integers
+from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.memory import require_memory
@@ -35,9 +35,9 @@ _MOST_NANOSECONDS = 3e10
 _TRUSTED_SPREAD = 1.0
 """Of log Z between the runs. Beyond it, their mean rests on one or two."""
 _CLOSE_SPREAD = 0.3
-_WANTED_LOG_ERROR, _WANTED_ERROR = 0.01, 0.004
+_WANTED_LOG_ERROR = 0.01
 
-Statistic = Callable[[Array, Floats], Any]
+Scored = Callable[[Array, Floats], Any]
 """The mean of something over (labellings, sites) labels and their scores."""
 
 
@@ -56,49 +56,25 @@ class Outcome(NamedTuple):
     value: Floats | None
 
 
-class Annealing(Solver):
+class Annealing(Averaging):
     name = "annealed importance sampling"
 
     def __init__(self, field: Field, run: Run) -> None:
         self._field, self._run, self._annealer = field, run, Annealer(field)
-        self._labels = np.arange(field.states)
 
     def log_z(self) -> Found:
         return self._estimate(None)
 
-    def marginals(self) -> Found:
-        return self._estimate(
-            lambda rows, _: np.stack([(rows == k).mean(0) for k in self._labels], 1)
-        )
-
     def entropy(self) -> Found:
         return self._estimate(lambda _, scores: scores.mean(), with_log_z=True)
 
-    def joint(self, sites: Sequence[int]) -> Found:
-        shape = self._field.sizes[list(sites)].tolist()
-
-        def shares(rows: Array, _: Floats) -> Floats:
-            cells = np.ravel_multi_index(tuple(rows[:, sites].T), shape)
-            return np.bincount(cells, minlength=math.prod(shape)).reshape(shape) / len(rows)
-
-        return self._estimate(shares)
-
-    def covariances(self, sites: Sequence[int]) -> Found:
-        def products(rows: Array, _: Floats) -> Floats:
-            values = rows.astype(float)
-            return np.vstack(
-                [values[:, sites].T @ values / len(rows), (values**2).mean(0), values.mean(0)]
-            )
-
-        def centered(means: Floats) -> Floats:
-            return means[:-1] - np.vstack([np.outer(means[-1, sites], means[-1]), means[-1] ** 2])
-
-        return self._estimate(products, centered)
+    def _mean(self, statistic: Statistic, finish: Callable[[Floats], Floats]) -> Found:
+        return self._estimate(lambda rows, _: statistic(rows), finish)
 
     def _estimate(
         self,
-        statistic: Statistic | None,
-        finish: Callable[[Floats], Floats] = lambda means: means,
+        statistic: Scored | None,
+        finish: Callable[[Floats], Floats] = np.asarray,
         with_log_z: bool = False,
     ) -> Found:
         """`finish` of the mean statistic; log Z less it if `with_log_z`; or with none, log Z."""
@@ -130,7 +106,7 @@ class Annealing(Solver):
             wanted = (
                 _WANTED_LOG_ERROR * max(math.sqrt(self._field.graph.size) / 20, 1)
                 if needs_z
-                else _WANTED_ERROR
+                else WANTED_ERROR
             )
             is_done = is_trusted and latest is not None and np.quantile(latest[1], 0.99) <= wanted
             work = _RUNS * steps * (blocks * self._annealer.cost + _STEP_NANOSECONDS)
@@ -177,7 +153,7 @@ class Annealing(Solver):
         self,
         steps: int,
         blocks: int,
-        statistic: Statistic | None,
+        statistic: Scored | None,
         own: tuple[Path, np.random.SeedSequence],
     ) -> Outcome:
         annealer, (path, seed), unary = self._annealer, own, self._field.unary
@@ -226,20 +202,13 @@ def _pooled(
     # Runs weigh by their Z, unless one would then outweigh the rest.
     weights = softmax(logs) if logs.std() < _TRUSTED_SPREAD else np.ones(len(logs))
 
-    def without(run: int | None) -> Floats:
-        kept = np.arange(len(logs)) != run
-        mean = finish(np.tensordot(weights * kept, values, 1) / (weights @ kept))
-        return (
-            logsumexp(logs[kept]) - math.log(len(outcomes) - (~kept).sum()) - mean
-            if needs_z
-            else mean
-        )
+    def finished(mean: Floats, kept: Booleans) -> Floats:
+        log_z = logsumexp(logs[kept]) - math.log(len(outcomes) - (~kept).sum())
+        return log_z - finish(mean) if needs_z else finish(mean)
 
-    whole = without(None)
-    squares = sum((without(run) - whole) ** 2 for run in range(len(logs)))
+    value, error = jackknife(values, weights, finished)
     # A state that no run has met may still have a chance of about one in their total size.
-    unseen = 0 if needs_z else 1 / (population * len(logs))
-    return whole, np.hypot(widening(len(logs) - 1) * np.sqrt(squares * (1 - 1 / len(logs))), unseen)
+    return value, np.hypot(error, 0 if needs_z else 1 / (population * len(logs)))
 
 
 def _agree(latest: tuple[Floats, Floats], earlier: tuple[Floats, Floats]) -> bool:

@@ -16,15 +16,15 @@ from mrfisher.runtime.extras import optional_module
 
 def markov_graph(field: Field | Model) -> Any:
     """The networkx graph that joins two variables if they share a factor."""
-    graph, names = _networkx().Graph(), list(field.graph.variables)
-    graph.add_nodes_from(names)
-    graph.add_edges_from((names[a], names[b]) for a, b in _cliques(field).interactions().tolist())
+    graph, pairs = _networkx().Graph(), _cliques(field).interactions().tolist()
+    graph.add_nodes_from(names := list(field.graph.variables))
+    graph.add_edges_from((names[a], names[b]) for a, b in pairs)
     return graph
 
 
 def factor_graph(field: Field | Model) -> Any:
     """The bipartite networkx graph of the variables and of ("factor", i) for each joint factor."""
-    graph, names, cliques = _networkx().Graph(), list(field.graph.variables), _cliques(field)
+    graph, cliques, names = _networkx().Graph(), _cliques(field), list(field.graph.variables)
     graph.add_nodes_from(names, bipartite=0)
     graph.add_nodes_from((("factor", index) for index in range(cliques.size)), bipartite=1)
     seats = zip(cliques.owner.tolist(), cliques.site.tolist(), strict=True)
@@ -75,6 +75,8 @@ def draw_graph(
 def _cliques(field: Field | Model) -> Factors:
     if isinstance(field, Field):
         return field.cliques
+    if not isinstance(field, Model):
+        raise ValueError("This takes a Field or a Model. Results have their own .plot().")
     joint = [part for part in field.features if part.arity > 1]
     return Factors.joined([Factors.alike(p.scopes, p.table[0], p.scope_weights) for p in joint])
 

@@ -152,7 +152,7 @@ def draw(
     with running(seed, workers, None, max_seconds) as run:
         tree = exact_tree(pruned(field), "exact", 1, run)
         assert tree is not None
-        labels = field.graph.in_shape(tree.draws(size))
+        labels = field.graph.in_shape(tree.draws(size)).astype(np.int32)
     return Samples(
         labels=labels, kind="exact", method=tree.name, model=field.describe(), seed=run.seed
     )
@@ -224,5 +224,6 @@ def _solver(field: Field, method: str, passes: float, run: Run) -> Solver:
     if tree := exact_tree(field, method, passes, run):
         return tree
     from mrfisher.inference.annealing import Annealing
+    from mrfisher.inference.equilibrium import in_equilibrium
 
-    return Annealing(field, run)
+    return in_equilibrium(field, run) or Annealing(field, run)

@@ -15,10 +15,11 @@ from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import at_least
 
 _COUNTERS = "draw", "iteration", "iter", "step", "sweep"
+_UNEQUAL = "The chains differ in length: cut them to the same number of draws."
 
 
 def bound_from_draws(
-    statistics: Any, names: Sequence[str] | None = None, observations: int = 1
+    statistics: Any, names: Sequence[str] | None = None, observations: int = 1, theta: Any = None
 ) -> Bound:
     """The bound for an exponential family, from values of its Φ along chains in equilibrium.
 
@@ -27,9 +28,13 @@ def bound_from_draws(
             data frame, which may have a "chain" column. Or an ArviZ or xarray object, or a
             dictionary, of (chain, draw) arrays.
         names: Of an array's statistics; or the columns or variables to use.
+        theta: Where the chains ran, for the table and for `Bound.of`.
     """
     observations = at_least(observations, 1, "observations")
     draws, names = _as_chains(statistics, names)
+    theta = np.full(len(names), np.nan) if theta is None else np.array(theta, float, ndmin=1)
+    if theta.shape != (len(names),):
+        raise ValueError(f"theta needs a value for each of {len(names)} statistics.")
     if not np.isfinite(draws).all():
         raise ValueError(
             f'"{names[np.isfinite(draws).all(axis=(0, 1)).argmin()]}" is not always finite.'
@@ -42,12 +47,10 @@ def bound_from_draws(
     try:
         moments = batch_moments(draws, names)
     except ConvergenceError as error:
-        error.partial = Bound.named(
-            error.partial, names, np.full(len(names), np.nan), observations, **about
-        )
+        error.partial = Bound.named(error.partial, names, theta, observations, **about)
         raise
     require_full_rank(moments.covariance, names, "are linearly dependent")
-    return Bound.named(moments, names, np.full(len(names), np.nan), observations, **about)
+    return Bound.named(moments, names, theta, observations, **about)
 
 
 def _as_chains(given: Any, names: Sequence[str] | None) -> tuple[Floats, tuple[str, ...]]:
@@ -66,6 +69,8 @@ def _as_chains(given: Any, names: Sequence[str] | None) -> tuple[Floats, tuple[s
             for index in np.ndindex(values.shape[2:]):
                 columns[f"{name}{list(index) if index else ''}"] = values[:, :, *index]
         return np.stack(list(columns.values()), axis=-1), tuple(columns)
+    if isinstance(given, list | tuple) and len(set(map(np.shape, given))) > 1:
+        raise ValueError(_UNEQUAL)
     draws = np.asarray(given, float)
     if not 1 <= draws.ndim <= 3 or not draws.size:
         raise ValueError("The draws need shape (draws,), (draws, M) or (chains, draws, M).")
@@ -84,5 +89,5 @@ def _by_chain(frame: Any) -> dict[str, Any]:
     chain = [name for name, kind in kinds.items() if kind == "chain"]
     chains = [own for _, own in frame.groupby(chain[0], dropna=False)] if chain else [frame]
     if len(set(map(len, chains))) > 1:
-        raise ValueError("The chains differ in length: cut them to the same number of draws.")
+        raise ValueError(_UNEQUAL)
     return {name: [own[name] for own in chains] for name in kinds if name not in counter + chain}

@@ -45,7 +45,7 @@ def write_labels(
         elif kind == "png":
             optional_module("imageio.v3", "images").imwrite(draft, _picture(labels[0], states))
         elif kind == "tif":
-            pages = labels[0] if len(labels) == 1 else labels
+            pages = (labels[0] if len(labels) == 1 else labels).astype(np.int16)
             optional_module("tifffile", "images").imwrite(draft, pages, photometric="minisblack")
         else:
             volumes = np.moveaxis(labels.reshape(*labels.shape[:3], -1), 0, -1)

@@ -30,7 +30,7 @@ def load(path: str | os.PathLike[str]) -> Any:
             return {task: _restored(own, path) for task, own in record.items()}
         return _restored(record, path)
     except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError):
-        raise ValueError(f"{path} is damaged, or holds no result that can be loaded.") from None
+        raise ValueError(f"{path} is damaged, or is not the JSON of a saved result.") from None
 
 
 def _restored(record: dict[str, Any], path: object) -> Result:

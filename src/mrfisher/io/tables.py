@@ -43,7 +43,8 @@ def _split_header(rows: list[Row], path: Path) -> tuple[list[str], list[Row]]:
 
     def likeness(row: Row) -> float:
         cells = [(place, word) for place, word in _placed(row) if word]
-        if len(cells) < max(width - 1, min(width, 2)):
+        # pandas leaves the heading of its index empty.
+        if len(cells) < max(width - 1, min(width, 1 + bool(row.cells[0]))):
             return 1
         return sum(pair in later or as_number(pair[1]) is not None for pair in cells) / len(cells)
 

@@ -28,7 +28,10 @@ def sparse_network(data: Any, penalty: float | None = None) -> Structure:
     table = Categories(data)
     for name, size in zip(table.names, table.sizes, strict=True):
         if size != 2:
-            raise ValueError(f'The column "{name}" needs 2 different values, but has {size}.')
+            raise ValueError(
+                f'The column "{name}" needs 2 different values, but has {size}. Split scores '
+                "first, as in data >= 4, and leave out ids."
+            )
     if penalty is not None and not 0 < penalty < np.inf:
         raise ValueError(f"penalty must be positive, not {penalty}.")
     fitter = _Fitter(table.labels.T)

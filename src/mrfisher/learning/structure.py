@@ -1,10 +1,13 @@
 """The result of learning which variables are joined."""
 
+import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from mrfisher.graphs.sites import counted
 from mrfisher.models.field import Field
+from mrfisher.plot.graphs import draw_couplings
 from mrfisher.runtime.reporting import FORMAT_VERSION, Result, Table
 from mrfisher.runtime.version import __version__
 
@@ -34,6 +37,11 @@ class Structure(Result):
         """Without the field, which `write_uai` saves."""
         rest = {name: value for name, value in vars(self).items() if name != "field"}
         return {"format": FORMAT_VERSION, "variables": list(self.field.variables), **rest}
+
+    def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
+        """Draw the edges, with widths for their strengths; return the Axes."""
+        target, names = None if path is None else Path(path), self.field.variables
+        return draw_couplings(names, self.edges, self.strengths, self.table().title, ax, target)
 
     def table(self) -> Table:
         rows = [

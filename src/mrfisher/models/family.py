@@ -35,9 +35,9 @@ class Family(ABC):
         raise ValueError("This kind of model cannot be resized: build one for each size.")
 
     def checked_theta(self, theta: ArrayLike) -> Floats:
-        """`theta` as an (M,) array, or a ValueError that says what is wrong with it."""
+        """`theta`, or a Fit's, as an (M,) array; or a ValueError that says what is wrong."""
         try:
-            values = np.array(theta, float, ndmin=1)
+            values = np.array(getattr(theta, "theta", theta), float, ndmin=1)
         except (TypeError, ValueError):
             raise ValueError(f"theta must be numbers, not {theta!r}.") from None
         if values.shape != (len(self.names),):
@@ -64,6 +64,13 @@ class Family(ABC):
     def __repr__(self) -> str:
         size = counted(len(self.names), "parameter")
         return f"<{type(self).__name__}: {self.describe()}; {size}>"
+
+
+def checked_family(model: Any) -> Family:
+    if not isinstance(model, Family):
+        hint = " A Dataset holds one as .model." * hasattr(model, "labels")
+        raise ValueError(f"This takes a model, not a {type(model).__name__}.{hint}")
+    return model
 
 
 class Draws(NamedTuple):
@@ -96,6 +103,10 @@ class SelfContained(Family):
     @abstractmethod
     def estimate(self, data: Any, method: str, options: dict[str, Any], run: Run) -> Any:
         """The Fit. `options` has `coding`, `check`, `penalty` and `engine`."""
+
+    def predict(self, theta: ArrayLike, data: Any) -> dict[str, Floats]:
+        """Named values for each site, given the `data` if there are any."""
+        raise ValueError("This kind of model makes no predictions.")
 
     def require_recoverable(self, theta: Floats) -> None:
         """Raise ValueError if `estimate` would give the same distribution other parameters."""

@@ -62,11 +62,19 @@ class Model(Family):
     @cached_property
     def largest_changes(self) -> Floats:
         """For each statistic, a limit on how much one site can change it."""
+        return self._changes(np.max)
+
+    @cached_property
+    def typical_changes(self) -> Floats:
+        """The same at the site where a random edge ends, so that a few hubs count for less."""
+        return self._changes(lambda loads: loads @ loads / (loads.sum() or 1))
+
+    def _changes(self, summary: Callable[[Any], Any]) -> Floats:
         limits = []
         for part in self.features:
             weights = None if part.weights is None else np.repeat(abs(part.weights), part.arity)
             ranges = np.ptp(part.table.reshape(len(part.table), -1), axis=1)
-            limits.append(ranges * np.bincount(part.scopes.ravel(), weights, 1).max())
+            limits.append(ranges * summary(np.bincount(part.scopes.ravel(), weights, 1)))
         return np.concatenate(limits)
 
     def extended(self, term: Term) -> "Model":
@@ -87,7 +95,10 @@ class Model(Family):
         old = self.graph
         is_uniform = all(isinstance(t, Agreement | Count) and t.weights is None for t in self.terms)
         if not (isinstance(old, Lattice) and old.mask is None and is_uniform):
-            raise ValueError("Sizes need a lattice with no mask, and no weights or Tables.")
+            raise ValueError(
+                "Only a whole lattice with no covariates, weights or Tables can change its size. "
+                "Vary the number of observations, or build a model for each design."
+            )
         return Model(old.resized(size), self.states, self.terms)
 
     def split(self, theta: Floats) -> list[Floats]:

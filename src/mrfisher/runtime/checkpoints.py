@@ -1,19 +1,17 @@
 """Work so far, in a file that is always whole: a zip of arrays, with a header in JSON."""
 
-import dataclasses
-import hashlib
 import json
 import os
 import time
-import types
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from mrfisher.runtime.arrays import Array
+from mrfisher.runtime.digests import digest
 from mrfisher.runtime.files import check_output, replacing
 from mrfisher.runtime.version import __version__
 
@@ -107,48 +105,3 @@ class Checkpoint:
                 "the same ones, or another file."
             )
         self.seed = seed
-
-
-def digest(value: Any) -> str:
-    """The same in every process for equal settings, models or functions."""
-    total = hashlib.sha256()
-    for part in _parts(value, 12):
-        total.update(part if isinstance(part, bytes) else repr(part).encode())
-    return total.hexdigest()
-
-
-def _parts(value: Any, depth: int) -> Iterator[Any]:
-    if isinstance(value, np.ndarray) and value.dtype.kind != "O":
-        yield from (value.shape, value.dtype.str, value.tobytes())
-    elif value is None or isinstance(value, str | bytes | int | float | np.generic) or not depth:
-        yield value if depth else None
-    else:
-        yield type(value).__name__
-        for inner in _contents(value):
-            yield from _parts(inner, depth - 1)
-
-
-def _contents(value: Any) -> Any:
-    if isinstance(value, list | tuple | np.ndarray):
-        return value
-    if isinstance(value, Mapping):
-        return value.items()
-    if isinstance(value, types.FunctionType):
-        # Lists and dictionaries that a function closes over are often its scratch space.
-        cells = [cell.cell_contents for cell in value.__closure__ or ()]
-        return (
-            value.__code__,
-            value.__defaults__,
-            [c for c in cells if not isinstance(c, list | dict)],
-        )
-    if isinstance(value, types.CodeType):
-        return value.co_code, value.co_consts, value.co_names
-    if hasattr(value, "identity") and not isinstance(value, np.ufunc):
-        return value.identity()
-    if hasattr(value, "dist"):  # A frozen distribution.
-        return value.dist.name, value.args, value.kwds
-    if hasattr(value, "func"):  # A partial function.
-        return value.func, value.args, value.keywords
-    if dataclasses.is_dataclass(value):
-        return [getattr(value, field.name) for field in dataclasses.fields(value)]
-    return [getattr(value, "__name__", None)]

@@ -18,6 +18,7 @@ from mrfisher.runtime.files import replacing
 
 FORMAT_VERSION = 1
 _MOST_ROWS = 40
+_NOT_JSON = ".csv", ".gz", ".nii", ".npy", ".npz", ".png", ".tif", ".tiff"
 
 
 class Table(NamedTuple):
@@ -45,6 +46,8 @@ class Result(ABC):
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the JSON, whole or not at all. `load` reads it."""
+        if Path(path).suffix.lower() in _NOT_JSON:
+            raise ValueError(f"This result is saved as JSON, so {path} needs the extension .json.")
         with replacing(Path(path)) as draft:
             draft.write_text(self.to_json() + "\n", encoding="utf-8")
 

@@ -1,7 +1,7 @@
 """Blocks of chains that advance side by side, in slices short enough to interrupt."""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +50,8 @@ class Chains:
         ]
         self._journal = Journal(job.run.checkpoint, f"chains {job.run.streams.n_children_spawned}")
         self._blocks = self._journal.blocks(self._blocks)
-        self._shared = _Shared(self._samplers, job.theta, job.columns.orbit, job.log_weights)
+        plain = partial(_plain_sums, job.theta, job.columns.orbit, job.log_weights)
+        self._shared = _Shared(self._samplers, job.sums or plain)
         self._center = self._latest = np.zeros(parameters)
         with job.run.budget.paused():  # Compile here, once, before threads share the kernels.
             for sampler in samplers:
@@ -133,9 +134,7 @@ class _Shared(NamedTuple):
     """What all the tasks of some chains need. There is a sampler for each block."""
 
     samplers: list[Sampler]
-    theta: Floats
-    orbit: Integers
-    log_weights: Callable[[Floats], Floats] | None
+    sums: Callable[[Floats, Floats, int], Summary]
 
 
 def _advance_block(
@@ -151,19 +150,25 @@ def _advance_block(
     """One task, in slices of the `longest` length: the advanced block, and its sums so far."""
     for done in range(0, sweeps, longest):
         series = shared.samplers[index].advance(block, min(longest, sweeps - done))
-        summary = summarize(*_weighted(shared, series), center, groups)
+        summary = shared.sums(series, center, groups)
         total = total + summary if total else summary
     return block, total
 
 
-def _weighted(shared: _Shared, series: Floats) -> tuple[Floats, Floats | None]:
-    orbit = shared.orbit
+def _plain_sums(
+    theta: Floats,
+    orbit: Integers,
+    log_weights: Callable[[Floats], Floats] | None,
+    series: Floats,
+    center: Floats,
+    groups: int,
+) -> Summary:
     is_in_order = np.array_equal(orbit, [np.arange(series.shape[1])])
     values, weights = series[:, None] if is_in_order else series.take(orbit, axis=1), None
     if len(orbit) > 1:
-        energies = np.einsum("tvic,i->tvc", values, shared.theta)
+        energies = np.einsum("tvic,i->tvc", values, theta)
         weights = np.exp(energies - energies.max(axis=1, keepdims=True))
         weights /= weights.sum(axis=1, keepdims=True)
-    if shared.log_weights:
-        weights = np.exp(shared.log_weights(series))[:, None] * (1 if weights is None else weights)
-    return values, weights
+    if log_weights:
+        weights = np.exp(log_weights(series))[:, None] * (1 if weights is None else weights)
+    return summarize(values, weights, center, groups)

@@ -15,6 +15,7 @@ from mrfisher.sampling.bits.layout import Layout, suits_bit_lanes
 from mrfisher.sampling.bits.sampler import BitSampler
 from mrfisher.sampling.bits.words import LANES
 from mrfisher.sampling.job import Job
+from mrfisher.sampling.lanes.many_states import copying_cost
 from mrfisher.sampling.lanes.numbers import CHAINS
 from mrfisher.sampling.lanes.sampler import LaneSampler, cluster_cost, gibbs_cost
 from mrfisher.sampling.lanes.swendsen_wang import allows_clusters
@@ -27,6 +28,7 @@ _MAX_BLOCKS = 64
 _LEAST_WORDS = 512
 """Below this, the fixed cost of a sweep outweighs what folding saves."""
 _SETUP_BYTES_PER_SCOPE = 160
+_FEW_STATES = 4
 _WEAK_INFLUENCE = 1.25
 """Local moves mix fast if tanh(J / 2) sums to no more than about 1 at each site (Dobrushin)."""
 
@@ -111,6 +113,8 @@ class Chooser:
             return None
         sampler = BitSampler(layout, theta, self.job.method == "monte-carlo", floods)
         in_lanes = gibbs_cost(model.states, model.graph.size, self._scopes)
+        if model.states > _FEW_STATES:
+            in_lanes = min(in_lanes, copying_cost(model.at(theta)) + self._scopes)
         in_lanes += floods * cluster_cost(model.graph.size, self._scopes)
         is_cheaper = sampler.sweep_cost * demand.sweeps(sampler.chains) <= in_lanes * demand.sweeps(
             CHAINS

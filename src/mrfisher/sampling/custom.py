@@ -54,6 +54,11 @@ class ExponentialFamily(SelfContained):
     def identity(self) -> tuple[Any, ...]:
         return self.names, self.statistic, self.sampler, self.kernel, self.start
 
+    def checked_theta(self, theta: Any) -> Floats:
+        if len(self.names) == 1 < np.size(theta):
+            raise ValueError("For several parameters, give ExponentialFamily(parameters=).")
+        return super().checked_theta(theta)
+
     def describe(self) -> str:
         return "your exponential family"
 

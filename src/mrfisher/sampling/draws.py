@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from mrfisher.graphs import Lattice, Sites
 from mrfisher.graphs.adjacency import adjacency, color_classes
-from mrfisher.models.family import Family, SelfContained
+from mrfisher.models.family import Family, SelfContained, checked_family
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Count
 from mrfisher.runtime import progress
@@ -47,7 +47,7 @@ def sample(
     Raises:
         ConvergenceError: The chains did not mix, or time ran out. `partial` has the draws so far.
     """
-    values, size = model.checked_theta(theta), at_least(size, 1, "size")
+    values, size = checked_family(model).checked_theta(theta), at_least(size, 1, "size")
     method = "monte-carlo" if method == "auto" else method
     if method not in SAMPLING_METHODS:
         raise ValueError(f"method must be one of {', '.join(SAMPLING_METHODS)}, not {method!r}.")
@@ -56,14 +56,16 @@ def sample(
         if isinstance(model, SelfContained):
             return model.draw(values, size, method, run).data
         assert isinstance(model, Model)
-        return model.graph.in_shape(draw_labels(model, values, size, method, run))
+        # Users do arithmetic on these, which would overflow in single bytes.
+        return model.graph.in_shape(draw_labels(model, values, size, method, run)).astype(np.int32)
 
 
 def draw_labels(model: Model, theta: Floats, size: int, method: str, run: Run) -> Integers:
     """(size, sites) independent labellings."""
     dtype, graph = np.dtype(np.int8 if model.states <= 128 else np.int16), model.graph
     require_memory(
-        (2 * dtype.itemsize * size + 32) * math.prod(graph.shape), f"Holding {size:,} such fields"
+        ((4 + 2 * dtype.itemsize) * size + 32) * math.prod(graph.shape),
+        f"Holding {size:,} such fields",
     )
     draws, done = np.empty((size, graph.size), dtype), 0
     for labels in label_stream(model, theta, size, method, run):

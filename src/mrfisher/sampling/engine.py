@@ -15,6 +15,7 @@ from mrfisher.sampling.choice import Chooser, Demand
 from mrfisher.sampling.columns import columns_of
 from mrfisher.sampling.driver import MEANINGLESS_ERROR, Goal, sample_until
 from mrfisher.sampling.job import Job
+from mrfisher.sampling.local_covariance import local_moments
 from mrfisher.sampling.multicanonical import across_barrier, may_be_first_order
 from mrfisher.sampling.rare_events import Jumps, find_jumps
 from mrfisher.sampling.slope import slope_moments
@@ -36,8 +37,9 @@ def sampled_moments(model: Model, theta: Floats, method: str, goal: Goal, run: R
     """A named sampler gives the sample covariance. "monte-carlo" may do whatever is best."""
     job = Job(model, theta, method, columns_of(model.features, model.states), run)
     is_free = method == "monte-carlo"
-    if is_free and goal.samples is None and (moments := slope_moments(job, goal)):
-        return moments
+    for shortcut in (slope_moments, local_moments) if is_free and goal.samples is None else ():
+        if moments := shortcut(job, goal):
+            return moments
     # At a loose rtol the burn-in would be nearly all the work.
     is_dear = model.graph.size >= _HUGE_FIELD or (goal.samples is None and goal.rtol >= _LOOSE_RTOL)
     demand = Demand(_LEAST_SLOW_CHAINS if is_dear else _LEAST_CHAINS, goal.draws)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from mrfisher.diagnostics.summary import Summary
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
@@ -30,6 +31,7 @@ class Job:
         log_weights: Turns the series of chains that aim elsewhere into importance weights.
         start: "both", "ordered" or "random": the states in which chains begin.
         products: Whether covariances are wanted, or only means.
+        sums: Summarises a series, given the centre and the groups, if its columns are not plain.
     """
 
     model: Model
@@ -40,3 +42,4 @@ class Job:
     log_weights: Callable[[Floats], Floats] | None = None
     start: str = "both"
     products: bool = True
+    sums: Callable[[Floats, Floats, int], Summary] | None = None

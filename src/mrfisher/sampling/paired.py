@@ -13,23 +13,22 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrfisher.diagnostics.summary import ratio
-from mrfisher.graphs.tiles import nearby_tiles, tiles_of, with_nearby
-from mrfisher.models.model import Model, per_model
+from mrfisher.graphs.tiles import with_nearby
+from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.memory import require_memory
 from mrfisher.sampling.lanes.conditioned import PAIRS, ConditionedSampler
+from mrfisher.sampling.lanes.tiled import MOST_STATISTICS, local_tiles
 
 _FIRST_BURN_IN = 8
 _LONGEST_LOCAL_BURN_IN = 32
 """Chains that mix in so few local sweeps cannot carry a correlation across a tile."""
 _LONGEST_GIBBS_BURN_IN = 64
-_TILE_SIDE, _LEAST_TILES, _MOST_TILES = 8, 48, 1024
 _SITES_AT_ONCE = 2048
 _LEAST_MEMORY = 0.03
 """A correlation across half the burn-in that matters."""
-_MOST_GROUPED_STATISTICS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +109,7 @@ class PairedChains:
 
     @property
     def _tiling(self) -> tuple[Integers, Any]:
-        tiling = _local_tiles(self._model) if self.burn_in <= _LONGEST_LOCAL_BURN_IN else None
+        tiling = local_tiles(self._model) if self.burn_in <= _LONGEST_LOCAL_BURN_IN else None
         return tiling or (np.zeros(self._model.graph.size, np.int64), None)
 
     def _attempt(
@@ -181,7 +180,7 @@ class PairedChains:
 
 def _products(gaps: Floats, spread: Floats) -> Floats:
     size = gaps.shape[-1]
-    groups = PAIRS if size <= _MOST_GROUPED_STATISTICS else 1
+    groups = PAIRS if size <= MOST_STATISTICS else 1
     left, right = (values.reshape(-1, groups, size) for values in (gaps, spread))
     products = left.transpose(1, 2, 0) @ right.transpose(1, 0, 2)
     return (products + products.swapaxes(1, 2)) / 2
@@ -202,14 +201,3 @@ def _has_mixed(pairs: Pairs) -> bool:
         is_clear(pairs.between - pairs.within, _LEAST_MEMORY * variance + rounding**2)
         or is_clear(drift, 0.02 * np.sqrt(variance) + rounding)
     )
-
-
-@per_model
-def _local_tiles(model: Model) -> tuple[Integers, Any] | None:
-    """Each site's tile and which tiles are near, if leaving out distant pairs gains much."""
-    size = max(_TILE_SIDE ** np.clip(len(model.graph.shape), 2, 3), model.graph.size / _MOST_TILES)
-    if model.graph.size < _LEAST_TILES * size or len(model.names) > _MOST_GROUPED_STATISTICS:
-        return None
-    tile_of = tiles_of(model.graph, size)
-    nearby = nearby_tiles(tile_of, model.interactions)
-    return (tile_of, nearby) if 3 * nearby.nnz < nearby.shape[0] ** 2 else None

@@ -29,7 +29,7 @@ _BEND = np.array([2, -1, -1, -1, -1, 2]) / 2
 """The slope in the last interval, less that in the first."""
 
 _LOCAL_CHANGE = 0.16
-"""A step changes no site's conditional log-odds by more than this."""
+"""A step changes a typical site's conditional log-odds by no more than this."""
 _MOST_BEND = 0.4
 _SHARE_OF_CORRECTION = 0.3
 """The bias that is left, if the nearest singularity is as close as three steps."""
@@ -52,7 +52,7 @@ def slope_moments(job: Job, goal: Goal) -> Moments | None:
     variances = np.diag(information_at_zero(job.model))
     # A colour's count feels the whole neighbourhood respond, so it bends sooner.
     stiffness = [4 if part.arity == 1 else 1 for part in job.model.features for _ in part.table]
-    steps = _LOCAL_CHANGE / job.model.largest_changes / stiffness
+    steps = _LOCAL_CHANGE / job.model.typical_changes / stiffness
     while _is_worthwhile(draws := _draws_needed(steps, variances, goal), job, goal):
         try:
             return _differenced(job, goal, steps, draws)

@@ -12,7 +12,7 @@ from mrfisher.bounds.engines import Request
 from mrfisher.estimators.fit import methods_of
 from mrfisher.estimators.placement import column_named
 from mrfisher.estimators.posterior import Settings
-from mrfisher.models.family import Family
+from mrfisher.models.family import Family, checked_family
 from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.checkpoints import Where
@@ -63,7 +63,10 @@ def efficiency(
         executor, checkpoint: These take batches of replicates.
         max_seconds: The limit for each batch. The other arguments are those of `bound`.
     """
-    points, named = model.checked_points(thetas), _named(estimators, methods_of(model))
+    points, named = (
+        checked_family(model).checked_points(thetas),
+        _named(estimators, methods_of(model)),
+    )
     replicates, observations = (
         at_least(replicates, 2, "replicates"),
         at_least(observations, 1, "observations"),
@@ -190,7 +193,8 @@ def _named(estimators: Any, methods: Sequence[str]) -> dict[str, Estimator]:
         )
         named[f"{name} #{len(named) + 1}" if name in named else name] = estimator
     if not named or not all(callable(e) or e in methods for e in named.values()):
-        raise ValueError(f"Each estimator must be a function, or one of {', '.join(methods)}.")
+        own = f", or one of {', '.join(methods)}" if methods else ": this family has none built in"
+        raise ValueError(f"Each estimator must be a function{own}.")
     return named
 
 

@@ -1,5 +1,6 @@
 """Run the built-in estimators on many simulated fields of labels, side by side."""
 
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,7 @@ from mrfisher.estimators.methods import Fitting
 from mrfisher.estimators.posterior import Settings, Walk, kernel_mode
 from mrfisher.models.model import Model
 from mrfisher.models.priors import Prior
+from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError, NoEstimateError
 from mrfisher.runtime.execution import Run
@@ -20,6 +22,10 @@ from mrfisher.sampling.simulator import Simulator
 from mrfisher.studies.replicates import Replicates, Tuning
 
 _DRAWS, _BURN_IN = 1000, 50
+_NEWTON_DRAWS = 30, 60, 120, 400
+"""The last leaves an error of a twentieth of the estimate's own."""
+_FEW_FIELDS, _MANY_SITES = 4, 50
+_SETTLED, _LEAST_SHARE = 0.05, 0.3
 
 
 class LabelReplicates(Replicates):
@@ -51,10 +57,7 @@ class LabelReplicates(Replicates):
 
     def by_likelihood(self) -> Floats:
         if len(self.model.names) > 1:
-            failures = NoEstimateError, ConvergenceError
-            return self._one_by_one(
-                lambda row: self._fitting(row).by_likelihood("auto").theta, failures
-            )
+            return self._by_newton()
         # With one parameter, a single curve of the mean solves every replicate.
         estimates, exists = np.full(self.statistics.shape, np.nan), self._is_interior
         means = self.statistics[exists, 0] / self.labels.shape[1]
@@ -63,9 +66,47 @@ class LabelReplicates(Replicates):
         self.complaint = "no estimate exists"
         return estimates
 
+    def _by_newton(self) -> Floats:
+        """Any replicate that does not settle side by side with the others is fitted alone."""
+        quick = np.full(self.statistics.shape, np.nan)
+        observations, sites = self.labels.shape[1:]
+        if observations <= _FEW_FIELDS and sites >= _MANY_SITES * len(self.model.names):
+            with suppress(ConvergenceError):
+                quick = self._newton_in_lanes()
+
+        def estimate(row: int) -> Floats:
+            is_settled = np.isfinite(quick[row]).all()
+            return quick[row] if is_settled else self._fitting(row).by_likelihood("auto").theta
+
+        return self._one_by_one(estimate, (NoEstimateError, ConvergenceError))
+
+    def _newton_in_lanes(self) -> Floats:
+        """Each step rests on data sets simulated at the replicate's own θ. NaN if unsettled."""
+        truth, thetas = self.truth, self._one_step(self.statistics)
+        likely = truth.theta + np.outer([-2, 2], truth.std)
+        simulator = Simulator(self.model, self.labels, likely, None, self.run)
+        for done, draws in enumerate(_NEWTON_DRAWS):
+            progress.report("Estimating", done / len(_NEWTON_DRAWS))
+            gaps = self.statistics - np.array([simulator(thetas) for _ in range(draws)])
+            gradient = gaps.mean(axis=0)
+            own = np.einsum("dri,drj->rij", gaps - gradient, gaps - gradient) / (draws - 1)
+            # The information at the truth steadies a covariance from few draws.
+            information = own + (truth.fisher - own) / (1 + draws / (2 * len(truth.theta)))
+            steps = np.linalg.solve(information, gradient[..., None])[..., 0]
+            thetas = thetas + steps
+        # An estimate that runs to infinity keeps taking steps, while its information vanishes.
+        is_settled = (steps * gradient).sum(axis=1) < _SETTLED * len(truth.theta)
+        is_settled &= np.linalg.eigvals(own @ truth.covariance).real.min(axis=1) > _LEAST_SHARE
+        return np.where(is_settled[:, None], thetas, np.nan)
+
+    def _one_step(self, seen: Floats) -> Floats:
+        """Of Newton's method, from the truth."""
+        truth = self.truth
+        return truth.theta + (seen - truth.observations * truth.mean) @ truth.covariance
+
     def by_posterior(self, method: str, prior: Prior, settings: Settings, use_mode: bool) -> Floats:
         """One chain for each replicate, side by side in vector lanes."""
-        estimates = self._walk(np.arange(self.count), method, prior, settings, use_mode)
+        estimates = self._walk(method, prior, settings, use_mode)
         self.complaint = "the chain never moved, or the posterior is improper"
         return (
             estimates
@@ -73,16 +114,12 @@ class LabelReplicates(Replicates):
             else np.where(self._is_interior[:, None], estimates, np.nan)
         )
 
-    def _walk(
-        self, rows: Integers, method: str, prior: Prior, settings: Settings, use_mode: bool
-    ) -> Floats:
-        truth, seen = self.truth, self.statistics[rows]
+    def _walk(self, method: str, prior: Prior, settings: Settings, use_mode: bool) -> Floats:
+        truth, seen = self.truth, self.statistics
         # One Newton step from the truth stands in for the MLE. It only starts and tunes the chains.
-        centers = prior.inside(
-            truth.theta + (seen - truth.observations * truth.mean) @ truth.covariance
-        )
+        centers = prior.inside(self._one_step(seen))
         likely = prior.inside(truth.theta + np.outer([-2, 2], truth.std))
-        simulator = Simulator(self.model, self.labels[rows], likely, settings.sweeps, self.run)
+        simulator = Simulator(self.model, self.labels, likely, settings.sweeps, self.run)
         guess = centers if settings.guess is None else settings.guess
         rule = acceptance.rule_for(method, guess, truth.covariance, seen, settings.tolerance)
         walk = Walk(rule, prior, simulator, seen, centers, truth.covariance, self.run)
@@ -98,7 +135,7 @@ class LabelReplicates(Replicates):
         if method == "abc" and settings.tolerance is None:
             each = (
                 acceptance.regression_adjusted(thetas[:, [r]], gaps[:, [r]], prior)
-                for r in range(len(rows))
+                for r in range(self.count)
             )
             thetas = np.concatenate(list(each), axis=1)
         return np.where(has_moved, kernel_mode(thetas) if use_mode else thetas.mean(axis=0), np.nan)

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from mrfisher.bounds.bound import bound
 from mrfisher.graphs.sites import counted
-from mrfisher.models.family import Family
+from mrfisher.models.family import Family, checked_family
 from mrfisher.runtime.errors import NotIdentifiableError
 from mrfisher.runtime.execution import at_least, checked_seed
 from mrfisher.runtime.reporting import Result, Table, with_error
@@ -52,7 +52,7 @@ class Plan(Result):
         header = ["parameter", "shape", "observations", "least std"]
         if self.power is not None:
             header, row = [*header, "power"], [*row, f"{self.power:.3f}"]
-        data = counted(self.observations, "observation")
+        data = counted(self.observations, "independent field")
         return Table(
             f"Data needed for {self.goal}", header, [row], [f"That is {data} of {self.model}."]
         )
@@ -66,7 +66,7 @@ def plan(
     null: float | None = None,
     power: float = 0.8,
     alpha: float = 0.05,
-    parameter: int | str = 0,
+    parameter: int | str | None = None,
     vary: str = "observations",
     observations: int = 1,
     seed: int | np.random.Generator | None = None,
@@ -78,12 +78,12 @@ def plan(
         std: The standard error wanted for the parameter.
         null: In place of `std`: a value that a two-sided test at level `alpha` should reject with
             probability `power`.
-        parameter: Its name or position. The others count as unknown too.
+        parameter: Its name or position, if there are several. The others count as unknown too.
         vary: "observations"; or "size", which scales the lattice and keeps its proportions.
         observations: How many there will be, if the size varies.
         options: Passed to `bound`.
     """
-    values, seed = model.checked_theta(theta), checked_seed(seed)
+    values, seed = checked_family(model).checked_theta(theta), checked_seed(seed)
     observations, index = at_least(observations, 1, "observations"), _index_of(parameter, model)
     if (std is None) == (null is None) or vary not in ("observations", "size"):
         raise ValueError('Give either std or null, and vary either "observations" or "size".')
@@ -131,7 +131,11 @@ def plan(
     )
 
 
-def _index_of(parameter: int | str, model: Family) -> int:
+def _index_of(parameter: int | str | None, model: Family) -> int:
+    if parameter is None:
+        if len(model.names) > 1:
+            raise ValueError(f"Say which parameter to plan for: {', '.join(model.names)}.")
+        return 0
     if parameter in model.names:
         return model.names.index(str(parameter))
     if parameter not in range(len(model.names)):

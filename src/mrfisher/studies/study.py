@@ -84,7 +84,8 @@ class Study(Result):
             "clipped, or its failures were not random. The biased bound is the one that applies."
         ] * flagged
         return Table(
-            f"Efficiency for {self.model}",
+            f"Efficiency for {self.model}"
+            + f", {self.observations:,} observations" * (self.observations > 1),
             header,
             rows,
             [*notes, *self.notes, f"Seed {self.seed}."],

@@ -14,7 +14,7 @@ from mrfisher.runtime.arrays import Integers
 
 LARGEST_MESSAGE = 2**29
 _MOST_SCANS = 6
-_SECONDS_PER_OPERATION, _SECONDS_PER_TRY = 2e-9, 1e-4
+_SECONDS_PER_OPERATION, _SECONDS_PER_SITE, _SECONDS_PER_TRY = 2e-9, 1e-6, 1e-4
 _NOT_WORTH_SEARCHING = 3e-4
 _SHARE_FOR_SEARCH = 0.3
 _HOPELESS_TRIES = 20
@@ -51,7 +51,7 @@ def search(
         best = plan if plan and (best is None or plan.cells < best.cells) else best
         return best.cells * seconds_per_cell if best else np.inf
 
-    little = _NOT_WORTH_SEARCHING + 1e-6 * len(states)
+    little = _NOT_WORTH_SEARCHING + _SECONDS_PER_SITE * len(states)
     if any(consider(order) < little for order in orders):
         return best
     neighbors, random = adjacency(interactions(), len(states)), np.random.default_rng(0)
@@ -60,13 +60,12 @@ def search(
         allowed = min(seconds, _SHARE_FOR_SEARCH * cost) - spent
         if cost < little or allowed < 0 or (best is None and attempt > _HOPELESS_TRIES):
             break
-        noise = random.random((len(states), 2)) * [[0, 0.5, 1][attempt % 3], min(attempt, 1)] + [
-            1,
-            0,
-        ]
+        spreads = attempt % 3 / 2, min(attempt, 1)
+        noise = random.random((len(states), 2)) * spreads + (1, 0)
         limit = best.cells if best else 64.0 * LARGEST_MESSAGE
         order, work = min_fill(neighbors, states, noise, limit, seconds / _SECONDS_PER_OPERATION)
-        cost, spent = consider(order), spent + _SECONDS_PER_TRY + work * _SECONDS_PER_OPERATION
+        spent += _SECONDS_PER_TRY + len(states) * _SECONDS_PER_SITE + work * _SECONDS_PER_OPERATION
+        cost = consider(order)
     return best
 
 

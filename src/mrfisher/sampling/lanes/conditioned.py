@@ -5,7 +5,6 @@ each copy.
 """
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -13,22 +12,22 @@ from mrfisher.graphs import Graph
 from mrfisher.models.features import Features
 from mrfisher.models.field import weigh_features
 from mrfisher.models.model import Model
-from mrfisher.runtime.arrays import Array, Floats, Integers, starts
+from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.random import new_streams
-from mrfisher.sampling.columns import Columns
 from mrfisher.sampling.lanes.numbers import CHAINS, LANE_NUMBERS, STREAMS
 from mrfisher.sampling.lanes.palette import Palette
-from mrfisher.sampling.lanes.sampler import LaneSampler
 from mrfisher.sampling.lanes.swendsen_wang import allows_clusters
-from mrfisher.sampling.lanes.tally import Tallies
+from mrfisher.sampling.lanes.tiled import TiledSampler
 from mrfisher.sampling.sampler import Block
 
 PAIRS = CHAINS // 2
 _IMPOSSIBLE = -1e20
 
 
-class ConditionedSampler(LaneSampler):
+class ConditionedSampler(TiledSampler):
     """Records Φ and then, for each label but 0, the sum of each of `recorded` data features."""
+
+    may_copy = False
 
     def __init__(
         self,
@@ -50,12 +49,7 @@ class ConditionedSampler(LaneSampler):
         parts += [
             Features("count", union.numbers[:, None], tables, np.zeros(union.size))
         ] * recorded
-        parts, counts = zip(*(_by_tile(part, tile_of) for part in parts), strict=True)  # type: ignore[assignment]
-        singles = [(replace(p, table=t[None]), i) for i, p in enumerate(parts) for t in p.table]
-        features, terms = zip(*singles, strict=True)
-        columns = Columns(features, terms, np.arange(len(terms))[None])
-        super().__init__(field, columns, True, clusters and allows_clusters(field))
-        self._tallies = _split(self._tallies, np.array(counts)[list(terms)])
+        super().__init__(field, parts, tile_of, clusters and allows_clusters(field))
         self._gain_rows, self._unary, self._recorded = self._parent_rows, field.unary, recorded
         self._site_order = np.argsort(tile_of, kind="stable")
 
@@ -98,28 +92,3 @@ class ConditionedSampler(LaneSampler):
 def _in_both_lanes(values: Array) -> Palette:
     rows = np.stack([values, values], axis=-1).reshape(-1, CHAINS)
     return Palette(np.arange(len(rows), dtype=np.int32), rows, LANE_NUMBERS)
-
-
-def _by_tile(part: Features, tile_of: Integers) -> tuple[Features, Integers]:
-    """The scopes in order of their first site's tile, and how many each tile has."""
-    tiles = tile_of[part.scopes[:, 0]]
-    order = np.argsort(tiles, kind="stable")
-    weights = None if part.weights is None else part.weights[order]
-    counts = np.bincount(tiles, minlength=tile_of.max() + 1)
-    return replace(part, scopes=part.scopes[order], weights=weights), counts
-
-
-def _split(whole: Tallies, counts: Integers) -> Tallies:
-    """A column for each tile of each column, given the (columns, tiles) numbers of scopes."""
-    before = np.array([starts(row)[:-1] for row in counts])
-    shared = {
-        name: np.repeat(getattr(whole, name)[: len(counts)], counts.shape[1])
-        for name in ("kind", "arity", "color", "table_start")
-    }
-    weighted = whole.weight_start[:, None] >= 0
-    return whole._replace(
-        scopes=counts.ravel(),
-        site_start=(whole.site_start[:, None] + whole.arity[:, None] * before).ravel(),
-        weight_start=(whole.weight_start[:, None] + weighted * before).ravel(),
-        **shared,
-    )

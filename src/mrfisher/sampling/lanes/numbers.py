@@ -35,6 +35,11 @@ def uniform(streams: Pointer) -> Vector:
 
 
 @inline
+def uniform_label(states: int, streams: Pointer) -> Vector:
+    return reinterpret(((random_words(streams) >> 8) * states) >> 24, np.int32)
+
+
+@inline
 def exp_of_negative(x: Vector) -> Vector:
     """exp(x) for x ≤ 0, to a relative error of 3e-7 × (1 + |x|). It stops falling at e^−80."""
     twos = where(x > -80.0, x, -80.0) * 1.4426950408889634

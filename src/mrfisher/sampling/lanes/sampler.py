@@ -12,6 +12,7 @@ from mrfisher.runtime.random import STATE_WORDS, copy_streams, new_streams
 from mrfisher.runtime.vectors import scratch, vectors
 from mrfisher.sampling.columns import Columns
 from mrfisher.sampling.lanes.gibbs import Neighborhoods, gibbs_sweep_for, neighborhoods
+from mrfisher.sampling.lanes.many_states import copying_cost, copying_sweep
 from mrfisher.sampling.lanes.numbers import CHAINS, STREAMS
 from mrfisher.sampling.lanes.swendsen_wang import Bonds, bonds, swendsen_wang_sweep
 from mrfisher.sampling.lanes.tally import Tallies, tallies, tally
@@ -32,6 +33,8 @@ class LaneSampler(Sampler):
     """Each sweep is a Swendsen-Wang move if `clusters`, and then a Gibbs sweep if `gibbs`."""
 
     chains = CHAINS
+    may_copy = True
+    """Whether every sweep is for this very field, so that `copying_sweep` may serve."""
 
     def __init__(self, field: Field, columns: Columns, gibbs: bool, clusters: bool) -> None:
         self._states, self._sites = field.states, field.graph.size
@@ -44,9 +47,12 @@ class LaneSampler(Sampler):
 
         self.name = "+".join(["swendsen-wang"] * clusters + ["gibbs"] * gibbs)
         seats = len(field.factors.site)
+        local = gibbs_cost(self._states, self._sites, len(field.pairs)) + 8 * self._states * seats
+        self._growth = None
+        if self._near and self.may_copy and (copying := copying_cost(field)) < 0.7 * local:
+            self._growth, local = np.expm1(np.asarray(self._near.coupling)), copying
         self.sweep_cost = (
-            gibbs
-            * (gibbs_cost(self._states, self._sites, len(field.pairs)) + 8 * self._states * seats)
+            gibbs * local
             + clusters * (cluster_cost(self._sites, len(field.pairs)) + 50 * self._gain_rows)
             + sum(len(c.scopes) * (10 if c.kind == "table" else 1) + 50 for c in columns.features)
         )
@@ -75,7 +81,7 @@ class LaneSampler(Sampler):
         parents = aligned_zeros((self._parent_rows, CHAINS), np.int32)
         gains = aligned_zeros((self._gain_rows, CHAINS), np.float64)
         _sweeps_for(self._states)(
-            block.labels, block.streams, near, edges, parents, gains, columns, out
+            block.labels, block.streams, near, self._growth, edges, parents, gains, columns, out
         )
         return out
 
@@ -92,6 +98,7 @@ def _sweeps_for(states: int) -> Callable[..., None]:
         labels: Array,
         saved_streams: Array,
         near: Neighborhoods | None,
+        growth: Array | None,
         edges: Bonds | None,
         parents: Integers,
         gains: Floats,
@@ -105,7 +112,10 @@ def _sweeps_for(states: int) -> Callable[..., None]:
             if edges is not None:
                 swendsen_wang_sweep(labels, states, streams, edges, parents, gains)
             if near is not None:
-                gibbs_sweep(vectors(labels, CHAINS), streams, near)
+                if growth is None:
+                    gibbs_sweep(vectors(labels, CHAINS), streams, near)
+                if growth is not None:
+                    copying_sweep(vectors(labels, CHAINS), states, streams, near, growth)
             tally(vectors(labels, CHAINS), states, columns, vectors(out[sweep], CHAINS))
         copy_streams(streams, saved)
 

@@ -25,7 +25,14 @@ from mrfisher.runtime.vectors import (
     vectors,
     where,
 )
-from mrfisher.sampling.lanes.numbers import CHAINS, LANE_NUMBERS, draw_bit, floats, random_words
+from mrfisher.sampling.lanes.numbers import (
+    CHAINS,
+    LANE_NUMBERS,
+    draw_bit,
+    floats,
+    random_words,
+    uniform_label,
+)
 from mrfisher.sampling.lanes.palette import Palette, by_lane, in_lanes
 from mrfisher.sampling.recoloring import draw_recoloring
 
@@ -107,8 +114,7 @@ def paint_clusters(labels: Array, states: int, streams: Pointer, parents: Intege
     """Every site draws a colour, then copies its parent's, which is earlier. So roots decide."""
     label_of = vectors(labels, CHAINS)
     for site in range(len(labels)):
-        color = ((random_words(streams) >> 8) * states) >> 24
-        label_of[site] = convert(color, np.uint8)
+        label_of[site] = convert(uniform_label(states, streams), np.uint8)
         label_of[site] = gather(scalars(labels), vectors(parents, CHAINS)[site])
 
 

@@ -37,6 +37,8 @@ class _Linear:
 class VaryingSampler(LaneSampler):
     """Gibbs sweeps, each after a Swendsen-Wang move if `clusters`."""
 
+    may_copy = False
+
     def __init__(self, model: Model, columns: Columns, clusters: bool) -> None:
         units = _unit_fields(model)
         whole = _combined(units)

@@ -1,0 +1,168 @@
+"""Estimates for a large field from a few chains in equilibrium, where resampling could not work."""
+
+import itertools
+import math
+from collections.abc import Callable
+from functools import cached_property, partial
+
+import numpy as np
+from scipy.special import logsumexp
+
+from mrfisher.diagnostics.mixing import MAX_SPREAD, first_labels, objection
+from mrfisher.diagnostics.summary import ratio, summarize, widening
+from mrfisher.inference.averages import WANTED_ERROR, Averaging, Statistic, jackknife
+from mrfisher.inference.population import Annealer, Strength
+from mrfisher.inference.solver import Found
+from mrfisher.models.features import Features
+from mrfisher.models.field import Field
+from mrfisher.runtime.arrays import Array, Floats
+from mrfisher.runtime.execution import Run
+from mrfisher.runtime.memory import require_memory
+from mrfisher.sampling.columns import columns_of
+from mrfisher.sampling.lanes.numbers import CHAINS
+from mrfisher.sampling.lanes.sampler import LaneSampler
+from mrfisher.sampling.lanes.swendsen_wang import allows_clusters
+from mrfisher.sampling.sampler import Block
+
+_LEAST_SITES = 2000
+_BLOCKS = 2
+_FIRST_WINDOW, _LONGEST_GIBBS_WINDOW, _LONGEST_WINDOW = 32, 128, 1024
+_MOST_NANOSECONDS = 8e9
+"""The nominal work in the last round."""
+_BUFFER_BYTES = 2**25
+_STUCK = 0.75
+"""A site whose chains differ by this share of its variance has hardly moved in a window."""
+_WANTED_LOG_ERROR = 0.005
+"""For the root of each site."""
+
+
+def in_equilibrium(field: Field, run: Run) -> "Equilibrium | None":
+    """None for a small field, one with zeros, or one whose chains do not mix."""
+    if (
+        field.graph.size < _LEAST_SITES
+        or field.states > 256
+        or np.isneginf(field.factors.tables).any()
+    ):
+        return None
+    require_memory(20.0 * _BLOCKS * CHAINS * field.unary.size, "Sampling")
+    for clusters in (False, True)[: 1 + allows_clusters(field)]:
+        chains = Equilibrium(field, run, clusters)
+        is_last = clusters or not allows_clusters(field)
+        if chains.burn_in(_LONGEST_WINDOW if is_last else _LONGEST_GIBBS_WINDOW):
+            return chains
+    return None
+
+
+class Equilibrium(Averaging):
+    """Half of the chains start in one colour, and half at random."""
+
+    def __init__(self, field: Field, run: Run, clusters: bool) -> None:
+        self._field, self._run, self._has_clusters = field, run, clusters
+        coupled = Features("agreement", field.pairs, np.eye(field.states)[None], field.couplings)
+        self._sampler = LaneSampler(field, columns_of([coupled], 1), True, clusters)
+        self.name, self._window = self._sampler.name, _FIRST_WINDOW
+        favourites = np.argsort(-field.unary.sum(axis=0, where=field.unary > -np.inf))
+        starts = first_labels(_BLOCKS * CHAINS, field.states).reshape(_BLOCKS, CHAINS)
+        starts = np.where(starts < 0, -1, favourites[starts])
+        self._blocks = [self._sampler.start(run.new_seed(), own) for own in starts]
+        for block in self._blocks:
+            is_possible = np.take_along_axis(field.unary, block.labels, 1) > -np.inf
+            block.labels[:] = np.where(is_possible, block.labels, field.unary.argmax(1)[:, None])
+
+    def burn_in(self, longest: int) -> bool:
+        """Whether the chains come to agree, both at each site and on the whole field."""
+        self._run.map(lambda block: self._sampler.advance(block, 16), self._blocks, "Burning in")
+        while self._window <= longest and self._run.budget.left > 0:
+            halves = [self._averages(self.shares, self._window // 2) for _ in range(2)]
+            means = (halves[0][0] + halves[1][0]) / 2
+            whole = means.mean(axis=0)
+            spreads = ratio(means.var(axis=0).sum(axis=1), (whole * (1 - whole)).sum(axis=1))
+            totals = [summarize(own[1][:, None], None, halves[0][1][0, :, 0], 0) for own in halves]
+            is_loose = spreads.mean() < MAX_SPREAD / 2 and spreads.max() < _STUCK
+            if is_loose and not objection(totals[0], totals[1], self._field.states):
+                return True
+            self._window *= 2
+        return False
+
+    def log_z(self) -> Found:
+        """The mean energy, integrated as the joint factors fade out and then in again.
+
+        The chains lag behind, so one way is too high and the other too low. Their mean is off by
+        far less, if the lag halves as the steps double; otherwise the gap is the error.
+        """
+        field, steps, earlier = self._field, 2 * self._window, (0.0, 0.0)
+        while True:
+            trips = self._run.map(partial(self._round_trip, steps), self._blocks, "Integrating")
+            down, up = np.hstack(trips)
+            means, gap = (down + up) / 2, abs((down - up).mean())
+            noise = widening(len(means) - 1) * means.std(ddof=1) / math.sqrt(len(means))
+            is_smooth = not self._has_clusters and gap < 0.65 * earlier[1] + 4 * noise
+            bias = min(abs(means.mean() - earlier[0]) / 3, gap / 2) if is_smooth else gap / 2
+            error, work = math.hypot(noise, bias), 2 * steps * self._annealer.cost
+            if error < _WANTED_LOG_ERROR * math.sqrt(field.graph.size) or self._is_spent(work):
+                value = logsumexp(field.unary, axis=1).sum() + means.mean()
+                return Found(value, error, "estimate")
+            steps, earlier = 2 * steps, (means.mean(), gap)
+
+    def entropy(self) -> Found:
+        def score(block: Block) -> Floats:
+            sweeps = range(4 * self._window)
+            return np.mean([self._sweep(block, 1, True)[:2].sum(axis=0) for _ in sweeps], axis=0)
+
+        scores, log_z = np.hstack(self._run.map(score, self._blocks, "Sampling")), self.log_z()
+        error = math.hypot(log_z.error, scores.std(ddof=1) / math.sqrt(len(scores)))
+        return Found(log_z.value - scores.mean(), error, "estimate")
+
+    def _mean(self, statistic: Statistic, finish: Callable[[Floats], Floats]) -> Found:
+        sums, done, sweeps = 0.0, 0, 2 * self._window
+        while True:
+            sums, done = sums + sweeps * self._averages(statistic, sweeps)[0], done + sweeps
+            weights = np.ones(_BLOCKS * CHAINS)
+            value, error = jackknife(np.divide(sums, done), weights, lambda mean, _: finish(mean))
+            # A state that no chain has met may still have a chance of about one in their length.
+            error = np.hypot(error, 1 / (done * len(weights)))
+            excess = (np.quantile(error, 0.9) / WANTED_ERROR) ** 2
+            if excess <= 1 or self._is_spent(done * self._sampler.sweep_cost):
+                return Found(value, error, "estimate")
+            sweeps = math.ceil(done * np.clip(1.1 * excess - 1, 0.25, 1))
+
+    def _is_spent(self, block_nanoseconds: float) -> bool:
+        budget = self._run.budget
+        return (
+            2 * _BLOCKS * block_nanoseconds > _MOST_NANOSECONDS or budget.left < budget.seconds / 2
+        )
+
+    def _averages(self, statistic: Statistic, sweeps: int) -> tuple[Array, Floats]:
+        """Each chain's mean statistic; and its (sweeps, 2, chains) energy and sum of labels."""
+        sites = self._field.graph.size
+        each = int(np.clip(_BUFFER_BYTES // (sites * CHAINS), 1, 128))
+
+        def run_block(block: Block) -> tuple[Array, Floats]:
+            total, series = np.zeros((), np.float32), []
+            for done in range(0, sweeps, each):
+                rows = np.empty((CHAINS, min(each, sweeps - done), sites), np.uint8)
+                for row in rows.swapaxes(0, 1):
+                    energy = self._sampler.advance(block, 1)[0, 0]
+                    row[:] = block.labels.T
+                    series.append([energy, row.sum(axis=1, dtype=np.uint32)])
+                means = np.array([statistic(own) for own in rows], np.float32)
+                total = total + means * rows.shape[1]
+            return np.divide(total, sweeps), np.array(series, float)
+
+        means, series = zip(*self._run.map(run_block, self._blocks, "Sampling"), strict=True)
+        return np.concatenate(means), np.concatenate(series, axis=2)
+
+    @cached_property
+    def _annealer(self) -> Annealer:
+        return Annealer(self._field)
+
+    def _sweep(self, block: Block, power: float, with_clusters: bool = False) -> Floats:
+        if with_clusters and self._has_clusters:
+            self._sampler.advance(block, 1)
+        return self._annealer.sweep(block.labels[None], block.streams, Strength(1, power, 0))
+
+    def _round_trip(self, steps: int, block: Block) -> Floats:
+        """The (2, chains) integrals, down and up, by the trapezium rule."""
+        own, powers = block._replace(labels=block.labels.copy()), np.linspace(1, 0, steps + 1)
+        energies = [self._sweep(own, power)[1] for power in itertools.chain(powers, powers[::-1])]
+        return np.trapezoid(np.reshape(energies, (2, steps + 1, -1)), dx=1 / steps, axis=1)
