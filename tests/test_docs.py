@@ -6,10 +6,11 @@ from pathlib import Path
 
 import pytest
 
+import mrfisher
 from mrfisher.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 
 
@@ -24,3 +25,8 @@ def test_examples_run_and_links_resolve(page, tmp_path, monkeypatch):
             assert main(shlex.split(command, comments=True)) == 0, command
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists(), target
+
+
+def test_the_api_reference_has_every_public_name():
+    listed = re.findall(r"::: mrfisher\.(\w+)", (ROOT / "docs/api.md").read_text(encoding="utf-8"))
+    assert {*listed, "__version__"} == set(mrfisher.__all__)

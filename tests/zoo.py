@@ -9,6 +9,7 @@ _rng = np.random.default_rng(0)
 _SQUARE = Lattice((3, 3))
 _MASKED = Lattice(mask=[[1, 1, 1, 0], [1, 0, 1, 1], [1, 1, 0, 1]])
 _ISLANDS = mrf.Graph([(0, 1), (0, 2), (0, 3), (0, 4), (1, 2), (5, 6), (6, 7)], nodes=9)
+_CLIQUE = [(0, 1), (0, 2), (0, 3), (1, 2), (1, 3), (2, 3)]
 _AXES = [Agreement([(0, 1)]), Agreement([(1, 0)])]
 _TRIPLES = [(0, 1, 2), (5, 4, 3), (6, 7, 8), (0, 4, 8)]
 
@@ -20,6 +21,10 @@ ZOO = {
     "masked": (mrf.potts(_MASKED, 3), 0.7),
     "islands": (mrf.potts(_ISLANDS, 3), 1.5),
     "many states": (mrf.potts(mrf.Graph([(0, 1), (1, 2), (2, 0)]), 20), 2.5),
+    "many states, weighted": (
+        Model(mrf.Graph(_CLIQUE), 9, [Agreement(weights=[1, 2, 0.5, 1, 0.2, 1.5])]),
+        0.8,
+    ),
     "mixed signs": (Model(_SQUARE, 3, _AXES), [0.9, -0.6]),
     "ordered in a field": (Model(Lattice((4, 4)), 2, [Agreement(), Count(1)]), [2.2, 0.4]),
     "two fields": (Model(_SQUARE, 3, [Agreement(), Count(1), Count(2)]), [1.0, 0.3, -0.2]),

@@ -52,7 +52,7 @@ def test_the_plot_and_the_table_hold_the_numbers_and_names_stay_text(tmp_path):
         (torus(4), [], None, "empty"),
         (torus(4), [0.1, np.nan], None, "finite"),
         (torus(4), 0.1, [(4, 4, 4)], "one side or 2"),
-        (Lattice(mask=[[1, 1], [1, 0]]), 0.1, [4], "no mask"),
+        (Lattice(mask=[[1, 1], [1, 0]]), 0.1, [4], "whole lattice"),
     ],
 )
 def test_bad_curves_are_refused(lattice, thetas, sizes, message):

@@ -146,3 +146,10 @@ def test_public_data_however_they_are_saved(run, name):
 def test_plan(run):
     record = json.loads(run("plan --shape 32x32 --periodic --theta 0.5 --std 0.01 --json").out)
     assert record["observations"] == 15  # 1 / (0.01² × 701.19), rounded up.
+
+
+def test_a_threshold_hides_neither_ids_nor_codes(run):
+    scores = np.random.default_rng(0).choice([1, 2, 5, 99], (60, 2))
+    pd.DataFrame(scores, columns=["a", "b"]).to_csv("items.csv", index_label="who")
+    assert '"who" differs in every row' in run("fit items.csv --network --threshold 4").err
+    assert "5/99 → 1" in run("fit items.csv --network --threshold 4 --id who --plot net.png").out

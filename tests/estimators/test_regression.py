@@ -115,3 +115,31 @@ def test_one_stray_coordinate_is_named():
     table = TABLE.assign(east=TABLE["east"].mask(np.arange(len(TABLE)) == 5, 625))
     with pytest.raises(ValueError, match="625 is closer"):
         mrf.autologistic("seen ~ 1", table, **ON_GRID)
+
+
+def test_predictions_follow_the_rows_of_the_table():
+    table = TABLE.assign(seen=TABLE["seen"].mask(TABLE.index == 7))
+    table.loc[9, "Height"] = np.nan
+    survey = mrf.autologistic("seen ~ height", table, **ON_GRID, drop_missing="covariates")
+    assert survey.fit().missing == 1
+    alone = survey.predict([0.2, 0.7, 0])["yes"]
+    assert alone.index.equals(table.index)
+    expected = 1 / (1 + np.exp(-0.2 - 0.7 * table["Height"]))
+    assert alone.to_numpy() == pytest.approx(expected.to_numpy(), nan_ok=True)
+    given = survey.predict([0.2, 0.7, 0.4], given_data=True)["yes"]
+    assert 0 < given[7] < 1 and given.drop([7, 9]).eq(table["seen"].drop([7, 9]) == "yes").all()
+
+
+def test_a_response_may_be_an_expression_and_keeps_its_gaps():
+    cover = (7.0 * (TABLE["seen"] == "yes")).mask(TABLE.index == 7)
+    table = TABLE.assign(cover=cover, seen=TABLE["seen"].mask(TABLE.index == 7))
+    plain, made = (mrf.autologistic(f"{y} ~ 1", table, **ON_GRID) for y in ("seen", "I(cover > 5)"))
+    assert np.array_equal(plain.labels, made.labels)
+
+
+def test_rounded_coordinates_and_ids_in_the_index():
+    x = np.arange(200)
+    line = pd.DataFrame({"x": (5.9 + x / 6).round(3), "seen": x % 3 // 2})
+    assert mrf.autologistic("seen ~ 1", line, ["x"]).model.graph.shape == (200,)
+    by_index = mrf.autologistic("seen ~ height", TABLE.set_index("plot"), graph=GRAPH)
+    assert np.array_equal(by_index.labels, mrf.autologistic("seen ~ 1", TABLE, **ON_GRAPH).labels)

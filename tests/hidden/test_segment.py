@@ -176,3 +176,12 @@ def test_the_seed_fixes_the_result_for_any_workers():
 def test_bad_input_is_named(image, options, message):
     with pytest.raises(ValueError, match=message):
         mrf.segment(image, **options)
+
+
+def test_a_lone_channel_is_grey():
+    image = np.indices((20, 30))[1] // 15 + np.random.default_rng(0).normal(0, 0.2, (20, 30))
+    grey, lone = (
+        mrf.segment(image, 2, seed=0),
+        mrf.segment(image[..., None], 2, channels=True, seed=0),
+    )
+    assert np.array_equal(grey.labels, lone.labels)

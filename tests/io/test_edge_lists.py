@@ -59,3 +59,8 @@ def test_weights_may_have_decimal_commas(read):
 def test_bad_files_are_refused_with_the_cause(read, text, message):
     with pytest.raises(ValueError, match=message):
         read(text)
+
+
+def test_a_table_keeps_long_ids_and_skips_the_index_of_pandas(tmp_path):
+    (tmp_path / "t.csv").write_text(",id\n0,10000000000000001\n1,10000000000000002\n")
+    assert mrf.read_table(tmp_path / "t.csv").to_dict("list") == {"id": [10**16 + 1, 10**16 + 2]}

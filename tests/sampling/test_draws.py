@@ -54,3 +54,8 @@ def test_the_seed_fixes_the_draws_for_any_number_of_workers():
 def test_too_many_draws_are_refused_at_once():
     with pytest.raises(mrf.TooLargeError, match="memory"):
         mrf.sample(mrf.ising(torus(1000)), 0.3, size=10**9)
+
+
+def test_arithmetic_on_draws_does_not_overflow():
+    spins = 2 * mrf.sample(mrf.ising(mrf.Lattice(300)), 0.5, seed=0)[0] - 1
+    assert spins @ spins == 300

@@ -167,3 +167,22 @@ def test_what_cannot_be_loaded_is_named(tmp_path, text, message):
     (tmp_path / "r.json").write_text(text)
     with pytest.raises(ValueError, match=message):
         mrf.load(tmp_path / "r.json")
+
+
+@pytest.mark.parametrize(
+    "edit", ["SCALE = 2", "SETTINGS['shift'] = 1", "def helper(z): return 0.5"]
+)
+def test_a_change_to_what_an_estimator_reads_is_refused(edit, tmp_path):
+    names = {}
+    exec(
+        "SCALE, SETTINGS = 1, {'shift': 0}\n"
+        "def helper(z): return z.mean() + SETTINGS['shift']\n"
+        "def estimator(z): return SCALE * helper(z)",
+        names,
+    )
+    arguments = mrf.ising(torus(4)), 0.3, names["estimator"], 10
+    first, again = (mrf.efficiency(*arguments, checkpoint=tmp_path / "c.npz") for _ in range(2))
+    assert first.to_json() == again.to_json()
+    exec(edit, names)
+    with pytest.raises(ValueError, match="estimators"):
+        mrf.efficiency(*arguments, checkpoint=tmp_path / "c.npz")

@@ -102,3 +102,15 @@ def test_estimates_made_elsewhere():
 def test_bad_estimators_are_refused(estimators, message):
     with pytest.raises(ValueError, match=message):
         mrf.efficiency(COINS, 0, estimators, replicates=10)
+
+
+def test_several_parameters_in_lanes_give_each_replicates_own_mle():
+    model = mrf.Model(mrf.Lattice((4, 60)), 2, [mrf.Agreement(), mrf.Count(1)])
+
+    def exact(data):
+        return mrf.fit(model, data, check=False)
+
+    rows = mrf.efficiency(model, [[0.4, 0.2]], ["mle", exact], 60, seed=0).rows
+    for quick, slow in zip(rows[:2], rows[2:], strict=True):
+        assert 0 < abs(quick["bias"] - slow["bias"]) < 0.3 * slow["bias_error"]
+        assert quick["variance"] == pytest.approx(slow["variance"], rel=0.05)

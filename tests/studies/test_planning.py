@@ -38,6 +38,7 @@ def test_the_planned_power_is_reached_in_simulation():
     "options, message",
     [
         ({}, "either std or null"),
+        ({"std": 1, "parameter": None}, "which parameter"),
         ({"std": 0}, "positive"),
         ({"null": 0.4}, "differs"),
         ({"std": 1, "parameter": 2}, "position"),
@@ -45,4 +46,4 @@ def test_the_planned_power_is_reached_in_simulation():
 )
 def test_bad_plans_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
-        mrf.plan(MODEL, [0.4, 0.1], **options)
+        mrf.plan(MODEL, [0.4, 0.1], **{"parameter": 0} | options)

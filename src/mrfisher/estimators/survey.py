@@ -16,7 +16,7 @@ from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
 from mrfisher.runtime.extras import optional_module
 from mrfisher.runtime.reporting import as_number
 
-_FAR_FROM_ZERO = 100
+_FAR_FROM_ZERO, _LARGEST_CODE = 100, 1000
 NUMBERS = ()
 """The coding of a response that is not labels."""
 
@@ -182,8 +182,8 @@ def _tidied(name: str, column: Any) -> Any:
     """Text with one spelling for each category, whatever its letter case."""
     if column.dtype.name == "category":
         return column.cat.remove_unused_categories()
-    if column.dtype.kind in "biuf":
-        return column
+    if column.dtype.kind in "biuf":  # Powers of large whole numbers would overflow.
+        return column.astype(float) if column.abs().max() > _LARGEST_CODE else column
     # A stray word would silently turn a column of numbers into hundreds of categories.
     words = [value for value in column if as_number(str(value)) is None]
     if 0 < 2 * len(words) < len(column):

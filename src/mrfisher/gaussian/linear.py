@@ -17,6 +17,7 @@ from mrfisher.gaussian.profiles import root_of_drop
 from mrfisher.graphs import Graph, Sites
 from mrfisher.graphs.sites import counted
 from mrfisher.models.identifiability import require_full_rank
+from mrfisher.models.terms import LARGEST_NUMBER
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError, NoEstimateError
 
@@ -191,8 +192,9 @@ def _room(pencil: Pencil, inside: Floats, direction: Floats) -> float:
 
 def _symmetric(given: Any, name: str) -> Any:
     matrix = sparse.csr_array(given if sparse.issparse(given) else np.asarray(given), dtype=float)
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or not np.isfinite(matrix.data).all():
-        raise ValueError(f'"{name}" must be a square matrix of finite numbers.')
+    is_square = matrix.ndim == 2 and matrix.shape[0] == matrix.shape[1]
+    if not (is_square and (abs(matrix.data) < LARGEST_NUMBER).all()):
+        raise ValueError(f'"{name}" must be a square matrix of finite numbers, none of them huge.')
     gaps = abs(matrix - matrix.T).tocoo()
     if gaps.nnz and gaps.data.max() > 1e-9 * abs(matrix.data).max():
         row, column = (int(own[gaps.data.argmax()]) for own in gaps.coords)

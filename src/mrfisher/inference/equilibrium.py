@@ -72,6 +72,7 @@ class Equilibrium(Averaging):
     def burn_in(self, longest: int) -> bool:
         """Whether the chains come to agree, both at each site and on the whole field."""
         self._run.map(lambda block: self._sampler.advance(block, 16), self._blocks, "Burning in")
+        cost = self._sampler.sweep_cost
         while self._window <= longest and self._run.budget.left > 0:
             halves = [self._averages(self.shares, self._window // 2) for _ in range(2)]
             means = (halves[0][0] + halves[1][0]) / 2
@@ -81,6 +82,8 @@ class Equilibrium(Averaging):
             is_loose = spreads.mean() < MAX_SPREAD / 2 and spreads.max() < _STUCK
             if is_loose and not objection(totals[0], totals[1], self._field.states):
                 return True
+            if self._window > _FIRST_WINDOW and self._is_spent(self._window * cost):
+                break
             self._window *= 2
         return False
 

@@ -65,11 +65,10 @@ def _labels(field: Field, method: str, run: Run) -> tuple[Integers, str]:
     if method == "graph-cut":
         raise ValueError("A graph cut needs a field of couplings that all attract.")
     if method == "max-product":
-        return search.by_max_product(Reduced(field), run), method
+        return search.by_max_product(Reduced(field), run).labels, method
     try:
         guess = search.by_max_product(Reduced(field), run) if method == "auto" else None
     except TooLargeError:
         guess = None
-    return search.by_annealing(field, run, guess), "max-product and " * (
-        guess is not None
-    ) + "annealing"
+    name = "annealing" if guess is None else "max-product and annealing"
+    return search.by_annealing(field, run, guess), name

@@ -1,6 +1,7 @@
 """Good labels where the best cannot be had: by max-product, and by simulated annealing."""
 
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,20 @@ from mrfisher.runtime.execution import Run
 
 _ROUNDS, _ITERATIONS_PER_ROUND = 30, 8
 _RUNS = 4
-_NANOSECONDS = 2e9
+_NANOSECONDS, _BRIEF_NANOSECONDS = 2e9, 2e7
+_SETTLED = 1e-4
 _LEAST_STEPS, _MOST_STEPS, _SWEEPS_PER_STEP = 16, 1000, 4
 _FREE, _FROZEN = Strength(0, 0, 0), Strength(1e6, 1e6, 1e12)
 
 
-def by_max_product(reduced: Reduced, run: Run) -> Integers:
+class Guess(NamedTuple):
+    """`is_firm` says that max-product converged with hardly a tie, and is then seldom beaten."""
+
+    labels: Integers
+    is_firm: bool
+
+
+def by_max_product(reduced: Reduced, run: Run) -> Guess:
     """The best labels that the beliefs pass through."""
     graph, field = FactorGraph(reduced), reduced.field
     found: list[Integers] = []
@@ -27,17 +36,19 @@ def by_max_product(reduced: Reduced, run: Run) -> Integers:
         progress.report("Max-product", round_ / _ROUNDS)
         change = graph.propagate(_ITERATIONS_PER_ROUND, 0.4, maxima=True)
         found = [best_of(field, [*found, reduced.labels(graph.likeliest())])]
-        if change < 1e-4 or run.budget.left <= 0:
+        if change < _SETTLED or run.budget.left <= 0:
             break
-    return found[0]
+    leaders = int(np.count_nonzero(graph.normalized(1e3 * graph.beliefs) > -0.1))
+    return Guess(found[0], change < _SETTLED and leaders >= 0.99 * len(graph.sizes))
 
 
-def by_annealing(field: Field, run: Run, guess: Integers | None = None) -> Integers:
+def by_annealing(field: Field, run: Run, guess: Guess | None = None) -> Integers:
     """Cool some populations until they freeze. A `guess` is improved site by site, and competes."""
     if field.states > MOST_STATES and guess is not None:
-        return guess
+        return guess.labels
     annealer = Annealer(field)
-    affordable = _NANOSECONDS / (_RUNS * _SWEEPS_PER_STEP * annealer.cost)
+    effort = _BRIEF_NANOSECONDS if guess and guess.is_firm else _NANOSECONDS
+    affordable = effort / (_RUNS * _SWEEPS_PER_STEP * annealer.cost)
     steps = int(np.clip(min(affordable, 4 * field.graph.size), _LEAST_STEPS, _MOST_STEPS))
     blocks = int(np.clip(affordable / steps, 1, 8))
     tables = field.factors.tables[np.isfinite(field.factors.tables)]
@@ -50,9 +61,9 @@ def by_annealing(field: Field, run: Run, guess: Integers | None = None) -> Integ
     found = run.map(task, [run.new_seed() for _ in range(_RUNS)], "Annealing")
     if guess is not None:
         labels, streams = annealer.start(1, run.new_seed(), _FREE)
-        labels[0] = guess[:, None]
+        labels[0] = guess.labels[:, None]
         annealer.sweep(labels, streams, _FROZEN, 8)
-        found += [guess, *as_rows(labels)]
+        found += [guess.labels, *as_rows(labels)]
     return best_of(field, found)
 
 

@@ -66,7 +66,7 @@ def _headings(rows: list[Row], path: Path) -> int:
     for start, row in enumerate(rows):
         numeric = [as_number(cell) is not None for cell in row.cells]
         if numeric[0] or (len(numeric) == width and any(numeric)):
-            if all(as_number(cell) is not None for r in rows[start:] for cell in r.cells):
+            if None not in map(as_number, {cell for r in rows[start:] for cell in r.cells}):
                 return start
             break
     later = {cell for row in rows[1:] for cell in row.cells}
@@ -89,7 +89,7 @@ def _require_width(rows: list[Row], width: int, path: Path) -> None:
 
 def _nodes(names: list[str], rows: list[Row], path: Path) -> tuple[dict[str, object], list[object]]:
     """The node that each spelling means, and all the nodes in order."""
-    numbers = {name: _whole_number(name) for name in names}
+    numbers = {name: _whole_number(name) for name in dict.fromkeys(names)}
     whole = sorted({number for number in numbers.values() if number is not None})
     texts = [name for name, number in numbers.items() if number is None]
     if len(texts) < len(whole) and texts:

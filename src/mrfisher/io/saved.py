@@ -20,6 +20,7 @@ _OTHERS = (
     results.Samples,
     Weights,
 )
+_DAMAGE = json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError, RecursionError
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -29,7 +30,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         if "format" not in record and record:
             return {task: _restored(own, path) for task, own in record.items()}
         return _restored(record, path)
-    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, AttributeError):
+    except _DAMAGE:
         raise ValueError(f"{path} is damaged, or is not the JSON of a saved result.") from None
 
 
@@ -42,4 +43,6 @@ def _restored(record: dict[str, Any], path: object) -> Result:
     kind = (
         getattr(mrfisher, name) if name in _PUBLIC else {own.__name__: own for own in _OTHERS}[name]
     )
-    return kind.from_dict(record)
+    result: Result = kind.from_dict(record)
+    result.table()  # Arrays that do not fit together fail here, and not in the user's code.
+    return result

@@ -12,6 +12,7 @@ from mrfisher.runtime.extras import optional_module
 from mrfisher.runtime.reporting import as_number
 
 _MOST_TITLE_ROWS = 20
+_WHOLE = re.compile(r"-?[0-9]{1,18}")
 
 
 def read_table(path: str | os.PathLike[str]) -> Any:
@@ -70,6 +71,8 @@ def _converted(column: Any, separator: str, path: Path) -> Any:
     numbers = {text: as_number(text) for text in present}
     if None in numbers.values():
         return column.where(column.isin(present))
+    if all(_WHOLE.fullmatch(text) for text in column.unique()):  # Long ids keep all their digits.
+        return column.map(int).astype("int64")
     with_point, with_comma = (
         next((text for text in present if mark in text), None) for mark in ".,"
     )

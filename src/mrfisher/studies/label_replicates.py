@@ -24,7 +24,7 @@ from mrfisher.studies.replicates import Replicates, Tuning
 _DRAWS, _BURN_IN = 1000, 50
 _NEWTON_DRAWS = 30, 60, 120, 400
 """The last leaves an error of a twentieth of the estimate's own."""
-_FEW_FIELDS, _MANY_SITES = 4, 50
+_FEW_FIELDS, _MANY_SITES = 4, 100
 _SETTLED, _LEAST_SHARE = 0.05, 0.3
 
 
