@@ -65,7 +65,10 @@ def _as_chains(given: Any, names: Sequence[str] | None) -> tuple[Floats, tuple[s
             raise ValueError(f"There are no draws of {absent[0]!r}.")
         columns = {}
         for name in names or given:
-            values = np.atleast_2d(np.asarray(given[name], float))
+            try:
+                values = np.atleast_2d(np.asarray(given[name], float))
+            except ValueError as error:
+                raise ValueError(f'"{name}" must hold numbers only: {error}.') from None
             for index in np.ndindex(values.shape[2:]):
                 columns[f"{name}{list(index) if index else ''}"] = values[:, :, *index]
         return np.stack(list(columns.values()), axis=-1), tuple(columns)
