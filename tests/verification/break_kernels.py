@@ -22,6 +22,8 @@ BREAKS = [
     ("sampling/lanes/many_states.py", "for earlier in range(link):", "for earlier in range(min(link, 1)):", SAMPLERS),
     ("sampling/lanes/swendsen_wang.py", "gain[parent] += own_gain", "gain[parent] += 0.95 * own_gain", SAMPLERS),
     ("sampling/lanes/multibondic.py", "< math.exp(gain)", "< math.exp(gain / 4)", "sampling/test_hard_regimes.py"),
+    ("sampling/lanes/multibondic.py", "min(gain, 1.0)", "1.0", "sampling/test_hard_regimes.py"),
+    ("learning/chains.py", "_times(ahead, back, states, sums)", "_times(ahead, steps, states, sums)", "learning/test_crf.py"),
     ("exact/elimination/messages.py", "(own[entry] + between)", "(own[entry] + 0.999 * between)", "exact/test_elimination.py"),
     ("exact/elimination/decoding.py", "uniforms[", "0.95 * uniforms[", "inference/test_questions.py"),
     ("models/changes.py", "if is_first:", "if True:", "models"),

@@ -12,6 +12,7 @@ from mrfisher.runtime.jit import inline
 from mrfisher.runtime.vectors import Pointer, convert, scalars, scratch, where
 from mrfisher.sampling.lanes.gibbs import Neighborhoods
 from mrfisher.sampling.lanes.numbers import floats, integers, uniform, uniform_label
+from mrfisher.sampling.lanes.palette import Palette, in_lanes
 
 MAX_DEGREE = 64
 _LARGEST_ENERGY = 60
@@ -29,7 +30,7 @@ def copying_cost(field: Field) -> float:
 
 @inline
 def copying_sweep(
-    labels: Pointer, states: int, streams: Pointer, near: Neighborhoods, growth: Array
+    labels: Pointer, states: int, streams: Pointer, near: Neighborhoods, growth: Array | Palette
 ) -> None:
     """`growth` is e^J − 1 for each link."""
     colors, added = scratch(MAX_DEGREE, integers(0)), scratch(MAX_DEGREE, floats(0.0))
@@ -42,7 +43,7 @@ def copying_sweep(
             weight = floats(1.0)
             for earlier in range(link):
                 weight += where(colors[earlier] == color, added[earlier], 0.0)
-            colors[link], added[link] = color, weight * scalars(growth)[first + link]
+            colors[link], added[link] = color, weight * in_lanes(growth, first + link)
             limits[link] = total
             total += added[link]
         point, drawn = uniform(streams) * total, uniform_label(states, streams)

@@ -2,7 +2,8 @@
 
 With one attracting coupling θ, a labelling and a set of b bonds on its S like-coloured edges have
 weight (e^θ − 1)^b. Another weight w(b) can flatten the barrier between two phases. A sweep draws b
-given S, picks that many of the edges, and recolours the clusters.
+given S, picks that many of the edges, and recolours the clusters. Gibbs sweeps in between move
+the border between the phases, which cluster moves do only slowly.
 """
 
 import math
@@ -14,14 +15,18 @@ from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Array, Floats, Integers, aligned_zeros
 from mrfisher.runtime.jit import inline, kernel
 from mrfisher.runtime.random import STATE_WORDS, copy_streams, random_bits, unit_interval
-from mrfisher.runtime.vectors import Pointer, Vector, convert, scratch, splat, vectors
+from mrfisher.runtime.vectors import Pointer, Vector, convert, scratch, splat, vectors, where
 from mrfisher.sampling.columns import Columns
-from mrfisher.sampling.lanes.numbers import CHAINS, STREAMS, floats
-from mrfisher.sampling.lanes.sampler import LaneSampler
+from mrfisher.sampling.lanes.gibbs import Neighborhoods
+from mrfisher.sampling.lanes.many_states import copying_cost, copying_sweep
+from mrfisher.sampling.lanes.numbers import CHAINS, LANE_NUMBERS, STREAMS, floats, uniform
+from mrfisher.sampling.lanes.palette import Palette
+from mrfisher.sampling.lanes.sampler import LaneSampler, cluster_cost
 from mrfisher.sampling.lanes.swendsen_wang import Bonds, link_clusters, paint_clusters
 from mrfisher.sampling.lanes.tally import Tallies, tally
 from mrfisher.sampling.sampler import Block
 
+_LOCAL_SWEEPS = 2
 MAX_EDGES = 2**24
 """Bonds are counted in single-precision floats."""
 
@@ -34,12 +39,25 @@ class Ensemble(NamedTuple):
     mirror: Integers
 
 
+class Local(NamedTuple):
+    """For Gibbs sweeps at fixed b: how many, both orders of the sites, and each lane's e^J − 1."""
+
+    sweeps: int
+    forward: Neighborhoods
+    backward: Neighborhoods
+    growth: Palette
+
+
 class Multibondic(LaneSampler):
     """Samples with log w(b) raised by `bias[b]`. Its last two columns are b and the new S."""
 
     def __init__(self, field: Field, columns: Columns, theta: Floats, bias: Floats) -> None:
-        super().__init__(field, columns, gibbs=False, clusters=True)
-        self.name, self.sweep_cost = "multicanonical", 1.3 * self.sweep_cost
+        super().__init__(field, columns, gibbs=True, clusters=True)
+        self._local_sweeps = _LOCAL_SWEEPS * (copying_cost(field) < 200 * self._sites)
+        self.name = "multicanonical"
+        self.sweep_cost = (1.3 + 0.5 * self._local_sweeps) * cluster_cost(
+            self._sites, len(field.pairs)
+        )
         # The field has nothing else, so its energy θ·Φ is the coupling times S.
         self._coupled = np.zeros(len(columns.terms))
         np.add.at(self._coupled, columns.orbit[0], theta / field.couplings[0])
@@ -64,7 +82,14 @@ class Multibondic(LaneSampler):
 
     def _run(self, block: Block, sweeps: int, schedule: Integers) -> Floats:
         out = np.empty((sweeps, len(self._tallies.kind) + 2, CHAINS))
-        assert self._bonds is not None
+        assert self._bonds is not None and self._near is not None
+        links, rows = (
+            np.zeros(len(self._near.neighbor), np.int32),
+            np.empty((1, CHAINS), np.float32),
+        )
+        backward = self._near._replace(visits=self._near.visits[::-1].copy())
+        repeats = 0 if len(schedule) else self._local_sweeps
+        local = Local(repeats, self._near, backward, Palette(links, rows, LANE_NUMBERS))
         parents = aligned_zeros((self._sites, CHAINS), np.int32)
         _run_sweeps(
             block.labels,
@@ -74,6 +99,8 @@ class Multibondic(LaneSampler):
             self._bonds,
             self._ensemble,
             schedule,
+            local,
+            np.empty_like(block.labels),
             parents,
             self._tallies,
             self._coupled,
@@ -91,6 +118,8 @@ def _run_sweeps(
     edges: Bonds,
     ensemble: Ensemble,
     schedule: Integers,
+    local: Local,
+    spare: Array,
     parents: Integers,
     columns: Tallies,
     coupled: Floats,
@@ -108,11 +137,24 @@ def _run_sweeps(
                 counts[lane] = min(schedule[sweep, lane], agreeing[lane])
             else:
                 counts[lane] = _next_count(counts[lane], agreeing[lane], ensemble, streams)
+        row, own, earlier = (
+            vectors(out[sweep], CHAINS),
+            vectors(labels, CHAINS),
+            vectors(spare, CHAINS),
+        )
+        for _ in range(local.sweeps):
+            for site in range(len(labels)):
+                earlier[site] = own[site]
+            _propose(own, states, counts, ensemble, local, streams)
+            proposed = _tally(labels, states, columns, coupled, row)
+            is_kept = _accepts(agreeing, proposed, counts, ensemble, local.growth, streams)
+            agreeing = where(is_kept, proposed, agreeing)
+            for site in range(len(labels)):
+                own[site] = where(is_kept, own[site], earlier[site])
         quota[0] = convert(vectors(counts, CHAINS)[0], np.float32)
         quota[1] = convert(agreeing, np.float32)
         link_clusters(labels, states, 0, streams, edges, parents, quota)
         paint_clusters(labels, states, streams, parents)
-        row = vectors(out[sweep], CHAINS)
         agreeing = _tally(labels, states, columns, coupled, row)
         row[len(columns.kind)] = convert(vectors(counts, CHAINS)[0], np.float64)
         row[len(columns.kind) + 1] = convert(agreeing, np.float64)
@@ -127,6 +169,46 @@ def _tally(labels: Array, states: int, columns: Tallies, coupled: Floats, row: P
     for column in range(len(coupled)):
         agreeing += row[column] * coupled[column]
     return convert(agreeing, np.int32)
+
+
+@inline
+def _propose(
+    labels: Pointer,
+    states: int,
+    counts: Integers,
+    ensemble: Ensemble,
+    local: Local,
+    streams: Pointer,
+) -> None:
+    """A Gibbs sweep at the coupling that suits each lane's b. Either order makes it reversible."""
+    for lane in range(CHAINS):
+        count = min(counts[lane], len(ensemble.log_weight) - 2)
+        log_growth = ensemble.log_weight[count + 1] - ensemble.log_weight[count]
+        local.growth.rows[0, lane] = math.exp(log_growth)
+    near = local.forward if random_bits(streams)[0] & 1 else local.backward
+    copying_sweep(labels, states, streams, near, local.growth)
+
+
+@inline
+def _accepts(
+    old: Vector,
+    new: Vector,
+    counts: Integers,
+    ensemble: Ensemble,
+    growth: Palette,
+    streams: Pointer,
+) -> Vector:
+    """The sweep keeps exp(J·S) as it is, but given b a labelling weighs (S choose b)."""
+    log_factorial, chances = ensemble.log_factorial, floats(0.0)
+    for lane in range(CHAINS):
+        count, before, after = counts[lane], old[lane], new[lane]
+        if after >= count:
+            gain = log_factorial[after] - log_factorial[after - count]
+            gain -= log_factorial[before] - log_factorial[before - count]
+            gain -= (after - before) * math.log1p(np.float64(growth.rows[0, lane]))
+            is_own = vectors(growth.lanes, CHAINS)[0] == lane
+            chances = where(is_own, math.exp(min(gain, 1.0)), chances)
+    return uniform(streams) < chances
 
 
 @inline
