@@ -60,3 +60,12 @@ def test_an_edit_to_any_compiled_file_changes_the_cache(tmp_path):
         (tmp_path / "helper.py").write_text(f"from mrfisher.runtime.jit import inline\nx = {body}")
         digests.add(source_digest.__wrapped__(tmp_path))
     assert len(digests) == 2
+
+
+def test_so_does_an_edit_to_a_constant_that_compiled_code_imports(tmp_path):
+    (tmp_path / "helper.py").write_text("import numba\nfrom mrfisher.sizes import WIDTH, other")
+    digests = set()
+    for width in 1, 2:
+        (tmp_path / "sizes.py").write_text(f"WIDTH = {width}")
+        digests.add(source_digest.__wrapped__(tmp_path))
+    assert len(digests) == 2

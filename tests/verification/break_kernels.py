@@ -24,13 +24,13 @@ BREAKS = [
     ("sampling/lanes/multibondic.py", "< math.exp(gain)", "< math.exp(gain / 4)", "sampling/test_hard_regimes.py"),
     ("sampling/lanes/multibondic.py", "min(gain, 1.0)", "1.0", "sampling/test_hard_regimes.py"),
     ("learning/chains.py", "_times(ahead, back, states, sums)", "_times(ahead, steps, states, sums)", "learning/test_crf.py"),
-    ("exact/elimination/messages.py", "(own[entry] + between)", "(own[entry] + 0.999 * between)", "exact/test_elimination.py"),
+    ("exact/elimination/merging.py", "(own[entry] + between)", "(own[entry] + 0.999 * between)", "exact/test_elimination.py"),
     ("exact/elimination/decoding.py", "uniforms[", "0.95 * uniforms[", "inference/test_questions.py"),
     ("models/changes.py", "if is_first:", "if True:", "models"),
     ("hidden/chain.py", "counts[k] * coupling", "counts[k] * (coupling * 0.9)", "hidden"),
     ("inference/propagation.py", "relative - messages[slot]", "relative - messages[slot] * 0.99", "inference/test_questions.py"),
     ("inference/population.py", "value * factors.weight[factor]", "value * (0.95 * factors.weight[factor])", "inference/test_questions.py"),
-    ("inference/cuts.py", "spare[sister[along]] += flow", "pass", "inference/test_likeliest.py"),
+    ("inference/flows.py", "spare[sister[along]] += flow", "pass", "inference/test_likeliest.py"),
     ("gaussian/factorized.py", "inverse[other] -= inverse[known]", "inverse[other] -= 0.99 * inverse[known]", "gaussian"),
 ]  # fmt: skip
 

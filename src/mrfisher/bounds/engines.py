@@ -18,7 +18,7 @@ from mrfisher.exact.offer import Declined
 from mrfisher.models.family import Family, SelfContained
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
-from mrfisher.runtime.errors import ConvergenceError, OutOfReachError, TooLargeError
+from mrfisher.runtime.errors import ConvergenceError, OutOfReachError, TooLargeError, require_choice
 from mrfisher.runtime.execution import Run, at_least
 
 METHODS = "auto", "exact", "monte-carlo", "gibbs", "swendsen-wang", *EXACT_ENGINES
@@ -34,8 +34,7 @@ class Request:
 
     @classmethod
     def checked(cls, method: str, rtol: float, samples: float | None) -> "Request":
-        if method not in METHODS:
-            raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
+        require_choice("method", method, METHODS)
         if not 1e-15 <= rtol < 1:
             raise ValueError(f"rtol must lie between 1e-15 and 1, such as 0.01 for 1%, not {rtol}.")
         if samples is None:

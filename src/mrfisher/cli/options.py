@@ -66,7 +66,7 @@ class ModelFlags:
     def model_on(self, graph: "mrf.Lattice | mrf.Graph", states: int) -> "mrf.Model":
         terms: list[Any]
         if isinstance(graph, mrf.Graph):
-            terms = [mrf.Agreement(weights=None if (graph.weights == 1).all() else graph.weights)]
+            terms = [mrf.Agreement(weights=graph.uneven_weights)]
         elif self.anisotropic:
             terms = [mrf.Agreement([offset]) for offset in graph.offsets]
         else:

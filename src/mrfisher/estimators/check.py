@@ -17,6 +17,7 @@ from mrfisher.estimators.pseudolikelihood import (
 )
 from mrfisher.estimators.sandwich import block_scores
 from mrfisher.graphs import Graph, Lattice
+from mrfisher.graphs.sites import link_matrix
 from mrfisher.models.features import Features
 from mrfisher.models.model import Model
 from mrfisher.models.networks import Network
@@ -152,10 +153,8 @@ def _extra_terms(model: Model) -> dict[str, Term]:
 def _second_neighbors(graph: Graph) -> Integers | None:
     from scipy import sparse
 
-    if (
-        np.bincount(graph.edges.ravel(), minlength=1) ** 2.0
-    ).sum() > _MOST_SECOND_NEIGHBORS * graph.size * 4:
+    degrees = np.bincount(graph.edges.ravel(), minlength=1)
+    if (degrees**2.0).sum() > 4 * _MOST_SECOND_NEIGHBORS * graph.size:
         return None
-    half = sparse.coo_array((np.ones(len(graph.edges)), tuple(graph.edges.T)), (graph.size,) * 2)
-    links = (half + half.T).tocsr()
+    links = link_matrix(graph.edges, graph.size)
     return np.column_stack(sparse.triu((links @ links > 0) > (links > 0), 1).nonzero())

@@ -129,9 +129,13 @@ def _advance(objective: Objective, old: Point, step: Floats) -> Point:
     """Take the step, or as much of it as does not pass the top by much."""
     for _ in range(12):
         new = objective(old.theta + step, old)
-        before, after = old.gradient @ step, new.gradient @ step
+        before, after = float(old.gradient @ step), float(new.gradient @ step)
         allowance = 3 * np.hypot(old.noise, new.noise) * np.sqrt(step @ new.information @ step)
         if after > -0.6 * before - allowance:
             break
-        step = step * np.clip(before / (before - after), 0.2, 0.7)
+        # Where the slope vanishes, by a monotone cubic for the distance as a function of it.
+        fall = max(before - after, 1e-300)
+        t = before / fall
+        first, last = (fall / max(float(step @ p.information @ step), fall / 3) for p in (old, new))
+        step = step * np.clip(t + t * (1 - t) * ((first - 1) * (1 - t) - (last - 1) * t), 0.2, 0.8)
     return new

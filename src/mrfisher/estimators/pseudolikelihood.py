@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mrfisher.estimators.newton import Point, Unbounded, maximize, terrain_of
+from mrfisher.graphs.sites import link_matrix
 from mrfisher.models.features import Features
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Booleans, Floats, Integers, starts
@@ -96,10 +97,7 @@ class Pseudolikelihood:
 
 def fully_seen(pairs: Integers, missing: Booleans) -> Booleans:
     """The (observations, sites) that are neither missing nor paired with one that is."""
-    from scipy import sparse
-
-    joined = sparse.coo_array((np.ones(len(pairs), bool), tuple(pairs.T)), (missing.shape[1],) * 2)
-    return ~(missing | ((joined + joined.T) @ missing.T).T)
+    return ~(missing | (link_matrix(pairs, missing.shape[1]) @ missing.T > 0).T)
 
 
 def single_site_changes(

@@ -11,7 +11,6 @@ from mrfisher.estimators.fit import fit
 from mrfisher.estimators.labels import encode_present
 from mrfisher.estimators.result import Fit
 from mrfisher.estimators.survey import Dropping, Rows, read_survey
-from mrfisher.graphs import Graph
 from mrfisher.inference.questions import marginals
 from mrfisher.models.family import Family, SelfContained
 from mrfisher.models.model import Model
@@ -98,6 +97,5 @@ def autologistic(
         for label in range(1, len(shown))
         for name, weights in design.items()
     ]
-    weights = sites.weights if isinstance(sites, Graph) and (sites.weights != 1).any() else None
-    model = Model(sites, len(shown), [*terms, Agreement(weights=weights)])
+    model = Model(sites, len(shown), [*terms, Agreement(weights=sites.uneven_weights)])
     return Dataset(model, sites.in_shape(labels), shown, survey.notes, survey.rows)

@@ -19,6 +19,7 @@ from mrfisher.gaussian.pencil import NotPositive, Pencil
 from mrfisher.gaussian.profiles import root_of_drop
 from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.graph import require_symmetric
+from mrfisher.graphs.sites import link_matrix
 from mrfisher.models.identifiability import require_full_rank
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import NoEstimateError, NotIdentifiableError
@@ -37,13 +38,12 @@ class Autoregression(GaussianField):
             name = self.names[np.isfinite(self.covariates).all(axis=0).argmin()]
             raise ValueError(f'The covariate "{name}" has missing or infinite values.')
         require_full_rank(self.covariates.T @ self.covariates, self.names[:-2], "are collinear")
-        weights = graph.weights if isinstance(graph, Graph) else np.ones(len(graph.edges))
-        if not weights.any():
+        links = link_matrix(graph.edges, graph.size, graph.uneven_weights)
+        if not links.nnz:
             raise NotIdentifiableError(
                 '"rho" cannot be identified on a graph with no edges.', ["rho"]
             )
-        half = sparse.csr_array((-weights, tuple(graph.edges.T)), (graph.size,) * 2)
-        self.pencils = Pencils([sparse.eye_array(graph.size, format="csr"), half + half.T], graph)
+        self.pencils = Pencils([sparse.eye_array(graph.size, format="csr"), -links], graph)
 
     @functools.cached_property
     def rho_range(self) -> tuple[float, float]:

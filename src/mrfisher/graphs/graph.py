@@ -59,6 +59,10 @@ class Graph(Sites):
     def variables(self) -> Sequence[Any]:
         return self.nodes
 
+    @property
+    def uneven_weights(self) -> Floats | None:
+        return self.weights if (self.weights != 1).any() else None
+
     def locate(self, places: Any, ndim: int) -> Integers:
         """Places are the nodes' names, which are their numbers if they have no others."""
         if isinstance(self.nodes, range):

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfisher.runtime.arrays import Array, Integers
+from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.errors import TooLargeError
 from mrfisher.runtime.memory import require_memory
 
@@ -41,6 +41,11 @@ class Sites(ABC):
     def variables(self) -> Sequence[Any]:
         """Each site's name: a node, or a lattice's coordinates."""
 
+    @property
+    def uneven_weights(self) -> Floats | None:
+        """Those of the edges, or None if they are all 1."""
+        return None
+
     def site_of(self, variable: Any) -> int:
         site = self.locate(variable, 0)
         if np.ndim(site) or site < 0:
@@ -72,6 +77,15 @@ def distinct_pairs(pairs: Integers, size: int) -> Integers:
     first, second = pairs.astype(np.int64).T
     keys = np.minimum(first, second) * size + np.maximum(first, second)
     return np.sort(np.unique(keys, return_index=True)[1])
+
+
+def link_matrix(pairs: Integers, size: int, weights: Array | None = None) -> Any:
+    """The symmetric sparse matrix that has each pair's weight, or 1, at both of its places."""
+    from scipy import sparse
+
+    values = np.ones(len(pairs)) if weights is None else weights
+    half = sparse.csr_array((values, tuple(pairs.T)), (size, size))
+    return half + half.T
 
 
 def whole_numbers(values: Any, what: str) -> Integers:

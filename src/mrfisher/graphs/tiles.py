@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mrfisher.graphs.lattice import Lattice
-from mrfisher.graphs.sites import Sites
+from mrfisher.graphs.sites import Sites, link_matrix
 from mrfisher.runtime.arrays import Floats, Integers
 
 
@@ -51,9 +51,9 @@ def _boxes(lattice: Lattice, size: float) -> Integers:
 
 def _neighborhoods(graph: Sites, size: float) -> Integers:
     """Each node joins the nearest of some evenly numbered centres. Other islands stay whole."""
-    from scipy.sparse import coo_array, csgraph
+    from scipy.sparse import csgraph
 
-    links = coo_array((np.ones(len(graph.edges)), tuple(graph.edges.T)), (graph.size,) * 2).tocsr()
+    links = link_matrix(graph.edges, graph.size)
     centers = np.arange(0, graph.size, round(size))
     nearest = csgraph.dijkstra(links, False, centers, True, min_only=True)[2]
     islands = csgraph.connected_components(links, directed=False)[1]

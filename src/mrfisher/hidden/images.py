@@ -97,8 +97,7 @@ def on_graph(features: Any, graph: Any) -> Image:
     values[~np.isfinite(values).all(axis=1)] = np.nan
     if np.isnan(values).all():
         raise ValueError("Every node has a missing value.")
-    weights = sites.weights if isinstance(sites, Graph) and (sites.weights != 1).any() else None
-    return _with_useful_channels(Image(sites, values, weights, []))
+    return _with_useful_channels(Image(sites, values, sites.uneven_weights, []))
 
 
 def extreme_sites(values: Floats, edges: Integers) -> Booleans:

@@ -8,7 +8,7 @@ from mrfisher.inference.reduction import Reduced, pruned
 from mrfisher.inference.results import Labelling
 from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Integers
-from mrfisher.runtime.errors import ConvergenceError, TooLargeError
+from mrfisher.runtime.errors import ConvergenceError, TooLargeError, require_choice
 from mrfisher.runtime.execution import Run, running
 
 METHODS = "auto", "exact", "graph-cut", "max-product", "annealing"
@@ -30,8 +30,7 @@ def most_likely(
             or else max-product and annealing. "exact" refuses those; the others name one method.
         max_seconds: The time limit. The other arguments are those of `bound`.
     """
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
+    require_choice("method", method, METHODS)
     with running(seed, workers, None, max_seconds) as run:
         labels, name = _labels(pruned(checked_field(field)), method, run)
     shaped = field.graph.in_shape(labels.astype(np.int64))

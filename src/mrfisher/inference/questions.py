@@ -12,7 +12,7 @@ from mrfisher.inference.reduction import Reduced, pruned
 from mrfisher.inference.results import Correlations, Joint, Marginals, Quantity, Samples
 from mrfisher.inference.solver import Found, Solver
 from mrfisher.models.field import Field
-from mrfisher.runtime.errors import OutOfReachError, TooLargeError
+from mrfisher.runtime.errors import OutOfReachError, TooLargeError, require_choice
 from mrfisher.runtime.execution import Run, at_least, running
 from mrfisher.runtime.memory import require_memory
 
@@ -206,8 +206,7 @@ def _ask(
     passes: float,
 ) -> tuple[Found, dict[str, Any]]:
     """What a solver finds, and what every Answer records about that."""
-    if method not in METHODS:
-        raise ValueError(f"method must be one of {', '.join(METHODS)}, not {method!r}.")
+    require_choice("method", method, METHODS)
     with running(options[0], options[1], None, options[2]) as run:
         solver = _solver(pruned(checked_field(field)), method, passes, run)
         found = question(solver)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 from mrfisher.bounds.engines import Request, compute_moments
 from mrfisher.diagnostics.moments import Moments
@@ -16,13 +16,13 @@ from mrfisher.estimators.methods import Fitting
 from mrfisher.graphs import Lattice
 from mrfisher.inference.likeliest import most_likely
 from mrfisher.inference.questions import marginals
+from mrfisher.learning.chain_likelihood import chain_information, train_chains
 from mrfisher.learning.chains import Sequences
 from mrfisher.learning.examples import Examples, feature_names, gathered
 from mrfisher.learning.weights import Contrasts, Weights
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field, weigh_features
 from mrfisher.models.model import checked_states
-from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import NotIdentifiableError
 from mrfisher.runtime.execution import Run, at_least, running
@@ -86,9 +86,12 @@ class CRF:
         states, is_chain = checked_states(len(self.classes_)), self.structure == "chain"
         self._contrasts = Contrasts(examples.features.shape[1], states, self.pairwise, is_chain)
         with self._running() as run:
-            self._theta = (self._fit_chains if is_chain else self._fit_graphs)(
-                examples, labels, run
-            )
+            if is_chain:
+                limit = at_least(self.max_iter, 1, "max_iter")
+                found = train_chains(examples, labels, self._contrasts, self.penalty, limit, run)
+                (self._theta, self.n_iter_, self.converged_), self._covariance = found, None
+            else:
+                self._theta = self._fit_graphs(examples, labels, run)
         weights, self.transition_ = self._contrasts.weights(self._theta)
         self.coef_ = weights[:, 1:]
         self.intercept_ = weights[:, 0] - self.coef_ @ self._center
@@ -191,32 +194,6 @@ class CRF:
         shift = sparse.csr_array(ones) @ sparse.csr_array(self._center[None])
         return examples._replace(features=sparse.hstack([ones, given - shift], "csr"))
 
-    def _fit_chains(self, examples: Examples, labels: Integers, run: Run) -> Floats:
-        contrasts, states = self._contrasts, len(self.classes_)
-        sequences, pairs = Sequences(examples.features, examples.start), np.zeros((states, states))
-        later = np.setdiff1d(np.arange(len(labels)), examples.start, assume_unique=True)
-        np.add.at(pairs, (labels[later - 1], labels[later]), 1)
-        seen = contrasts.free((examples.features.T @ np.eye(states)[labels]).T, pairs)
-        # In units of each weight's rough error, features of any size converge alike.
-        squares = np.asarray((examples.features * examples.features).sum(axis=0)).ravel()
-        loads = np.append(
-            np.repeat(squares, states - 1), np.full(len(contrasts.pairs), len(later) / states)
-        )
-        units = (loads / states + self.penalty + 1e-12) ** -0.5
-
-        def loss(scaled: Floats) -> tuple[float, Floats]:
-            progress.report("Training")
-            theta = scaled * units
-            log_z, *means = sequences.expectations(*contrasts.weights(theta), run)
-            value = log_z - theta @ seen + self.penalty * theta @ theta / 2
-            return value, (contrasts.free(*means) - seen + self.penalty * theta) * units
-
-        limits = {"maxiter": at_least(self.max_iter, 1, "max_iter"), "gtol": 1e-3, "ftol": 1e-13}
-        found = optimize.minimize(loss, 0 * units, jac=True, method="L-BFGS-B", options=limits)
-        self._covariance, self.n_iter_ = None, found.nit
-        self.converged_ = bool(abs(found.jac).max() < 0.01)
-        return found.x * units
-
     def _fit_graphs(self, examples: Examples, labels: Integers, run: Run) -> Floats:
         self._require_few()
         observed = Observed(labels[None].astype(np.uint8), tuple(map(str, self.classes_)))
@@ -248,29 +225,7 @@ class CRF:
                 return compute_moments(
                     contrasts.model(examples), theta, Request("auto", 0.03, None), run
                 )
-            # The slope of the exact mean.
-            sequences, sizes = (
-                Sequences(examples.features, examples.start),
-                abs(examples.features).max(axis=0),
-            )
-            sizes = np.ravel(sizes.toarray() if sparse.issparse(sizes) else sizes)
-            steps = 1e-4 / np.append(
-                np.repeat(np.where(sizes > 0, sizes, 1), len(self.classes_) - 1),
-                np.ones(len(contrasts.pairs)),
-            )
-            above, below = (
-                np.array(
-                    [
-                        contrasts.free(
-                            *sequences.expectations(*contrasts.weights(theta + h), run)[1:]
-                        )
-                        for h in np.diag(own)
-                    ]
-                )
-                for own in (steps, -steps)
-            )
-        slopes = (above - below) / (2 * steps[:, None])
-        return Moments.computed("forward-backward", 0, theta, (slopes + slopes.T) / 2)
+            return chain_information(examples, contrasts, theta, run)
 
     def _report(self, title: str, information: Moments, ridge: Any) -> Weights:
         matrix = information.covariance + ridge

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.runtime.arrays import Integers, starts
+from mrfisher.runtime.errors import require_choice
 
 STRUCTURES = "chain", "grid", "graph"
 
@@ -40,8 +41,7 @@ def feature_names(examples: Any) -> dict[str, int] | None:
 def gathered(
     examples: Any, structure: str, columns: dict[str, int] | None, neighbors: int | None
 ) -> Examples:
-    if structure not in STRUCTURES:
-        raise ValueError(f"structure must be one of {', '.join(STRUCTURES)}, not {structure!r}.")
+    require_choice("structure", structure, STRUCTURES)
     if not len(examples):
         raise ValueError("There are no examples.")
     if structure == "graph" and not all(

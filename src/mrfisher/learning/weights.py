@@ -24,7 +24,7 @@ class Contrasts:
     """The weights are (D, K) for the features, then (K, K) for the pairs."""
 
     def __init__(self, features: int, states: int, pairwise: str, is_directed: bool) -> None:
-        self._features, self._states, self.single = features, states, helmert(states)
+        self._features, self.states, self.single = features, states, helmert(states)
         eye, swap = np.eye(states), np.eye(states**2).reshape(states, states, -1).swapaxes(0, 1)
         if pairwise == "agreement":
             self.pairs = (eye - 1 / states).reshape(1, -1) / np.sqrt(states - 1)
@@ -39,12 +39,17 @@ class Contrasts:
         """The (K, D) coefficients and the (K, K) table."""
         own, pairs = np.split(theta, [self.size - len(self.pairs)])
         return (own.reshape(self._features, -1) @ self.single).T, (pairs @ self.pairs).reshape(
-            self._states, -1
+            self.states, -1
         )
 
     def free(self, coef: Floats, pairs: Floats) -> Floats:
         """The transpose of `weights`, which also takes statistics to those of the parameters."""
         return np.append(coef.T @ self.single.T, self.pairs @ pairs.ravel())
+
+    def for_each(self, by_feature: Floats, for_pairs: float) -> Floats:
+        """A value for each parameter."""
+        own = np.repeat(by_feature, self.states - 1)
+        return np.append(own, np.full(len(self.pairs), for_pairs))
 
     def spread(self, covariance: Floats, center: Floats) -> Floats:
         """That of the weights, from that of the parameters of features less their `center`."""
@@ -55,7 +60,7 @@ class Contrasts:
 
     def model(self, examples: Examples) -> Model:
         """All the examples as one, with these parameters."""
-        size, states = int(examples.start[-1]), self._states
+        size, states = int(examples.start[-1]), self.states
         edges = [
             graph.edges + first
             for graph, first in zip(examples.graphs, examples.start, strict=False)

@@ -4,6 +4,11 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 
+def require_choice(name: str, value: object, choices: Sequence[str]) -> None:
+    if value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(choices)}, not {value!r}.")
+
+
 class ConvergenceError(RuntimeError):
     """The Markov chains did not mix, so no number from them can be trusted.
 

@@ -8,6 +8,7 @@ files, in a folder named by a digest of every source file that holds compiled co
 import functools
 import hashlib
 import os
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -21,6 +22,8 @@ from numba.extending import overload, register_jitable
 from mrfisher.runtime import progress
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_CONSTANTS = re.compile(rb"from mrfisher\.(\S+) import [(\s]*[A-Z_]{2,}\b")
 
 # Compiled code allocates nothing, so it needs no reference counts (`_nrt`).
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
@@ -63,12 +66,16 @@ def cache_folder() -> Path:
 
 @functools.cache
 def source_digest(package: Path) -> str:
-    """A digest of Numba's version and of each file in `package` that holds compiled code."""
+    """A digest of Numba's version, of each file with compiled code, and of their constants."""
+    sources = {path: path.read_bytes() for path in package.rglob("*.py")}
+    compiled = {
+        path for path, text in sources.items() if b"runtime.jit" in text or b"numba" in text
+    }
+    modules = {name for path in compiled for name in _CONSTANTS.findall(sources[path])}
+    compiled |= {package / f"{name.decode().replace('.', '/')}.py" for name in modules}
     digest = hashlib.sha256(numba.__version__.encode())
-    for path in sorted(package.rglob("*.py")):
-        source = path.read_bytes()
-        if b"runtime.jit" in source or b"numba" in source:
-            digest.update(source)
+    for path in sorted(compiled & sources.keys()):
+        digest.update(sources[path])
     return digest.hexdigest()[:16]
 
 

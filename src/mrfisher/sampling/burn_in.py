@@ -29,7 +29,7 @@ class BurnIn:
     def __init__(self, chains: Chains) -> None:
         self.chains, self._budget = chains, chains.job.run.budget
         self.objection: Objection | None = Objection(0, "there was no time to judge {}")
-        self.window = self.first_window = self._advance(_FIRST_WINDOW)
+        self.window = self._advance(_FIRST_WINDOW)
         self._history: list[Summary] = []
         self._window_seconds = 0.0
 

@@ -14,7 +14,7 @@ from mrfisher.models.model import Model
 from mrfisher.models.terms import Count
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
-from mrfisher.runtime.errors import ConvergenceError
+from mrfisher.runtime.errors import ConvergenceError, require_choice
 from mrfisher.runtime.execution import Run, at_least, running
 from mrfisher.runtime.memory import require_memory
 from mrfisher.sampling.burn_in import Race
@@ -49,8 +49,7 @@ def sample(
     """
     values, size = checked_family(model).checked_theta(theta), at_least(size, 1, "size")
     method = "monte-carlo" if method == "auto" else method
-    if method not in SAMPLING_METHODS:
-        raise ValueError(f"method must be one of {', '.join(SAMPLING_METHODS)}, not {method!r}.")
+    require_choice("method", method, SAMPLING_METHODS)
     check_device(device, method)
     with running(seed, workers, executor, max_seconds, device) as run:
         if isinstance(model, SelfContained):

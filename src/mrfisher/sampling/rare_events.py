@@ -12,6 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from mrfisher.diagnostics.moments import Moments
+from mrfisher.graphs.sites import link_matrix
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Floats, Integers
@@ -110,10 +111,10 @@ def _changes(
 
 def _draw_clusters(field: Field, labels: Integers, generator: np.random.Generator) -> Integers:
     """The clusters of a Swendsen-Wang step."""
-    from scipy.sparse import coo_array, csgraph
+    from scipy.sparse import csgraph
 
     first, second = field.pairs.T
     is_content = (labels[first] == labels[second]) == (field.couplings > 0)
     bonded = is_content & (generator.exponential(size=len(first)) < abs(field.couplings))
-    bonds = coo_array((bonded[bonded], (first[bonded], second[bonded])), (len(labels),) * 2)
+    bonds = link_matrix(field.pairs[bonded], len(labels))
     return csgraph.connected_components(bonds, directed=False)[1]

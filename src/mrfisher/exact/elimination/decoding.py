@@ -3,8 +3,9 @@
 import math
 
 from mrfisher.exact.elimination.factors import Tables
-from mrfisher.exact.elimination.messages import LINEAR, Messages
+from mrfisher.exact.elimination.messages import LINEAR
 from mrfisher.exact.elimination.plan import Plan
+from mrfisher.exact.elimination.workspace import Messages
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.jit import inline, kernel
 

@@ -1,18 +1,14 @@
-"""Sum out sites. A message holds, for each labelling of its axes, a weight and moments of Φ.
-
-The moments are those of the part of Φ summed out so far, given that labelling. The cases of a
-site's label are merged by the law of total variance, which only adds positive terms, so even a
-frozen field keeps all its digits.
-"""
+"""Sum out sites. A message holds, for each labelling of its axes, a weight and moments of Φ."""
 
 import math
-from typing import NamedTuple
 
 from mrfisher.exact.elimination import operands
 from mrfisher.exact.elimination.factors import Tables
+from mrfisher.exact.elimination.merging import emit_rows, gather_moments, merge_case
 from mrfisher.exact.elimination.operands import BLOCK, Operands, combine, offset
 from mrfisher.exact.elimination.plan import Plan
-from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.exact.elimination.workspace import Messages, Work
+from mrfisher.runtime.arrays import Integers
 from mrfisher.runtime.jit import inline, kernel
 from mrfisher.runtime.vectors import Pointer, scalars
 
@@ -20,52 +16,6 @@ LINEAR, LOGS, MAXIMA = range(3)
 """Weights are plain numbers; or logs, which are slow but cannot overflow; or logs of maxima."""
 SAFE_SPAN = 600
 _ALL_BITS = 2**63 - 1
-
-
-class Messages(NamedTuple):
-    """All the messages of one computation.
-
-    Attributes:
-        weight_at, marginal_at: Where each site's message starts in `weights` and in `marginals`.
-        extremes: (sites, 2) each message's largest weight, and its smallest other than 0.
-        weight_bits, extreme_bits: The same as integers, whose comparisons vectorise.
-        marginals: The probability of each labelling of a message's axes; or empty.
-        factor_marginals: The same for the first so many `potentials`.
-        means: How many of the `components` are means. Any others are covariances, row by row.
-    """
-
-    mode: int
-    potentials: Floats
-    weight_at: Integers
-    weights: Floats
-    weight_bits: Integers
-    extremes: Floats
-    extreme_bits: Integers
-    marginal_at: Integers
-    marginals: Floats
-    factor_marginals: Floats
-    means: int
-    components: int
-    moments: Floats
-
-
-class Work(NamedTuple):
-    """One thread's room, in rows of BLOCK.
-
-    Attributes:
-        cases: A row of weights for each label.
-        fixed: The same for the operands that are alike in every block.
-        sums: Four rows: the total weight, the weight merged so far, and the old and new shares.
-        case: A row for each component of one label's moments.
-        rows: (means, n) room for vectors whose outer products add up to the covariance; or empty.
-    """
-
-    operands: Operands
-    cases: Floats
-    fixed: Floats
-    sums: Floats
-    case: Floats
-    rows: Floats
 
 
 @kernel
@@ -120,10 +70,10 @@ def pass_messages(
             if messages.components:
                 start = plan.stack_at[site] * messages.components + block * length
                 for label in range(plan.states[site]):
-                    _gather_moments(plan, tables, messages, work, children, count, length, label)
-                    _merge_case(messages, work, start, plan.pitch[site], length, label)
+                    gather_moments(plan, tables, messages, work, children, count, length, label)
+                    merge_case(messages, work, start, plan.pitch[site], length, label)
                     if label and work.rows.size:
-                        _emit_rows(messages, work, length, label, at, rows)
+                        emit_rows(messages, work, length, label, at, rows)
                         rows += length
             operands.advance(plan, site, room, count, inner)
         if not downward:
@@ -290,86 +240,3 @@ def _share_marginals(
         for label in range(states):
             case = scalars(work.cases) + label * BLOCK
             operands.add_back(case, length, theirs + offset(room, operand, label), room, operand)
-
-
-@inline
-def _gather_moments(
-    plan: Plan,
-    tables: Tables,
-    messages: Messages,
-    work: Work,
-    children: int,
-    count: int,
-    length: int,
-    label: int,
-) -> None:
-    """One label's moments. Given the labels, the operands' parts of Φ are independent, and add."""
-    room, case = work.operands, scalars(work.case)
-    for component in range(messages.components):
-        for entry in range(length):
-            case[component * BLOCK + entry] = 0.0
-    for operand in range(count):
-        source = room.source[operand]
-        if operand < children:
-            table = scalars(messages.moments) + plan.stack_at[source] * messages.components
-            pitch, first, number, weight = plan.pitch[source], 0, messages.components, 1.0
-        else:
-            layout = scalars(tables.layout) + 5 * source
-            table = scalars(tables.features) + layout[1]
-            pitch, first, number, weight = layout[2], layout[3], layout[4], tables.weights[source]
-        table = table + offset(room, operand, label)
-        for component in range(number):
-            row = case + (first + component) * BLOCK
-            combine(row, length, table + component * pitch, room, operand, weight, False)
-
-
-@inline
-def _merge_case(
-    messages: Messages, work: Work, start: int, pitch: int, length: int, label: int
-) -> None:
-    """Merge one label's moments into the message. `case` is left with the gaps between means."""
-    case, out = scalars(work.case), scalars(messages.moments) + start
-    weight, merged = scalars(work.cases) + label * BLOCK, scalars(work.sums) + BLOCK
-    old, new = merged + BLOCK, merged + 2 * BLOCK
-    if label == 0:
-        for entry in range(length):
-            merged[entry] = weight[entry]
-        for component in range(messages.components):
-            for entry in range(length):
-                out[component * pitch + entry] = case[component * BLOCK + entry]
-        return
-    for entry in range(length):
-        both = merged[entry] + weight[entry]
-        inverse = 1 / max(both, 1e-300)
-        old[entry], new[entry], merged[entry] = (
-            merged[entry] * inverse,
-            weight[entry] * inverse,
-            both,
-        )
-    for component in range(messages.means):
-        mean, gap = out + component * pitch, case + component * BLOCK
-        for entry in range(length):
-            gap[entry] -= mean[entry]
-            mean[entry] += new[entry] * gap[entry]
-    component = messages.means
-    for i in range(messages.means if messages.components > messages.means else 0):
-        for j in range(i + 1):
-            variance, own = out + component * pitch, case + component * BLOCK
-            for entry in range(length):
-                between = old[entry] * case[i * BLOCK + entry] * case[j * BLOCK + entry]
-                variance[entry] = old[entry] * variance[entry] + new[entry] * (own[entry] + between)
-            component += 1
-
-
-@inline
-def _emit_rows(messages: Messages, work: Work, length: int, label: int, at: int, used: int) -> None:
-    """The merge's between-case term, weighed by the probability of each labelling."""
-    total, weight = scalars(work.sums), scalars(work.cases) + label * BLOCK
-    old, root = total + 2 * BLOCK, total + 3 * BLOCK
-    for entry in range(length):
-        share = old[entry] * (weight[entry] / (total[entry] + 1e-300))
-        root[entry] = math.sqrt(scalars(messages.marginals)[at + entry] * share)
-    for component in range(messages.means):
-        row = scalars(work.rows) + (component * work.rows.shape[1] + used)
-        for entry in range(length):
-            row[entry] = root[entry] * scalars(work.case)[component * BLOCK + entry]

@@ -11,12 +11,11 @@ from mrfisher.exact.elimination.messages import (
     LINEAR,
     LOGS,
     SAFE_SPAN,
-    Messages,
-    Work,
     pass_messages,
 )
 from mrfisher.exact.elimination.operands import BLOCK, room_for_operands
 from mrfisher.exact.elimination.plan import Plan
+from mrfisher.exact.elimination.workspace import Messages, Work
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats, Integers, aligned_zeros, starts
 from mrfisher.runtime.execution import Run

@@ -27,7 +27,7 @@ class BitSampler(Sampler):
     """
 
     def __init__(self, layout: Layout, theta: Floats, eager: bool, floods: bool) -> None:
-        self._layout, self._floods = layout, floods
+        self._layout = layout
         couplings, external = layout.couplings @ theta, layout.external @ theta
         order = layout.order_at(theta)
         eagerness = _eagerness(layout, couplings) if eager and order == rules.OWN_FIRST else 0.0
