@@ -14,6 +14,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from mrfisher.runtime.arrays import Array
 from mrfisher.runtime.files import replacing
 
 FORMAT_VERSION = 1
@@ -136,7 +137,7 @@ def _typed(value: Any, kind: Any) -> Any:
         return kind(
             **{name: _typed(own, hints[name]) for name, own in value.items() if name in hints}
         )
-    if origin is np.ndarray:
+    if origin is typing.get_origin(Array):
         array = np.array(value)
         return array.astype(float) if array.dtype.kind == "O" else array
     if origin in (tuple, list, Sequence):
