@@ -82,3 +82,15 @@ def test_evidence_rules_out_the_other_labels():
 def test_bad_models_are_refused_with_the_cause(build, message):
     with pytest.raises(ValueError, match=message):
         build()
+
+
+def test_changes_are_those_of_shifting_a_set_of_sites():
+    rng = np.random.default_rng(0)
+    triples = mrf.Table([(0, 1, 2), (3, 1, 0), (2, 3, 4)], rng.normal(size=(3, 3, 3)), [1, 2, -1])
+    model, set_of = mrf.Model(mrf.Graph([], 5), 3, [triples]), np.array([0, 0, 1, 2, 1])
+    labels, (part,) = rng.integers(3, size=(4, 5)), model.features
+    changes = part.changes(labels, [1, 2], set_of[part.scopes], 3)
+    for shift, moved in np.ndindex(2, 3):
+        shifted = (labels + (shift + 1) * (set_of == moved)) % 3
+        gaps = model.statistics(shifted) - model.statistics(labels)
+        assert changes[0, shift, :, moved] == pytest.approx(gaps[:, 0])

@@ -70,13 +70,19 @@ class LabelReplicates(Replicates):
         """Any replicate that does not settle side by side with the others is fitted alone."""
         quick = np.full(self.statistics.shape, np.nan)
         observations, sites = self.labels.shape[1:]
-        if observations <= _FEW_FIELDS and sites >= _MANY_SITES * len(self.model.names):
+        is_large = observations <= _FEW_FIELDS and sites >= _MANY_SITES * len(self.model.names)
+        if is_large:
             with suppress(ConvergenceError):
                 quick = self._newton_in_lanes()
 
         def estimate(row: int) -> Floats:
-            is_settled = np.isfinite(quick[row]).all()
-            return quick[row] if is_settled else self._fitting(row).by_likelihood("auto").theta
+            if np.isfinite(quick[row]).all():
+                return quick[row]
+            # An exact engine may take seconds for each, and its digits are not needed.
+            if is_large:
+                with suppress(ConvergenceError):
+                    return self._fitting(row).by_likelihood("monte-carlo").theta
+            return self._fitting(row).by_likelihood("auto").theta
 
         return self._one_by_one(estimate, (NoEstimateError, ConvergenceError))
 
