@@ -86,3 +86,13 @@ def test_a_parameter_that_only_the_penalty_holds_has_a_wide_error():
         mrf.fit(mrf.network(3), table, m, penalty=1) for m in ("mle", "pseudolikelihood")
     )
     assert pseudo.stderr[3] == pytest.approx(mle.stderr[3], rel=0.4)
+
+
+@pytest.mark.parametrize("graph", [torus(60), Lattice((14, 14, 14))], ids=["torus", "cube"])
+def test_a_rare_label_that_never_touches_itself_has_no_estimate(graph):
+    model, labels = Model(graph, 2, [Agreement(), Count(1)]), np.zeros(graph.shape, int)
+    labels[(slice(2, 12, 3),) * labels.ndim] = 1
+    with pytest.raises(mrf.NoEstimateError, match='"agreement" falls'):
+        mrf.fit(model, labels, seed=0, max_seconds=60)
+    labels[(3,) + (2,) * (labels.ndim - 1)] = 1
+    assert mrf.fit(model, labels, seed=0).theta[1] < 0

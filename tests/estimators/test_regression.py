@@ -143,3 +143,10 @@ def test_rounded_coordinates_and_ids_in_the_index():
     assert mrf.autologistic("seen ~ 1", line, ["x"]).model.graph.shape == (200,)
     by_index = mrf.autologistic("seen ~ height", TABLE.set_index("plot"), graph=GRAPH)
     assert np.array_equal(by_index.labels, mrf.autologistic("seen ~ 1", TABLE, **ON_GRAPH).labels)
+
+
+def test_a_label_called_error_keeps_its_column():
+    table = TABLE.assign(seen=TABLE["seen"].replace("yes", "error"))
+    predicted = mrf.autologistic("seen ~ 1", table, **ON_GRID).predict([0, 0])
+    assert predicted["error"].to_numpy() == pytest.approx(0.5)
+    assert "error_" in predicted

@@ -6,8 +6,11 @@ from mrfisher.models.model import Model
 from mrfisher.models.networks import Network
 from mrfisher.runtime.arrays import Booleans, Floats, Integers
 from mrfisher.runtime.errors import NoEstimateError
+from mrfisher.runtime.execution import Run
 
 _MOST_NAMED = 6
+_TIE = 1e-4
+"""As a share of the most that one site can change a score."""
 
 
 def require_interior(model: Model, labels: Integers, coding: tuple[str, ...]) -> None:
@@ -33,6 +36,24 @@ def require_interior(model: Model, labels: Integers, coding: tuple[str, ...]) ->
                         [name],
                     )
             parameter += 1
+
+
+def require_beaten(model: Model, labels: Integers, direction: Floats, run: Run) -> None:
+    """Raise NoEstimateError if no labelling scores more than the data do along the direction.
+
+    Sampling cannot tell such a likelihood from one with a distant peak, and would never stop.
+    """
+    from mrfisher.inference.likeliest import likeliest_labels
+
+    def scores(rows: Integers) -> Floats:
+        return model.statistics(model.graph.in_shape(rows.astype(np.int64))) @ unit
+
+    unit = direction / (abs(direction) * model.largest_changes).max()
+    seen, uniform = scores(labels), np.arange(model.states)[:, None].repeat(model.graph.size, 1)
+    if max(seen.max(), scores(uniform).max()) < seen.min() + _TIE:
+        best, _ = likeliest_labels(model.at(unit), "auto", run)
+        if scores(best) < seen.min() + _TIE:
+            raise unbounded_error(model, direction, "mle")
 
 
 def require_seen_together(network: Network, missing: Booleans) -> None:

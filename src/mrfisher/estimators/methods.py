@@ -9,7 +9,12 @@ import numpy as np
 from mrfisher.estimators import acceptance, sandwich
 from mrfisher.estimators.blocks import blocks_of, scatter
 from mrfisher.estimators.check import check_fit, statistic_sums
-from mrfisher.estimators.existence import require_interior, require_seen_together, unbounded_error
+from mrfisher.estimators.existence import (
+    require_beaten,
+    require_interior,
+    require_seen_together,
+    unbounded_error,
+)
 from mrfisher.estimators.labels import Observed
 from mrfisher.estimators.likelihood import Likelihood
 from mrfisher.estimators.newton import Point, Unbounded
@@ -196,6 +201,8 @@ class Fitting:
         if isinstance(start, Unbounded):
             if not penalty:
                 self._require_no_separation()
+                if self.observed.missing is None:
+                    require_beaten(self.model, self.observed.labels, start.direction, self.run)
             start = self._pseudo.maximum(penalty=max(penalty, 1.0))
         if self.observed.missing is not None:
             return self._incomplete_top(start.theta + start.step, engine, penalty)

@@ -56,7 +56,10 @@ class Dataset:
         if found.kind == "approximation":
             warnings.warn("These probabilities are of unknown accuracy.", stacklevel=2)
         columns = dict(zip(self.coding, np.transpose(found.probabilities), strict=True))
-        return rows.frame(columns | {"error": np.max(found.errors, axis=1)})
+        error = "error"
+        while error in columns:
+            error += "_"
+        return rows.frame(columns | {error: np.max(found.errors, axis=1)})
 
 
 def autologistic(

@@ -8,6 +8,8 @@ from mrfisher.graphs.lattice import Lattice
 from mrfisher.graphs.sites import Sites, link_matrix
 from mrfisher.runtime.arrays import Floats, Integers
 
+_MOST_BALLS = 24
+
 
 def tiles_of(graph: Sites, size: float) -> Integers:
     """Each site's tile, numbered from 0 with no gaps. A tile has about `size` sites, or fewer."""
@@ -24,6 +26,26 @@ def nearby_tiles(tile_of: Integers, pairs: Integers) -> Any:
     joined = sparse.coo_array((apart[apart], (first[apart], second[apart])), (count, count))
     steps = (joined + joined.T + sparse.eye_array(count, dtype=bool)).tocsr()
     return (steps @ steps).astype(float)
+
+
+def tiles_within(tile_of: Integers, pairs: Integers, links: int) -> Any:
+    """A sparse matrix of ones for tiles that a path of at most so many pairs joins.
+
+    None if each site is within reach of very many tiles, as where there are hubs or long links.
+    """
+    from scipy import sparse
+
+    sites = len(tile_of)
+    step = link_matrix(pairs, sites, np.ones(len(pairs), bool)) + sparse.eye_array(
+        sites, dtype=bool
+    )
+    # Balls grow round the tiles until those of nearby tiles meet half way.
+    balls = [sparse.csr_array((np.ones(sites, bool), tile_of, np.arange(sites + 1)))]
+    for _ in range(links - links // 2):
+        if np.diff(step.indptr) @ np.diff(balls[-1].indptr).astype(float) > _MOST_BALLS * step.nnz:
+            return None
+        balls.append(step @ balls[-1])
+    return (balls[links // 2].T @ balls[-1]).tocsr().astype(float)
 
 
 def with_nearby(values: Floats, nearby: Any) -> Floats:
@@ -50,11 +72,13 @@ def _boxes(lattice: Lattice, size: float) -> Integers:
 
 
 def _neighborhoods(graph: Sites, size: float) -> Integers:
-    """Each node joins the nearest of some evenly numbered centres. Other islands stay whole."""
+    """Nodes join the nearest centre, one to each run of `size` nodes. Other islands stay whole."""
     from scipy.sparse import csgraph
 
     links = link_matrix(graph.edges, graph.size)
-    centers = np.arange(0, graph.size, round(size))
+    firsts = np.arange(0, graph.size, round(size))
+    # Evenly numbered centres would line up on a grid, and make tiles one row thick.
+    centers = np.random.default_rng(0).integers(firsts, np.append(firsts[1:], graph.size))
     nearest = csgraph.dijkstra(links, False, centers, True, min_only=True)[2]
     islands = csgraph.connected_components(links, directed=False)[1]
     return np.where(nearest >= 0, nearest // round(size), islands % len(centers))

@@ -32,7 +32,7 @@ def most_likely(
     """
     require_choice("method", method, METHODS)
     with running(seed, workers, None, max_seconds) as run:
-        labels, name = _labels(pruned(checked_field(field)), method, run)
+        labels, name = likeliest_labels(pruned(checked_field(field)), method, run)
     shaped = field.graph.in_shape(labels.astype(np.int64))
     score, optimal = field.score(shaped), name in ("graph cut", "elimination")
     if score == -np.inf:
@@ -53,7 +53,8 @@ def most_likely(
     )
 
 
-def _labels(field: Field, method: str, run: Run) -> tuple[Integers, str]:
+def likeliest_labels(field: Field, method: str, run: Run) -> tuple[Integers, str]:
+    """With the name of the method that found them."""
     may_cut = cuts.is_associative(field) and method in ("auto", "exact", "graph-cut")
     if may_cut and field.states == 2:
         return cuts.best_binary(field), "graph cut"

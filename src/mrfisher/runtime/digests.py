@@ -2,38 +2,41 @@
 
 import dataclasses
 import hashlib
+import sys
 import sysconfig
 import types
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-_DEEPEST = 16
+_DEEPEST = 64
 _LIBRARIES = (*map(sysconfig.get_path, ("stdlib", "purelib")), str(Path(__file__).parents[1]))
+_PICKLE_PROTOCOL = 4
 
 
 def digest(value: Any) -> str:
-    total = hashlib.sha256()
-    for part in _parts(value, _DEEPEST, set()):
-        total.update(part if isinstance(part, bytes) else repr(part).encode())
-    return total.hexdigest()
+    return _digest(value, _DEEPEST, {}).hex()
 
 
-def _parts(value: Any, depth: int, callers: set[Any]) -> Iterator[Any]:
-    if isinstance(value, np.ndarray) and value.dtype.kind != "O":
-        yield from (value.shape, value.dtype.str, value.tobytes())
-    elif value is None or isinstance(value, str | bytes | int | float | np.generic) or not depth:
-        yield value if depth else None
-    elif id(value) not in callers:
-        yield type(value).__name__
-        for inner in _contents(value):
-            yield from _parts(inner, depth - 1, callers | {id(value)})
+def _digest(value: Any, depth: int, known: dict[int, tuple[Any, bytes]]) -> bytes:
+    """`known` holds on to each object, so that no other can take its id."""
+    if value is None or isinstance(value, str | bytes | int | float | np.generic):
+        return hashlib.sha256(value if isinstance(value, bytes) else repr(value).encode()).digest()
+    if id(value) not in known:
+        known[id(value)] = value, b"itself"
+        parts = [_digest(own, depth - 1, known) for own in _contents(value)] if depth else []
+        whole = b"".join(sorted(parts) if isinstance(value, Set) else parts)
+        known[id(value)] = value, hashlib.sha256(type(value).__name__.encode() + whole).digest()
+    return known[id(value)][1]
 
 
 def _contents(value: Any) -> Any:
-    if isinstance(value, list | tuple | np.ndarray):
+    if isinstance(value, np.ndarray):
+        entries = list(value.flat) if value.dtype.hasobject else value.tobytes()
+        return value.shape, value.dtype.str, entries
+    if isinstance(value, list | tuple | Set):
         return value
     if isinstance(value, Mapping):
         return value.items()
@@ -43,21 +46,40 @@ def _contents(value: Any) -> Any:
         return value.__func__, value.__self__
     if isinstance(value, types.CodeType):
         return value.co_code, value.co_consts, value.co_names
-    if isinstance(value, type | types.ModuleType | np.ufunc):
+    if isinstance(value, type):
+        return _of_class(value)
+    if isinstance(value, types.ModuleType | np.ufunc):
         return [value.__name__]
-    if hasattr(value, "identity"):
-        return value.identity()
-    if hasattr(value, "dist"):  # A frozen distribution.
-        return value.dist.name, value.args, value.kwds
-    if hasattr(value, "func"):  # A partial function.
-        return value.func, value.args, value.keywords
-    if hasattr(value, "to_numpy"):
-        return [value.to_numpy()]
-    if dataclasses.is_dataclass(value):
-        return [getattr(value, field.name) for field in dataclasses.fields(value)]
-    if isinstance(call := vars(type(value)).get("__call__"), types.FunctionType):
-        return getattr(value, "py_func", None) or call, _is_users(call) and vars(value)
-    return [getattr(value, "__name__", None)]
+    if isinstance(value, property):
+        return [value.fget]
+    if isinstance(value, np.random.Generator | np.random.RandomState):
+        return []  # Its state moves on as it is used.
+    if hasattr(value, "__wrapped__"):  # A cached, compiled or static function.
+        return [value.__wrapped__]
+    if type(value).__module__.startswith("mrfisher."):
+        if hasattr(value, "identity"):
+            return value.identity()
+        if dataclasses.is_dataclass(value):
+            return [getattr(value, field.name) for field in dataclasses.fields(value)]
+    return type(value), *_state(value)
+
+
+def _state(value: Any) -> list[Any]:
+    """What `copy` would rebuild the object from."""
+    try:
+        recipe = value.__reduce_ex__(_PICKLE_PROTOCOL)
+    except Exception:  # Open files, locks and connections each refuse in their own way.
+        return []
+    if isinstance(recipe, str):
+        return [recipe]
+    return [list(part) if isinstance(part, Iterator) else part for part in recipe]
+
+
+def _of_class(kind: type) -> list[Any]:
+    """A user's class counts with its methods and constants, inherited ones too."""
+    owners = [own for own in kind.__mro__ if _is_users(sys.modules.get(own.__module__))]
+    members = [item for owner in owners for item in vars(owner).items()]
+    return [kind.__name__, *(own for name, own in members if callable(own) or name[:2] != "__")]
 
 
 def _of_function(function: types.FunctionType) -> list[Any]:
@@ -77,7 +99,9 @@ def _names_in(code: types.CodeType) -> list[str]:
     return [*code.co_names, *(name for own in inner for name in _names_in(own))]
 
 
-def _is_users(source: types.FunctionType | types.ModuleType) -> bool:
-    is_function = isinstance(source, types.FunctionType)
-    file = source.__code__.co_filename if is_function else getattr(source, "__file__", None)
-    return file is not None and not file.startswith(_LIBRARIES)
+def _is_users(source: types.FunctionType | types.ModuleType | None) -> bool:
+    file = getattr(source, "__file__", None)
+    if isinstance(source, types.FunctionType):
+        file = source.__code__.co_filename
+    is_notebook = source is sys.modules["__main__"]
+    return is_notebook or (file is not None and not file.startswith(_LIBRARIES))

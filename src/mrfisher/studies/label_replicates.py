@@ -12,11 +12,12 @@ from mrfisher.estimators.existence import require_interior
 from mrfisher.estimators.labels import Observed
 from mrfisher.estimators.methods import Fitting
 from mrfisher.estimators.posterior import Settings, Walk, kernel_mode
+from mrfisher.exact.choice import EXACT_ENGINES, without_sampling
 from mrfisher.models.model import Model
 from mrfisher.models.priors import Prior
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Array, Floats, Integers
-from mrfisher.runtime.errors import ConvergenceError, NoEstimateError
+from mrfisher.runtime.errors import ConvergenceError, NoEstimateError, OutOfReachError
 from mrfisher.runtime.execution import Run
 from mrfisher.sampling.simulator import Simulator
 from mrfisher.studies.replicates import Replicates, Tuning
@@ -26,6 +27,7 @@ _NEWTON_DRAWS = 30, 60, 120, 400
 """The last leaves an error of a twentieth of the estimate's own."""
 _FEW_FIELDS, _MANY_SITES = 4, 100
 _SETTLED, _LEAST_SHARE = 0.05, 0.3
+_CHEAP_SECONDS = 0.05
 
 
 class LabelReplicates(Replicates):
@@ -78,13 +80,22 @@ class LabelReplicates(Replicates):
         def estimate(row: int) -> Floats:
             if np.isfinite(quick[row]).all():
                 return quick[row]
-            # An exact engine may take seconds for each, and its digits are not needed.
-            if is_large:
+            if is_large and not self._is_exact_cheap:
                 with suppress(ConvergenceError):
                     return self._fitting(row).by_likelihood("monte-carlo").theta
             return self._fitting(row).by_likelihood("auto").theta
 
         return self._one_by_one(estimate, (NoEstimateError, ConvergenceError))
+
+    @cached_property
+    def _is_exact_cheap(self) -> bool:
+        """An exact engine may take seconds for each replicate, and its digits are not needed."""
+        with suppress(OutOfReachError):
+            theta, run = self.truth.theta, self.run
+            return bool(
+                without_sampling(self.model, theta, 1e-6, EXACT_ENGINES, _CHEAP_SECONDS, run)
+            )
+        return False
 
     def _newton_in_lanes(self) -> Floats:
         """Each step rests on data sets simulated at the replicate's own θ. NaN if unsettled."""

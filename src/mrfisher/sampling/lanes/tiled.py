@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfisher.graphs.tiles import nearby_tiles, tiles_of
+from mrfisher.graphs.tiles import tiles_of, tiles_within
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field
 from mrfisher.models.model import Model, per_model
@@ -16,6 +16,8 @@ from mrfisher.sampling.lanes.sampler import LaneSampler
 from mrfisher.sampling.lanes.tally import Tallies
 
 _TILE_SIDE, _LEAST_TILES, _MOST_TILES = 8, 48, 1024
+_NEAR_LINKS = 9
+"""Correlations fade link by link, however long the links are and however thin the tiles."""
 MOST_STATISTICS = 64
 
 
@@ -40,8 +42,9 @@ def local_tiles(model: Model) -> tuple[Integers, Any] | None:
     if model.graph.size < _LEAST_TILES * size or len(model.names) > MOST_STATISTICS:
         return None
     tile_of = tiles_of(model.graph, size)
-    nearby = nearby_tiles(tile_of, model.interactions)
-    return (tile_of, nearby) if 3 * nearby.nnz < nearby.shape[0] ** 2 else None
+    nearby = tiles_within(tile_of, model.interactions, _NEAR_LINKS)
+    gains = nearby is not None and 3 * nearby.nnz < nearby.shape[0] ** 2
+    return (tile_of, nearby) if gains else None
 
 
 def _by_tile(part: Features, tile_of: Integers) -> tuple[Features, Integers]:
