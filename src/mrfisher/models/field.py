@@ -134,8 +134,8 @@ def weigh_features(
             pairs.append(part.scopes)
             couplings.append(coupling * weights)
         for sites, site_table in zip(part.scopes.T, site_tables, strict=True):
-            if site_table.any():
-                np.add.at(unary, sites, np.outer(weights, site_table))
+            for state in np.flatnonzero(site_table):
+                np.add.at(unary[:, state], sites, site_table[state] * weights)
     return Field(
         graph,
         states,

@@ -5,6 +5,7 @@ is settled exactly at θ = 0, where labels are independent and uniform, before a
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -64,9 +65,30 @@ def information_at_zero(model: Model) -> Floats:
     """Cov[Φ] at θ = 0, from the expansion of Φ in orthonormal products of single-site contrasts."""
     if (shared := _shared_edges(model)) is not None:
         return shared * (model.states - 1) / model.states**2
+    if all(part.kind != "table" for part in model.features):
+        return _of_counts_and_agreements(model)
+    return _by_expansion(model.features, model.states)
+
+
+def _of_counts_and_agreements(model: Model) -> Floats:
+    """The two kinds are uncorrelated, and the states only scale what the weights give."""
+    parts, states = model.features, model.states
+    is_count = np.array([part.kind == "count" for part in parts])
+    information = np.zeros((len(parts), len(parts)))
+    if counts := [part for part in parts if part.kind == "count"]:
+        weights = np.array([part.scope_weights for part in counts])
+        tables = np.concatenate([part.table for part in counts]) - 1 / states
+        information[np.ix_(is_count, is_count)] = weights @ weights.T * (tables @ tables.T) / states
+    if pairs := [replace(p, table=np.eye(2)[None]) for p in parts if p.kind == "agreement"]:
+        scale = 4 * (states - 1) / states**2
+        information[np.ix_(~is_count, ~is_count)] = scale * _by_expansion(pairs, 2)
+    return information
+
+
+def _by_expansion(parts: Sequence[Features], states: int) -> Floats:
     from scipy import sparse
 
-    expansions = [_expand(part, model.states) for part in model.features]
+    expansions = [_expand(part, states) for part in parts]
     keys, coefficients = zip(*(term for terms in expansions for term in terms), strict=True)
     products = np.unique(np.concatenate(keys), return_inverse=True)[1]
     parameters = np.repeat(np.arange(len(keys)), [len(k) for k in keys])

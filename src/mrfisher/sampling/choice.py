@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -67,10 +67,15 @@ class Chooser:
         self, make: Callable[[Floats], Sampler | None], thetas: Sequence[Floats]
     ) -> list[Sampler]:
         """`first` or `second` at each θ, all of one layout; or none if any θ has none."""
-        samplers = list(filter(None, map(make, thetas)))
+
+        def made() -> list[Sampler]:
+            once = cache(lambda key: make(np.array(key)))
+            return list(filter(None, (once(tuple(theta)) for theta in thetas)))
+
+        samplers = made()
         if len({(type(sampler), sampler.chains) for sampler in samplers}) > 1:
             self._bits = False
-            samplers = list(filter(None, map(make, thetas)))
+            samplers = made()
         return samplers if len(samplers) == len(thetas) else []
 
     def first(self, theta: Floats) -> Sampler:

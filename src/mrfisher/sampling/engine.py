@@ -1,5 +1,6 @@
 """The Monte Carlo engine: the paper's Algorithm 1, and the ways round it where it is slow."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run
+from mrfisher.sampling.bits.layout import suits_bit_lanes
 from mrfisher.sampling.burn_in import BurnIn, Race
 from mrfisher.sampling.choice import Chooser, Demand
 from mrfisher.sampling.columns import columns_of
@@ -37,7 +39,7 @@ def sampled_moments(model: Model, theta: Floats, method: str, goal: Goal, run: R
     """A named sampler gives the sample covariance. "monte-carlo" may do whatever is best."""
     job = Job(model, theta, method, columns_of(model.features, model.states), run)
     is_free = method == "monte-carlo"
-    for shortcut in (slope_moments, local_moments) if is_free and goal.samples is None else ():
+    for shortcut in _shortcuts(job) if is_free and goal.samples is None else ():
         if moments := shortcut(job, goal):
             return moments
     # At a loose rtol the burn-in would be nearly all the work.
@@ -60,6 +62,16 @@ def sampled_moments(model: Model, theta: Floats, method: str, goal: Goal, run: R
     if moments.relative_error > MEANINGLESS_ERROR:
         raise ConvergenceError(_too_little_seen(moments, job, goal), moments)
     return moments
+
+
+def _shortcuts(job: Job) -> list[Callable[[Job, Goal], Moments | None]]:
+    """The slope needs six sets of chains for each parameter, cheap only for the plainest models."""
+    model, most_states = job.model, 8 if len(job.theta) == 1 else 4
+    anywhere = np.ones_like(job.theta)
+    is_sparse = max(len(part.scopes) for part in model.features) <= 6 * model.graph.size
+    if is_sparse and model.states <= most_states and suits_bit_lanes(model, anywhere):
+        return [slope_moments, local_moments]
+    return [local_moments, slope_moments]
 
 
 def _equilibrate(job: Job, demand: Demand) -> BurnIn:

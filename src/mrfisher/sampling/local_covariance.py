@@ -25,6 +25,8 @@ from mrfisher.sampling.lanes.tiled import TiledSampler, local_tiles
 _BLOCKS, _MOST_SWEEPS = 2, 64
 _BURN_IN_DRAWS = _BLOCKS * CHAINS * _MOST_SWEEPS // 2
 _LEAST_GAIN = 2
+_SURE_GAIN = 10
+"""So many fewer draws make up for any sampler's speed, and no rival need be laid out."""
 _NEGLECTED = 0.002
 """An allowance for the covariance between distant tiles."""
 _LIVELY_VARIANCE = 100
@@ -38,12 +40,14 @@ def local_moments(job: Job, goal: Goal) -> Moments | None:
         return None
     if (tiling := local_tiles(model)) is None:
         return None
-    (tile_of, nearby), plain = tiling, Chooser(job, Demand(128, goal.draws)).first(job.theta)
+    tile_of, nearby = tiling
     sampler = TiledSampler(model.at(job.theta), model.features, tile_of, clusters=False)
     draws = _BURN_IN_DRAWS + goal.draws * nearby.nnz / nearby.shape[0] ** 2
-    cost, rival = draws * sampler.sweep_cost / CHAINS, goal.draws * plain.sweep_cost / plain.chains
-    if _LEAST_GAIN * cost > rival:
-        return None
+    if _SURE_GAIN * draws > goal.draws:
+        plain = Chooser(job, Demand(128, goal.draws)).first(job.theta)
+        rival = goal.draws * plain.sweep_cost / plain.chains
+        if _LEAST_GAIN * draws * sampler.sweep_cost / CHAINS > rival:
+            return None
     burn_in = BurnIn(Chains([sampler], _BLOCKS, replace(job, sums=partial(_local_sums, nearby))))
     while burn_in.objection and burn_in.chains.sweeps < _MOST_SWEEPS and job.run.budget.left > 0:
         burn_in.step()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from mrfisher.models.features import Features
-from mrfisher.models.model import Model
+from mrfisher.models.model import Model, per_model
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.sampling.bits import rules
 from mrfisher.sampling.bits.folding import Folding
@@ -19,7 +19,11 @@ _MAX_CLASSES = MAX_GROUPS * rules.GROUP
 
 
 def suits_bit_lanes(model: Model, theta: Floats) -> bool:
-    """Whether the terms are Agreements and Counts, unweighted unless they are only observed."""
+    """Whether the terms are Agreements and Counts, unweighted unless they are only observed.
+
+    The busiest site must also have few enough classes of neighbourhood, which is far cheaper to
+    learn here than from a Layout.
+    """
 
     def suits(part: Features, parameters: Floats) -> bool:
         if part.kind == "count" and part.weights is not None:
@@ -30,6 +34,22 @@ def suits_bit_lanes(model: Model, theta: Floats) -> bool:
         model.states <= MAX_STATES
         and sum(part.kind == "agreement" for part in model.features) <= MAX_TERMS
         and all(map(suits, model.features, model.split(theta)))
+        and _may_have_few_classes(model)
+    )
+
+
+@per_model
+def _may_have_few_classes(model: Model) -> bool:
+    ends = [part.scopes.ravel() for part in model.features if part.kind == "agreement"]
+    if not ends:
+        return True
+    degrees = np.array([np.bincount(sites, minlength=model.graph.size) for sites in ends])
+    busiest = degrees[:, degrees.sum(axis=0).argmax()]
+    shape = np.column_stack([busiest, 0 * busiest])
+    order = rules.candidate_order(model.states, len(ends), symmetric=True)
+    return (
+        busiest.max() <= MAX_DEGREE
+        and len(rules.list_classes(shape, model.states, order, _MAX_CLASSES + 1)) <= _MAX_CLASSES
     )
 
 

@@ -15,7 +15,7 @@ from mrfisher.sampling.columns import Columns
 from mrfisher.sampling.lanes.sampler import LaneSampler
 from mrfisher.sampling.lanes.tally import Tallies
 
-_TILE_SIDE, _LEAST_TILES, _MOST_TILES = 8, 48, 1024
+_TILE_SIDE, _LEAST_TILES, _MOST_TILES = 10, 30, 1024
 _NEAR_LINKS = 9
 """Correlations fade link by link, however long the links are and however thin the tiles."""
 MOST_STATISTICS = 64
