@@ -1,6 +1,7 @@
 """Whether the data look like a sample of the model, and errors that hold if they do not."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,7 +11,6 @@ from mrfisher.estimators.labels import Observed
 from mrfisher.estimators.newton import Point
 from mrfisher.estimators.pseudolikelihood import (
     Pseudolikelihood,
-    curvature,
     fully_seen,
     scores_of,
     single_site_changes,
@@ -77,55 +77,50 @@ def statistic_sums(model: Model, observed: Observed, blocks: Blocks) -> Floats:
 
 def _score_tests(pseudo: Pseudolikelihood, top: Point, blocks: Blocks) -> dict[str, float]:
     """|t| for the pseudo-likelihood's slope in each extra term, allowing for the fitted ones."""
-    extras = _extra_changes(pseudo)
-    if not extras:
-        return {}
-    changes, theta = np.array(list(extras.values())), top.theta + top.step
-    sums = np.zeros((len(extras), blocks.count))
-    shared, own = np.zeros((len(extras), len(theta))), np.zeros(len(extras))
-    for patch in pseudo.patches:
-        is_whole = len(patch.sites) == changes.shape[-1]
-        local = (changes if is_whole else changes[..., patch.sites]).reshape(*changes.shape[:2], -1)
-        chances = patch.chances(theta)
-        scores = scores_of(local, chances)
-        sums += blocks.sums(scores.reshape(len(extras), len(pseudo.labels), -1), patch.sites)
-        shared[:, patch.parameters] += curvature(patch.changes, local, chances).T
-        own += np.einsum("pr,pr->p", scores, scores)
-    sums -= shared @ top.covariance @ block_scores(pseudo, theta, blocks)
-    variances = np.diag(scatter(sums))
-    return {
-        finding: abs(total) / np.sqrt(variance)
-        for finding, total, variance, whole in zip(
-            extras, sums.sum(axis=1), variances, own, strict=True
-        )
-        if variance > 1e-3 * whole > 0  # Otherwise the model has this term already.
-    }
+    theta = top.theta + top.step
+    chances = [patch.chances(theta) for patch in pseudo.patches]
+    pulls = [patch.pulls(own) for patch, own in zip(pseudo.patches, chances, strict=True)]
+    fitted = top.covariance @ block_scores(pseudo, theta, blocks)
+    sizes = {}
+    for finding, changes in _extra_changes(pseudo):
+        sums, shared, whole = np.zeros((1, blocks.count)), np.zeros(len(theta)), 0.0
+        for patch, chance, pull in zip(pseudo.patches, chances, pulls, strict=True):
+            local = changes if len(patch.sites) == changes.shape[-1] else changes[..., patch.sites]
+            scores = scores_of(local.reshape(1, *chance.shape), chance)
+            sums += blocks.sums(scores.reshape(1, len(pseudo.labels), -1), patch.sites)
+            shared[patch.parameters] += pull @ local.ravel()
+            whole += scores[0] @ scores[0]
+        sums -= shared @ fitted
+        # Otherwise the model has this term already.
+        if (variance := scatter(sums)[0, 0]) > 1e-3 * whole > 0:
+            sizes[finding] = abs(sums.sum()) / np.sqrt(variance)
+    return sizes
 
 
-def _extra_changes(pseudo: Pseudolikelihood) -> dict[str, Floats]:
-    """For each finding, the (K − 1, observations, sites) changes in a statistic that shows it."""
+def _extra_changes(pseudo: Pseudolikelihood) -> Iterator[tuple[str, Floats]]:
+    """Each finding, with the (K − 1, observations, sites) changes in a statistic that shows it."""
     model, labels, missing = pseudo.model, pseudo.labels, pseudo.missing
     if isinstance(model, Network):
         others, sign = labels.sum(axis=1, keepdims=True) - labels, 1.0 - 2 * labels
         if missing is not None:
             sign[missing.any(axis=1)] = 0
-        return {
-            "variables that it leaves unjoined depend on each other": (sign * others)[None],
-            "triples of variables interact, not only pairs": (sign * others * (others - 1.0))[None],
-        }
+        yield "variables that it leaves unjoined depend on each other", (sign * others)[None]
+        yield (
+            "triples of variables interact, not only pairs",
+            (sign * others * (others - 1.0))[None],
+        )
+        return
     parts: dict[str, Features] = {
         finding: term.features(model.graph, model.states)
         for finding, term in _extra_terms(model).items()
     }
     if isinstance(model.graph, Graph) and (pairs := _second_neighbors(model.graph)) is not None:
         parts[_LONG_RANGE] = Features("agreement", pairs, np.eye(model.states)[None])
-    changes = {
-        name: single_site_changes(part, labels, model.states)[0] for name, part in parts.items()
-    }
-    if missing is not None and pseudo.usable is not None:
-        for name, part in parts.items():
-            changes[name] *= pseudo.usable & fully_seen(part.scopes[:, [0, -1]], missing)
-    return changes
+    for finding, part in parts.items():
+        changes = single_site_changes(part, labels, model.states)[0]
+        if missing is not None and pseudo.usable is not None:
+            changes *= pseudo.usable & fully_seen(part.scopes[:, [0, -1]], missing)
+        yield finding, changes
 
 
 _LONG_RANGE = "labels depend on more than their nearest neighbours"

@@ -35,19 +35,16 @@ class Patch:
         np.exp(np.minimum(odds, _LARGEST_LOG_ODDS, out=odds), out=odds)
         return odds / (1 + odds.sum(axis=0))
 
+    def pulls(self, chances: Floats) -> Floats:
+        """Times another statistic's flat changes, these give its conditional covariance with Φ."""
+        centered = self.changes + scores_of(self.changes, chances)[:, None]
+        centered *= chances
+        return centered.reshape(len(centered), -1)
+
 
 def scores_of(changes: Floats, chances: Floats) -> Floats:
     """Each row's part in the gradient: minus the expected change."""
     return -np.einsum("psr,sr->pr", changes, chances)
-
-
-def curvature(left: Floats, right: Floats, chances: Floats) -> Floats:
-    """The conditional covariance of two sets of changes, summed over the rows."""
-    weighted = (left * chances).reshape(len(left), -1)
-    return (
-        weighted @ right.reshape(len(right), -1).T
-        - scores_of(left, chances) @ scores_of(right, chances).T
-    )
 
 
 class Pseudolikelihood:
