@@ -13,7 +13,7 @@ MODEL, THETAS = mrf.ising(mrf.Lattice((32, 32))), np.linspace(0.1, 0.8, 8)
 REPLICATES, BATCHES = 3072, 16
 
 
-def study(executor, replicates=REPLICATES, draws=500):
+def study(executor, replicates=REPLICATES, draws=1000):
     estimators = "mle", "pseudolikelihood", "exchange"
     return mrf.efficiency(
         MODEL, THETAS, estimators, replicates, draws=draws, sweeps=10, seed=0, executor=executor

@@ -91,7 +91,7 @@ def _in_bits(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingBits,
         return None
     if sweeps is None:
         chooser = Chooser(replace(job, method="gibbs"), Demand(2 * CHAINS, 0))
-        pilot = Race(chooser, [likely[abs(likely).sum(axis=1).argmax()]]).leader(_MOST_PILOT_SWEEPS)
+        pilot = Race(chooser, [_slowest(job.model, likely)]).leader(_MOST_PILOT_SWEEPS)
         if pilot.objection:
             return None
         sweeps = _sweeps_to_forget(pilot)
@@ -101,9 +101,17 @@ def _in_bits(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingBits,
 def _in_lanes(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingSampler, int]:
     clusters = False
     if sweeps is None:
-        pilot = Race(Chooser(job, Demand(2 * CHAINS, 0), bits=False), list(likely)).winner()
+        thetas = np.unique([*likely, _slowest(job.model, likely)], axis=0)
+        pilot = Race(Chooser(job, Demand(2 * CHAINS, 0), bits=False), list(thetas)).winner()
         sweeps, clusters = _sweeps_to_forget(pilot), pilot.chains.sampler.name != "gibbs"
     return VaryingSampler(job.model, job.columns, clusters), sweeps
+
+
+def _slowest(model: Model, likely: Floats) -> Floats:
+    """The strongest couplings with the weakest external field, where a phase can trap a chain."""
+    is_external = np.array([part.kind == "count" for part in model.features for _ in part.table])
+    strongest = likely[(abs(likely) @ ~is_external).argmax()]
+    return np.where(is_external, np.clip(0, likely.min(axis=0), likely.max(axis=0)), strongest)
 
 
 def _sweeps_to_forget(pilot: BurnIn) -> int:
