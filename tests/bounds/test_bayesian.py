@@ -55,3 +55,22 @@ def test_two_parameters_against_quadrature():
     )
     assert (abs(result.covariance - exact) < 4 * result.covariance_error).all()
     assert (np.diag(result.covariance_error) <= 0.01 * np.diag(result.covariance)).all()
+
+
+@pytest.mark.parametrize("prior", [stats.cosine(1, 0.3), stats.cauchy()])
+def test_a_hub_does_not_freeze_the_rest(prior):
+    star = mrf.ising(mrf.Graph([(0, leaf) for leaf in range(1, 201)]))
+    thetas = np.linspace(-40, 40, 80_001)
+    exact = 200 * np.trapezoid(prior.pdf(thetas) * stats.logistic.pdf(thetas), thetas)
+    assert mrf.bayesian_bound(star, prior).expected_fisher[0, 0] == pytest.approx(exact, rel=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_ridge_where_an_ordered_field_changes_sign_is_found(seed):
+    model = mrf.Model(mrf.Lattice((4, 200)), 2, [mrf.Count(1), mrf.Agreement()])
+    field, coupling = stats.cosine(0.1, 0.16), stats.cosine(2.5, 0.02)
+    cuts = np.sinh(np.linspace(*np.arcsinh(1000 * np.array(field.support())), 100)) / 1000
+    means = [mrf.bound(model, [cut, 2.5], "exact").mean[0] for cut in cuts]
+    exact = field.pdf((cuts[1:] + cuts[:-1]) / 2) @ np.diff(means)
+    found = mrf.bayesian_bound(model, [field, coupling], seed=seed)
+    assert found.expected_fisher[0, 0] == pytest.approx(exact, rel=0.01)

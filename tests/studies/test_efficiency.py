@@ -114,3 +114,9 @@ def test_several_parameters_in_lanes_give_each_replicates_own_mle():
     for quick, slow in zip(rows[:2], rows[2:], strict=True):
         assert 0 < abs(quick["bias"] - slow["bias"]) < 0.3 * slow["bias_error"]
         assert quick["variance"] == pytest.approx(slow["variance"], rel=0.05)
+
+
+def test_a_hub_costs_the_mle_no_estimates():
+    star = mrf.ising(mrf.Graph([(0, leaf) for leaf in range(1, 5001)]))
+    (row,) = mrf.efficiency(star, 0.5, "mle", 400, seed=0).rows
+    assert row["failures"] == 0 and row["variance"] == pytest.approx(row["bound"], rel=0.25)

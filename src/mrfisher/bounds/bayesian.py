@@ -6,24 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from mrfisher.bounds.engines import Request, compute_moments
-from mrfisher.bounds.mean_curve import MeanCurve
+from mrfisher.bounds.engines import Request
+from mrfisher.bounds.prior_average import averages
 from mrfisher.bounds.prior_information import prior_information
 from mrfisher.diagnostics.moments import Moments
-from mrfisher.diagnostics.summary import widening
 from mrfisher.models.family import Family
 from mrfisher.models.identifiability import require_identifiable
-from mrfisher.models.model import Model
 from mrfisher.models.priors import Prior
-from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
-from mrfisher.runtime.execution import Run, at_least, running
+from mrfisher.runtime.execution import at_least, running
 from mrfisher.runtime.reporting import Result, Table, with_error
 from mrfisher.runtime.version import __version__
-
-_TAIL = 1e-6
-_MOST_NODES = 300
-_SCRAMBLES = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -92,13 +85,9 @@ def bayesian_bound(
 
     with running(seed, workers, executor, max_seconds) as run:
         require_identifiable(model)
-        if len(parts) == 1 and isinstance(model, Model):
-            expected = _along_the_mean(MeanCurve(model, method, run), parts[0], rtol, run)
-        else:
-            refinements = _by_quasi_random_points(model, parts, request, run)
-            expected = next(refinements)
-            while with_prior(expected).relative_error > rtol and run.budget.left > max_seconds / 2:
-                expected = next(refinements)
+        for expected in averages(model, parts, own / observations, request, run):
+            if with_prior(expected).relative_error <= rtol or run.budget.left < max_seconds / 2:
+                break
     covariance, error = with_prior(expected).inverse
     return BayesianBound(
         model.names,
@@ -112,83 +101,3 @@ def bayesian_bound(
         model.describe(),
         run.seed,
     )
-
-
-def _along_the_mean(curve: MeanCurve, prior: Any, rtol: float, run: Run) -> Moments:
-    """E[I] = ∫ π dE[Φ]. The mean's rise over an interval shows even a peak that no node has hit."""
-
-    def integral(thetas: list[float]) -> float:
-        grid = np.interp(np.arange(32 * len(thetas) - 31) / 32, range(len(thetas)), thetas)
-        return float(np.diff(prior.cdf(grid)) / np.diff(grid) @ np.diff(curve.spline(thetas)(grid)))
-
-    def judged(low: float, high: float) -> tuple[float, float, float, float]:
-        halves = integral([low, (low + high) / 2, high])
-        return abs(halves - integral([low, high])), halves, low, high
-
-    edges = prior.ppf([_TAIL, 0.02, 0.2, 0.5, 0.8, 0.98, 1 - _TAIL])
-    if edges[0] < curve.reach and edges[-1] > -curve.reach:  # Beyond it, the field is frozen.
-        edges = np.clip(edges, -curve.reach, curve.reach)
-    edges = np.unique(edges).tolist()
-    pieces = list(map(judged, edges, edges[1:]))
-    while True:
-        doubt, total = np.sum(pieces, axis=0)[:2]
-        thetas = sorted(curve.nodes)
-        weights = np.diff(np.diff(prior.cdf(thetas)) / np.diff(thetas), prepend=0, append=0)
-        noise = np.linalg.norm(weights * [curve.at(theta).mean_error[0] for theta in thetas])
-        # Nodes are cheap next to what a tight bound is worth, so aim well below rtol.
-        if (
-            doubt <= max(rtol * total / 30, noise)
-            or len(thetas) > _MOST_NODES
-            or run.budget.left <= 0
-        ):
-            break
-        pieces.sort()
-        _, _, low, high = pieces.pop()
-        pieces += [judged(low, (low + high) / 2), judged((low + high) / 2, high)]
-    error = np.hypot(doubt + 2 * _TAIL * total, noise)
-    return Moments.computed(
-        _methods(curve.nodes.values()), 0, np.zeros(1), np.array([[total]]), 0, error
-    )
-
-
-def _by_quasi_random_points(model: Family, priors: list[Any], request: Request, run: Run) -> Any:
-    """Ever better E[I], with errors from the scatter between independent scramblings."""
-    from scipy.stats import qmc
-
-    sequences = [
-        qmc.Sobol(len(priors), seed=np.random.default_rng(run.new_seed()))
-        for _ in range(_SCRAMBLES)
-    ]
-    # The noise of single points averages out, and shows in the scatter.
-    rough = Request(request.method, min(5 * request.rtol, 0.05), None)
-    sums, slack = np.zeros((2, _SCRAMBLES, len(priors), len(priors)))
-    count, seen = 0, []
-    while True:
-        more = max(count, 2)
-        for index, sequence in enumerate(sequences):
-            for shares in sequence.random(more):
-                theta = np.array(
-                    [prior.ppf(share) for prior, share in zip(priors, shares, strict=True)]
-                )
-                with progress.step(index, _SCRAMBLES):
-                    seen.append(compute_moments(model, model.checked_theta(theta), rough, run))
-                sums[index] += seen[-1].covariance
-                slack[index] += seen[-1].slack
-        count += more
-        mean, scale = (
-            sums.mean(axis=0) / count,
-            widening(_SCRAMBLES - 1) / np.sqrt(_SCRAMBLES * (_SCRAMBLES - 1)),
-        )
-        zeros = np.zeros(len(priors))
-        yield Moments(
-            _methods(seen),
-            zeros,
-            zeros,
-            mean,
-            (sums / count - mean) * scale,
-            slack.mean(axis=0) / count,
-        )
-
-
-def _methods(results: Any) -> str:
-    return "; ".join(sorted({moments.method for moments in results}))

@@ -1,0 +1,155 @@
+"""The information averaged over a prior: E[I(θ)].
+
+Where two phases meet, I has a ridge too narrow for any points to find. But I is the slope of E[Φ],
+whose rise along a line shows the ridge wherever the nodes fall.
+"""
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mrfisher.bounds.engines import Request, compute_moments
+from mrfisher.bounds.mean_curve import MeanCurve
+from mrfisher.diagnostics.moments import Moments
+from mrfisher.diagnostics.summary import widening
+from mrfisher.models.family import Family
+from mrfisher.models.model import Model
+from mrfisher.runtime import progress
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.execution import Run
+
+_TAIL = 1e-6
+_MOST_NODES, _STEPS_PER_PIECE = 300, 32
+_SCRAMBLES, _FIRST_POINTS = 8, 2
+_PROBED_SHARES = 0.02, 0.5, 0.98
+_NARROW = 8
+"""A statistic's range, in inverse widths of the prior, above which a ridge could hide."""
+
+
+class Line(NamedTuple):
+    """Along one axis: E[I]'s row and its error, and the part of its diagonal that is in ridges."""
+
+    row: Floats
+    error: Floats
+    in_ridges: float
+    nodes: list[Moments]
+
+
+def averages(
+    model: Family, priors: list[Any], added: Floats, request: Request, run: Run
+) -> Iterator[Moments]:
+    """Ever better E[I]. Its diagonal need be precise only once `added` has been added to it."""
+    if len(priors) == 1 and isinstance(model, Model):
+        # Nodes are cheap next to what a tight bound is worth, so aim well below rtol.
+        line = _along(MeanCurve(model, request.method, run), priors[0], request.rtol / 30, run)
+        yield Moments.computed(
+            _methods(line.nodes), 0, np.zeros(1), line.row[None], 0, line.error[0]
+        )
+    else:
+        ridged = _axes_with_ridges(model, priors, added, request, run)
+        yield from _by_quasi_random_points(model, priors, ridged, request, run)
+
+
+def _along(curve: MeanCurve, prior: Any, rtol: float, run: Run) -> Line:
+    """∫ π dE[Φ], on nodes that are refined where the mean bends."""
+
+    def cells(thetas: list[float]) -> tuple[Floats, Floats]:
+        """The prior's mass and the slopes of the means."""
+        grid, means = curve.traced(thetas, _STEPS_PER_PIECE)
+        return np.diff(prior.cdf(grid)), np.diff(means, axis=0) / np.diff(grid)[:, None]
+
+    def judged(low: float, high: float) -> tuple[Floats, Floats, float, float]:
+        halves = np.dot(*cells([low, (low + high) / 2, high]))
+        return abs(halves - np.dot(*cells([low, high]))), halves, low, high
+
+    edges, axis = prior.ppf([_TAIL, 0.02, 0.2, 0.5, 0.8, 0.98, 1 - _TAIL]), curve.axis
+    low, high = curve.thawed(edges[0]), curve.thawed(edges[-1])
+    edges = np.unique(np.clip(edges, low, high) if low < high else edges).tolist()
+    pieces = list(map(judged, edges, edges[1:]))
+    while True:
+        doubt, total = np.sum([piece[:2] for piece in pieces], axis=0)
+        thetas = sorted(curve.nodes)
+        weights = np.diff(np.diff(prior.cdf(thetas)) / np.diff(thetas), prepend=0, append=0)
+        noise = np.sqrt(weights**2 @ np.square([curve.at(theta).mean_error for theta in thetas]))
+        is_precise = doubt[axis] <= max(rtol * total[axis], noise[axis])
+        if is_precise or len(thetas) > _MOST_NODES or run.budget.left <= 0:
+            break
+        pieces.sort(key=lambda piece: piece[0][axis])
+        _, _, low, high = pieces.pop()
+        pieces += [judged(low, (low + high) / 2), judged((low + high) / 2, high)]
+    masses, slopes = cells(thetas)
+    # The first points drawn from the prior can be expected to meet a slope as high as this.
+    share = 1 - 1 / (_SCRAMBLES * _FIRST_POINTS)
+    met = np.quantile(slopes[:, axis], share, method="inverted_cdf", weights=abs(masses))
+    in_ridges = float(masses @ np.maximum(slopes[:, axis] - met, 0))
+    error = np.hypot(doubt + 2 * _TAIL * abs(total), noise)
+    return Line(total, error, in_ridges, [*curve.nodes.values()])
+
+
+def _axes_with_ridges(
+    model: Family, priors: list[Any], added: Floats, request: Request, run: Run
+) -> list[int]:
+    """By lines through low, middle and high values of the other parameters."""
+    if not isinstance(model, Model):
+        return []
+    probes = np.transpose([prior.ppf(_PROBED_SHARES) for prior in priors])
+    ranges = [
+        abs(p.scope_weights).sum() * np.ptp(table) for p in model.features for table in p.table
+    ]
+
+    def has_ridge(axis: int, through: Floats) -> bool:
+        curve = MeanCurve(model, request.method, run, axis, through)
+        line = _along(curve, priors[axis], 3 * request.rtol, run)
+        return bool(line.in_ridges > 3 * request.rtol * (line.row[axis] + added[axis]))
+
+    wide = np.flatnonzero(np.ptp(probes, axis=0) * ranges > _NARROW).tolist()
+    return [axis for axis in wide if any(has_ridge(axis, through) for through in probes)]
+
+
+def _by_quasi_random_points(
+    model: Family, priors: list[Any], ridged: list[int], request: Request, run: Run
+) -> Iterator[Moments]:
+    """Errors come from the scatter between scramblings. A `ridged` axis gets a line for a point."""
+    from scipy.stats import qmc
+
+    size, count, seen = len(priors), 0, list[Moments]()
+    # The noise of single points averages out, and shows in the scatter.
+    rough = Request(request.method, min(5 * request.rtol, 0.05), None)
+    lines_through = np.add.outer(*[np.isin(range(size), ridged).astype(int)] * 2)
+
+    def information(theta: Floats) -> Floats:
+        """With its slack."""
+        seen.append(point := compute_moments(model, model.checked_theta(theta), rough, run))
+        rows = np.zeros((2, size, size))
+        for axis in ridged:
+            assert isinstance(model, Model)
+            curve = MeanCurve(model, request.method, run, axis, theta)
+            line = _along(curve, priors[axis], request.rtol / 2, run)
+            rows[:, axis] = line.row, line.error / 2
+        by_lines = (rows + rows.swapaxes(1, 2)) / np.maximum(lines_through, 1)
+        return np.where(lines_through, by_lines, [point.covariance, point.slack])
+
+    sequences = [
+        qmc.Sobol(size, seed=np.random.default_rng(run.new_seed())) for _ in range(_SCRAMBLES)
+    ]
+    sums, zeros = np.zeros((_SCRAMBLES, 2, size, size)), np.zeros(size)
+    scale = widening(_SCRAMBLES - 1) / np.sqrt(_SCRAMBLES * (_SCRAMBLES - 1))
+    while True:
+        more = max(count, _FIRST_POINTS)
+        for index, sequence in enumerate(sequences):
+            for shares in sequence.random(more):
+                theta = np.array(
+                    [own.ppf(share) for own, share in zip(priors, shares, strict=True)]
+                )
+                with progress.step(index, _SCRAMBLES):
+                    sums[index] += information(theta)
+        count += more
+        mean, slack = sums.mean(axis=0) / count
+        yield Moments(
+            _methods(seen), zeros, zeros, mean, (sums[:, 0] / count - mean) * scale, slack
+        )
+
+
+def _methods(results: Iterable[Moments]) -> str:
+    return "; ".join(sorted({moments.method for moments in results}))
