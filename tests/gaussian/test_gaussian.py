@@ -260,3 +260,23 @@ TORUS = mrf.Lattice((4, 4), True)
 def test_bad_input_is_named(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+@pytest.mark.parametrize("share, observations", [(0.5, 1), (0.95, 1), (0.5, 40)])
+def test_a_fit_by_probes_is_within_its_monte_carlo_error(share, observations):
+    model = mrf.car(mrf.Lattice((8, 8, 8)))
+    data = mrf.sample(model, [1, share * model.rho_range[1], 2], observations, seed=0)
+    exact = mrf.fit(model, data)
+    found = [mrf.fit(model, data, engine="monte-carlo", seed=seed) for seed in range(12)]
+    misses = np.array([(own.theta - exact.theta) / own.monte_carlo_error for own in found])
+    assert 0.5 < np.sqrt(np.mean(misses**2)) < 1.7
+    own = found[0]
+    assert own.monte_carlo_error[1] < 0.6 * own.stderr[1]
+    widths = np.ptp(own.interval()[1]) / (2 * 1.96)
+    assert widths == pytest.approx(np.hypot(own.stderr, own.monte_carlo_error)[1], rel=0.05)
+
+
+def test_a_fit_keeps_to_its_time_limit():
+    model = mrf.car(mrf.Lattice((8, 8)))
+    with pytest.raises(mrf.ConvergenceError, match="max_seconds"):
+        mrf.fit(model, mrf.sample(model, [1, 0.1, 2], seed=0)[0], max_seconds=1e-9)

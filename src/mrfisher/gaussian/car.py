@@ -114,14 +114,14 @@ class _Profile:
                 self._known[logit] = -1e100, np.nan
         return self._known[logit]
 
-    def __call__(self, theta: Floats, covariance: Floats, level: float) -> Floats:
+    def __call__(self, widening: Floats, theta: Floats, covariance: Floats, level: float) -> Floats:
         """For ρ, where the profile has fallen by the χ² limit; for the variance, on a log scale."""
-        z, errors = NormalDist().inv_cdf((1 + level) / 2), np.sqrt(np.diag(covariance))
-        limits = theta[:, None] + np.outer(errors, [-z, z])
-        limits[-1] = theta[-1] * np.exp(np.array([-z, z]) * errors[-1] / theta[-1])
+        z, errors = widening * NormalDist().inv_cdf((1 + level) / 2), np.sqrt(np.diag(covariance))
+        limits = theta[:, None] + np.outer(errors * z, [-1, 1])
+        limits[-1] = theta[-1] * np.exp(np.array([-1, 1]) * z[-1] * errors[-1] / theta[-1])
         unit = errors[-2] * (1 / (theta[-2] - self._low) + 1 / (self._high - theta[-2]))
         for side, way in enumerate((-1, 1)):
-            steps = root_of_drop(lambda t, way=way: self.at(self.top + way * unit * t)[0], z)  # type: ignore[misc]
+            steps = root_of_drop(lambda t, way=way: self.at(self.top + way * unit * t)[0], z[-2])  # type: ignore[misc]
             limits[-2, side] = self.rho(
                 min(max(self.top + way * unit * steps, -_FARTHEST_LOGIT), _FARTHEST_LOGIT)
             )

@@ -16,7 +16,8 @@ from mrfisher.runtime.memory import free_bytes
 
 METHODS = "auto", "exact", "monte-carlo"
 _BYTES_PER_ENTRY = 110
-_MOST_OPERATIONS = 4e10
+_FEW_OPERATIONS, _MOST_OPERATIONS, _MOST_PER_NONZERO = 3e9, 4e10, 2e4
+"""Between the first two, the factor must not be far dearer than products with the matrix."""
 _WIDEST_FRONT = 8000
 _WORTH_GUESSING = 1000
 
@@ -29,7 +30,7 @@ class Pencils:
         self._exact: Pencil | None = None
         self._is_cheap = self._fits = True
 
-    def by(self, method: str, seed: int = 0) -> Pencil:
+    def by(self, method: str, seed: int = 0, observations: int = 1) -> Pencil:
         if method not in METHODS:
             raise ValueError(f"For a Gaussian field, the method is one of {', '.join(METHODS)}.")
         if method != "monte-carlo" and not (method == "auto" and self._is_tangled):
@@ -40,7 +41,7 @@ class Pencils:
             raise OutOfReachError(
                 'The factor of this precision would not fit in memory. Use "auto".'
             )
-        return Stochastic(self.matrices, seed)
+        return Stochastic(self.matrices, seed, observations)
 
     @cached_property
     def _is_tangled(self) -> bool:
@@ -72,5 +73,7 @@ class Pencils:
         from mrfisher.gaussian.factorized import Factorized
 
         pencil = Factorized(self.matrices, most := free_bytes() / _BYTES_PER_ENTRY)
-        self._fits, self._is_cheap = pencil.entries <= most, pencil.operations <= _MOST_OPERATIONS
+        fair = _MOST_PER_NONZERO * sum(matrix.nnz for matrix in self.matrices)
+        self._is_cheap = pencil.operations <= np.clip(fair, _FEW_OPERATIONS, _MOST_OPERATIONS)
+        self._fits = pencil.entries <= most
         return pencil

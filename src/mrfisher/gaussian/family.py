@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from mrfisher.runtime.execution import Run
 from mrfisher.runtime.memory import require_memory
 
 _ROUNDING = 1e-11
+_NUDGE = 1e-3
+"""Of the probes' error in the precision, to see how the coefficients follow it."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +52,10 @@ class GaussianField(SelfContained):
 
     @abstractmethod
     def _maximum(self, likelihood: Likelihood) -> tuple[Floats, Any]:
-        """The likeliest of those parameters, and what gives their profile intervals."""
+        """The likeliest of those parameters, and what gives their profile intervals.
+
+        That takes how much Monte Carlo error widens each, θ, its covariance and the level.
+        """
 
     def identity(self) -> tuple[Any, ...]:
         return (
@@ -137,31 +143,37 @@ class GaussianField(SelfContained):
         if options["penalty"] or options["coding"] is not None:
             raise ValueError("penalty and coding are for labels, not for a Gaussian field.")
         values, engine = self._observed(data), options["engine"]
-        likelihood = Likelihood(
-            self.pencils.by(engine, run.seed), values, self.covariates, engine, run.seed
-        )
+        pencil = self.pencils.by(engine, run.seed, len(values))
+        likelihood = Likelihood(pencil, values, self.covariates, engine, run.seed)
         if likelihood.seen < len(self.names) or likelihood.spread <= 1e-13 * np.nanmax(abs(values)):
             raise NoEstimateError(
                 "No estimate exists: the data are too few, or have no variance left."
             )
+        likelihood.budget = run.budget
         own, profile = self._maximum(likelihood)
+        likelihood.budget = None  # Intervals may be asked for at any later time.
         phi, slopes = self._weights(own)
         fitted = likelihood.regression(phi)
         value, _, information, scatter = likelihood.slopes(phi, fitted)
         blocks = [_inverse(fitted.information), _inverse(slopes.T @ information @ slopes)]
-        noise = np.pad(np.linalg.norm(scatter @ slopes @ blocks[1], axis=0), (len(blocks[0]), 0))
+        covariance, shifts = block_diag(*blocks), np.linalg.qr(scatter @ slopes @ blocks[1], "r")
+        nudged = [likelihood.regression(phi + _NUDGE * slopes @ shift) for shift in shifts]
+        moves = [(each.coefficients - fitted.coefficients) / _NUDGE for each in nudged]
+        noise = np.linalg.norm(
+            np.hstack([np.reshape(moves, (len(shifts), len(blocks[0]))), shifts]), axis=0
+        )
         return Fit.of(
             self,
             "mle",
             likelihood.pencil.name,
             np.append(fitted.coefficients, own),
-            block_diag(*blocks),
+            covariance,
             noise,
             len(values),
             run.seed,
             log_likelihood=None if len(scatter) else value,
             missing=int(np.isnan(values).sum()),
-            _profile=profile,
+            _profile=partial(profile, np.sqrt(1 + noise**2 / np.diag(covariance))),
         )
 
     def _parts(self, theta: Floats) -> tuple[Floats, Floats, Floats]:

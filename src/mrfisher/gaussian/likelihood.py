@@ -10,6 +10,8 @@ import numpy as np
 from mrfisher.gaussian.choice import Pencils
 from mrfisher.gaussian.pencil import Pencil
 from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.errors import ConvergenceError
+from mrfisher.runtime.execution import Budget
 
 
 class Pattern(NamedTuple):
@@ -25,7 +27,7 @@ class Pattern(NamedTuple):
         if not len(unseen):
             return cls(values, unseen, None)
         inner = Pencils([matrix[unseen][:, unseen] for matrix in whole.matrices])
-        return cls(np.nan_to_num(values), unseen, inner.by(engine, seed + 1))
+        return cls(np.nan_to_num(values), unseen, inner.by(engine, seed + 1, values.shape[1]))
 
     def completed(self, whole: Pencil, phi: Floats, columns: Floats) -> Floats:
         """With the unseen rows replaced by their conditional means, were the mean 0."""
@@ -47,7 +49,13 @@ class Regression(NamedTuple):
 
 
 class Likelihood:
-    """Of (observations, sites) values with NaN for unseen, and (sites, P) covariates."""
+    """Of (observations, sites) values with NaN for unseen, and (sites, P) covariates.
+
+    Attributes:
+        budget: While it is set, an evaluation past its end raises ConvergenceError.
+    """
+
+    budget: Budget | None = None
 
     def __init__(self, pencil: Pencil, values: Floats, covariates: Floats, engine: str, seed: int):
         self.pencil, self.seen = pencil, int(np.count_nonzero(~np.isnan(values)))
@@ -65,6 +73,11 @@ class Likelihood:
         ]
 
     def regression(self, phi: Floats) -> Regression:
+        if self.budget and self.budget.left <= 0:
+            raise ConvergenceError(
+                f"The time limit of {self.budget.seconds:g} s ran out before the likelihood's "
+                f"maximum was found by {self.pencil.name}: raise max_seconds."
+            )
         size, matrices = self._basis.shape[1], self.pencil.matrices
         information, pull, parts = np.zeros((size, size)), np.zeros(size), []
         for own in self._patterns:

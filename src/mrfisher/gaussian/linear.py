@@ -101,6 +101,8 @@ class Gaussian(GaussianField):
         try:
             top = _climb(likelihood, start)
         except ConvergenceError:
+            if likelihood.budget and likelihood.budget.left <= 0:
+                raise
             raise NoEstimateError(
                 "No estimate exists: the data are too few for these parameters."
             ) from None
@@ -111,10 +113,10 @@ class _Profile:
     def __init__(self, likelihood: Likelihood) -> None:
         self._likelihood = likelihood
 
-    def __call__(self, theta: Floats, covariance: Floats, level: float) -> Floats:
-        z, errors = NormalDist().inv_cdf((1 + level) / 2), np.sqrt(np.diag(covariance))
+    def __call__(self, widening: Floats, theta: Floats, covariance: Floats, level: float) -> Floats:
+        z, errors = widening * NormalDist().inv_cdf((1 + level) / 2), np.sqrt(np.diag(covariance))
         steps = [
-            [self._end(theta, way * row, held, z) * way for way in (-1, 1)]
+            [self._end(theta, way * row, held, z[held]) * way for way in (-1, 1)]
             for held, row in enumerate(covariance / errors[:, None])
         ]
         return theta[:, None] + errors[:, None] * steps

@@ -18,17 +18,22 @@ _HIGHEST_DEGREE = 20_000
 
 
 class Stochastic(Pencil):
-    """The probes are the same at every φ, so that what they give is smooth in it."""
+    """The probes are the same at every φ, so that what they give is smooth in it.
+
+    The log determinant and its gradient share a fixed number of them. That grows with the
+    `observations` to be fitted, whose own errors shrink.
+    """
 
     name = "stochastic traces"
 
-    def __init__(self, matrices: Sequence[Any], seed: int) -> None:
+    def __init__(self, matrices: Sequence[Any], seed: int, observations: int = 1) -> None:
         super().__init__(matrices)
+        self._fixed = min(_LEAST_PROBES * observations, _MOST_PROBES)
         self._seed, self._latest = seed, (b"", 0.0, 0.0)
 
     def log_det(self, phi: Floats) -> float:
-        parts = ((z * self._apply(np.log, phi, z)).sum() for z in map(self._probes, range(2)))
-        return float(sum(parts)) / _LEAST_PROBES
+        batches = map(self._probes, range(self._fixed // _PROBES_AT_ONCE))
+        return float(sum((z * self._apply(np.log, phi, z)).sum() for z in batches)) / self._fixed
 
     def traces(self, phi: Floats, rtol: float = 0.01) -> Traces:
         firsts, seconds = [], []
@@ -41,13 +46,12 @@ class Stochastic(Pencil):
             firsts += list(np.einsum("isp,sp->pi", left, probes))
             seconds += [(each + each.T) / 2 for each in np.einsum("isp,jsp->pij", left, right)]
             count, mean = len(firsts), np.mean(seconds, axis=0)
-            scale = widening(count - 1) / math.sqrt(count * (count - 1))
-            scatter, inverse = (seconds - mean) * scale, np.linalg.pinv(mean)
+            scatter, inverse = _scatter(np.array(seconds)), np.linalg.pinv(mean)
             errors = np.linalg.norm(np.diagonal(inverse @ scatter @ inverse, 0, 1, 2), axis=0)
-            if count >= _LEAST_PROBES and (errors <= rtol * np.diag(inverse)).all():
+            if count >= self._fixed and (errors <= rtol * np.diag(inverse)).all():
                 break
-        first = np.mean(firsts, axis=0)
-        return Traces(self.log_det(phi), first, mean, (firsts - first) * scale, scatter)
+        shared = np.array(firsts[: self._fixed])
+        return Traces(self.log_det(phi), shared.mean(axis=0), mean, _scatter(shared), scatter)
 
     def solve(self, phi: Floats, columns: Floats) -> Floats:
         return self._apply(np.reciprocal, phi, columns)
@@ -87,3 +91,9 @@ class Stochastic(Pencil):
             total += coefficient * term
             earlier, term = term, (matrix @ term - middle * term) * (2 / radius) - earlier
         return total
+
+
+def _scatter(values: Floats) -> Floats:
+    """Perturbations whose squares add up to the variance of the mean along the first axis."""
+    count = len(values)
+    return (values - values.mean(axis=0)) * widening(count - 1) / math.sqrt(count * (count - 1))
