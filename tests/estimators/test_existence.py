@@ -96,3 +96,29 @@ def test_a_rare_label_that_never_touches_itself_has_no_estimate(graph):
         mrf.fit(model, labels, seed=0, max_seconds=60)
     labels[(3,) + (2,) * (labels.ndim - 1)] = 1
     assert mrf.fit(model, labels, seed=0).theta[1] < 0
+
+
+def test_a_gap_does_not_hide_that_no_estimate_exists():
+    labels = np.zeros((60, 60))
+    labels[5:50:4, 5:50:9], labels[55, 55] = 1, np.nan
+    with pytest.raises(mrf.NoEstimateError, match='"agreement" falls'):
+        mrf.fit(Model(torus(60), 2, [Agreement(), Count(1)]), labels, max_seconds=60)
+
+
+def test_a_term_on_missing_cells_alone_can_have_an_estimate():
+    unseen = (np.indices((6, 120)) % 4 == 1).all(axis=0)
+    model = Model(Lattice(unseen.shape), 2, [Count(1, unseen), Agreement()])
+    labels = np.where(unseen, np.nan, mrf.sample(model, [0.3, 0.8], seed=1)[0])
+    result = mrf.fit(model, labels, seed=0)
+    assert (abs(result.theta - [0.3, 0.8]) < 3 * result.stderr).all() and result.stderr.max() < 2
+
+
+@pytest.mark.parametrize("method", ["mle", "pseudolikelihood"])
+def test_a_saturated_outlier_changes_nothing(method):
+    x = np.random.default_rng(0).normal(size=(5, 200))
+    terms = lambda: [Count(1, x.copy()), Agreement()]  # noqa: E731
+    labels, found = mrf.sample(Model(Lattice(x.shape), 2, terms()), [0.5, 0.4], seed=0)[0], []
+    for outlier in 100, 1e7:
+        x[2, 5], labels[2, 5] = outlier, 1
+        found.append(mrf.fit(Model(Lattice(x.shape), 2, terms()), labels, method, seed=0))
+    assert (abs(found[0].theta - found[1].theta) < 0.2 * found[0].stderr).all()

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from mrfisher.models.features import Features
 from mrfisher.models.model import Model
 from mrfisher.models.networks import Network
 from mrfisher.runtime.arrays import Booleans, Floats, Integers
@@ -13,7 +14,9 @@ _TIE = 1e-4
 """As a share of the most that one site can change a score."""
 
 
-def require_interior(model: Model, labels: Integers, coding: tuple[str, ...]) -> None:
+def require_interior(
+    model: Model, labels: Integers, coding: tuple[str, ...], missing: Booleans | None = None
+) -> None:
     """Raise NoEstimateError for the common, certain cases: a statistic at the end of its range."""
     if isinstance(model, Network):
         _require_full_tables(model, labels, coding)
@@ -22,12 +25,14 @@ def require_interior(model: Model, labels: Integers, coding: tuple[str, ...]) ->
     for part in model.features:
         flat, weights = part.table.reshape(len(part.table), -1), part.scope_weights
         up, down = weights[weights > 0].sum(), weights[weights < 0].sum()
+        # The labels that stand in for missing ones say nothing.
+        is_judged = seen_share(part, missing) > 0.5 or labels.min() == labels.max()
         for seen, least, most in zip(
             part.evaluate(labels).mean(axis=0), flat.min(1), flat.max(1), strict=True
         ):
             ends = {"smallest": up * least + down * most, "largest": up * most + down * least}
             for end, value in ends.items():
-                if abs(seen - value) <= 1e-13 * (up - down) * (most - least):
+                if is_judged and abs(seen - value) <= 1e-13 * (up - down) * (most - least):
                     name, sign = model.names[parameter], "minus" if end == "smallest" else "plus"
                     alike = " (every site has the same label)" * bool(labels.min() == labels.max())
                     raise NoEstimateError(
@@ -36,6 +41,14 @@ def require_interior(model: Model, labels: Integers, coding: tuple[str, ...]) ->
                         [name],
                     )
             parameter += 1
+
+
+def seen_share(part: Features, missing: Booleans | None) -> float:
+    """Of a term's weight, that on scopes with no missing site."""
+    if missing is None:
+        return 1.0
+    weights, seen = abs(part.scope_weights), ~missing[:, part.scopes].any(axis=2)
+    return float(seen.mean(axis=0) @ weights / (weights.sum() or 1))
 
 
 def require_beaten(model: Model, labels: Integers, direction: Floats, run: Run) -> None:

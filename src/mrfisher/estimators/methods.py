@@ -13,6 +13,7 @@ from mrfisher.estimators.existence import (
     require_beaten,
     require_interior,
     require_seen_together,
+    seen_share,
     unbounded_error,
 )
 from mrfisher.estimators.labels import Observed
@@ -38,6 +39,8 @@ from mrfisher.runtime.execution import Run
 
 POSTERIOR_METHODS = "exchange", "auxiliary", "abc"
 
+_NEARLY_COMPLETE = 0.8
+"""With more gaps, what lies in them may be all that the data say about some parameter."""
 _FALLBACK_REPLICATES = 200
 _MOST_COMPARED = 20
 
@@ -179,17 +182,17 @@ class Fitting:
         if not self.penalty:
             if isinstance(self.model, Network) and self.observed.missing is not None:
                 require_seen_together(self.model, self.observed.missing)
-            require_interior(self.model, self.observed.labels, self.observed.coding)
+            seen = self.observed
+            require_interior(self.model, seen.labels, seen.coding, seen.missing)
 
     def _require_no_separation(self) -> None:
         """If single-site terms alone predict some labels perfectly, no method has an estimate."""
-        model = self.model
-        if terms := [
-            t for t, part in zip(model.terms, model.features, strict=True) if part.arity == 1
-        ]:
+        model, missing = self.model, self.observed.missing
+        parts = zip(model.terms, model.features, strict=True)
+        if terms := [term for term, part in parts if part.arity == 1 and seen_share(part, missing)]:
             independent = Model(model.graph, model.states, terms)
             try:
-                Pseudolikelihood(independent, self.observed.labels, self.observed.missing).maximum()
+                Pseudolikelihood(independent, self.observed.labels, missing).maximum()
             except Unbounded as failure:
                 raise unbounded_error(independent, failure.direction, "mle") from None
 
@@ -201,7 +204,8 @@ class Fitting:
         if isinstance(start, Unbounded):
             if not penalty:
                 self._require_no_separation()
-                if self.observed.missing is None:
+                shares = (seen_share(part, self.observed.missing) for part in self.model.features)
+                if min(shares) > _NEARLY_COMPLETE:
                     require_beaten(self.model, self.observed.labels, start.direction, self.run)
             start = self._pseudo.maximum(penalty=max(penalty, 1.0))
         if self.observed.missing is not None:

@@ -13,10 +13,11 @@ from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError
 
-_MOST_STEPS = 100
+_MOST_STEPS, _CAUTIOUS_STEPS = 100, 25
 _RIDGE = 1e-13
 _VANISHING_GAIN = 1e-7
-_LARGE_LOCAL_CHANGE = 0.3
+_LARGE_LOCAL_CHANGE, _LARGE_SHARE = 0.3, 0.01
+"""A step that is a smaller share of θ matters only to sites that are saturated already."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,21 +106,24 @@ def maximize(
 ) -> Point:
     """The last point, whose own `step` leads to the maximum.
 
-    No step changes a typical site's log-odds by more than `reach`.
+    No step changes a typical site's log-odds by more than `reach`. That grows if the climb is long,
+    as when one extreme covariate makes every step seem large.
 
     Raises:
         Unbounded: The gain has vanished while the steps have not. Optimisers that watch only the
             gain call this convergence.
     """
     point = start if isinstance(start, Point) else objective(start, None)
-    for _ in range(_MOST_STEPS):
+    for done in range(_MOST_STEPS):
         per_site, largest_changes = terrain(point.theta) if callable(terrain) else terrain
-        is_large = (abs(point.step) * largest_changes).max() > _LARGE_LOCAL_CHANGE
+        is_felt = abs(point.step) * largest_changes > _LARGE_LOCAL_CHANGE
+        is_large = (is_felt & (abs(point.step) > _LARGE_SHARE * abs(point.theta))).any()
         if is_large and point.gradient @ point.step < _VANISHING_GAIN:
             raise Unbounded(point.step)
         is_settled = point.distance <= np.hypot(point.tolerance, 2 * point.noise)
         if is_settled and point.is_fine and not is_large:
             return point
+        reach *= 1.5 if done >= _CAUTIOUS_STEPS else 1
         step = point.step / max(math.sqrt(abs(point.step @ per_site @ point.step)) / reach, 1.0)
         point = _advance(objective, point, step)
     raise ConvergenceError(f"Newton's method did not settle in {_MOST_STEPS} steps.")

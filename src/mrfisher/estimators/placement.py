@@ -8,6 +8,7 @@ import numpy as np
 
 from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.sites import counted
+from mrfisher.models.terms import LARGEST_NUMBER
 from mrfisher.runtime.arrays import Booleans, Integers
 from mrfisher.runtime.memory import require_memory
 
@@ -93,6 +94,8 @@ def _grid_indices(column: Any, name: str) -> Integers:
     """Positions in steps of the smallest gap between values."""
     if column.dtype.kind not in "iuf" or not np.isfinite(values := column.to_numpy(float)).all():
         raise ValueError(f'The coordinate "{name}" needs a number in every row.')
+    if abs(values).max() > LARGEST_NUMBER:
+        raise ValueError(f'The coordinate "{name}" has a value beyond {LARGEST_NUMBER:g}.')
     distinct, counts = np.unique(values, return_counts=True)
     gaps = np.diff(distinct)
     # One stray value would make the step tiny, and so part every other pair of neighbours.

@@ -12,6 +12,7 @@ from mrfisher.estimators.labels import MISSING_WORDS, NO_DATA_CODES, is_missing
 from mrfisher.estimators.placement import column_named, place_by_coordinates, place_by_id
 from mrfisher.graphs import Graph, Sites
 from mrfisher.graphs.sites import counted
+from mrfisher.models.terms import LARGEST_NUMBER
 from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
 from mrfisher.runtime.extras import optional_module
 from mrfisher.runtime.reporting import as_number
@@ -139,6 +140,8 @@ def _centered(design: dict[str, Floats]) -> dict[str, Floats]:
     """Shift a covariate, such as a northing, that rounding could not tell from the intercept."""
     centered = {}
     for name, column in design.items():
+        if abs(column).max() > LARGEST_NUMBER:
+            raise ValueError(f'The covariate "{name}" has a value beyond {LARGEST_NUMBER:g}.')
         if "Intercept" in design and 0 < _FAR_FROM_ZERO * column.std() < abs(column.mean()):
             middle = round(float(column.mean()), -math.floor(math.log10(column.std())))
             name, column = f"{name} {'-+'[middle < 0]} {abs(middle):.15g}", column - middle
