@@ -56,8 +56,14 @@ class _Fitter:
 
     def __init__(self, labels: Array) -> None:
         self.rows, self.size = labels.shape
-        self._values = np.ascontiguousarray(labels, np.float32)
-        self.means = self._values.mean(axis=0)
+        # Equal rows count once, which also keeps the sums in single precision short.
+        packed = np.ascontiguousarray(np.packbits(labels.astype(bool), axis=1))
+        _, first, counts = np.unique(packed.view(f"V{packed.shape[1]}"), True, return_counts=True)
+        self._values = np.ascontiguousarray(labels[first], np.float32)
+        self._counts, self.means = (
+            counts[:, None].astype(np.float32),
+            labels.mean(axis=0, dtype=float).astype(np.float32),
+        )
         self._centered, self._off = self._values - self.means, ~np.eye(self.size, dtype=bool)
         self.independent = np.diag(np.log(self.means / (1 - self.means)))
         variances = self.means * (1 - self.means)
@@ -66,14 +72,17 @@ class _Fitter:
 
     def value(self, weights: Array) -> float:
         odds = self._odds(weights)
-        return float((self._values * odds - np.logaddexp(0, odds)).sum(dtype=float))
+        return float(
+            (self._counts * (self._values * odds - np.logaddexp(0, odds))).sum(dtype=float)
+        )
 
     def gradient(self, weights: Array) -> Array:
         """For each row, with a weak ridge that keeps a pair with an empty cell finite."""
-        misses = self._values - 0.5 - 0.5 * np.tanh(self._odds(weights) / 2)
+        misses = self._counts * (self._values - 0.5 - 0.5 * np.tanh(self._odds(weights) / 2))
         slopes = self._centered.T @ misses
         return (
-            np.where(self._off, slopes + slopes.T - 0.1 * weights, misses.sum(axis=0)) / self.rows
+            np.where(self._off, slopes + slopes.T - 0.1 * weights, misses.sum(axis=0, dtype=float))
+            / self.rows
         )
 
     def lasso(self, start: Array, penalty: float, allowed: Booleans | bool = True) -> Array:
@@ -101,7 +110,7 @@ class _Fitter:
 
     def evidence(self, weights: Array) -> Array:
         """About the log-likelihood that each coupling is worth."""
-        spreads = (1 - np.tanh(self._odds(weights) / 2) ** 2) / 4
+        spreads = self._counts * (1 - np.tanh(self._odds(weights) / 2) ** 2) / 4
         information = (self._centered**2).T @ spreads
         return weights**2 * (information + information.T) / 4
 
