@@ -74,3 +74,41 @@ def test_the_ridge_where_an_ordered_field_changes_sign_is_found(seed):
     exact = field.pdf((cuts[1:] + cuts[:-1]) / 2) @ np.diff(means)
     found = mrf.bayesian_bound(model, [field, coupling], seed=seed)
     assert found.expected_fisher[0, 0] == pytest.approx(exact, rel=0.01)
+
+
+def test_a_ridge_that_nearly_follows_one_axis_is_crossed_along_the_other():
+    years = np.arange(2000.0, 2005)
+    model = mrf.Model(mrf.Lattice((5,)), 2, [mrf.Count(1), mrf.Count(1, years)])
+    found = mrf.bayesian_bound(model, [stats.norm(0, 10), stats.norm(0, 1)], seed=0)
+    x = np.array([years**0, years])
+    exact = np.linalg.inv(x * stats.norm(0, np.hypot(10, years)).pdf(0) @ x.T + found.prior_fisher)
+    assert (abs(found.covariance - exact) < 3.5 * found.covariance_error).all()
+
+
+def test_a_peak_far_out_in_the_prior_counts_with_many_observations():
+    model = mrf.Model(mrf.Lattice((31,)), 2, [mrf.Agreement(weights=np.full(30, 100.0))])
+    prior, thetas = stats.norm(1, 0.2), np.linspace(-1, 3, 40_001)
+    exact = 3e5 * np.trapezoid(prior.pdf(thetas) * stats.logistic.pdf(100 * thetas), thetas)
+    found = mrf.bayesian_bound(model, prior, observations=10_000)
+    assert found.expected_fisher[0, 0] == pytest.approx(1e4 * exact, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    "outlier, priors",
+    [([1e4, 60], [stats.norm(0.5, 0.5), stats.norm(0, 0.3)]), ([1, 50], [stats.cauchy(0, 5)] * 2)],
+    ids=["an oblique ridge", "vague priors"],
+)
+def test_a_logistic_regression_against_quadrature(outlier, priors):
+    x = np.vstack([outlier, np.random.default_rng(0).normal(size=(11, 2))])
+    model = mrf.Model(mrf.Lattice((12,)), 2, [mrf.Count(1, weights) for weights in x.T])
+    # Each site's log-odds have the same kind of law as the priors.
+    is_normal, logits = priors[0].dist.name == "norm", np.linspace(-40, 40, 8001)
+    laws = (
+        stats.norm(x[:, :1] / 2, np.hypot(*(x * [0.5, 0.3]).T)[:, None])
+        if is_normal
+        else stats.cauchy(0, 5 * abs(x).sum(axis=1)[:, None])
+    )
+    variances = np.trapezoid(laws.pdf(logits) * stats.logistic.pdf(logits), logits)
+    found = mrf.bayesian_bound(model, priors, rtol=0.03, observations=100, seed=0)
+    exact = np.linalg.inv(100 * x.T * variances @ x + found.prior_fisher)
+    assert (abs(found.covariance - exact) < 3.5 * found.covariance_error).all()

@@ -14,6 +14,7 @@ from mrfisher.models.family import Family
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import at_least, running
 from mrfisher.runtime.reporting import Result, Table, with_error
 from mrfisher.runtime.version import __version__
@@ -85,9 +86,16 @@ def bayesian_bound(
 
     with running(seed, workers, executor, max_seconds) as run:
         require_identifiable(model)
-        for expected in averages(model, parts, own / observations, request, run):
-            if with_prior(expected).relative_error <= rtol or run.budget.left < max_seconds / 2:
+        refinements = averages(model, parts, own / observations, request, run)
+        expected = next(refinements)
+        while with_prior(expected).relative_error > rtol and run.budget.left > max_seconds / 2:
+            try:
+                expected = next(refinements)
+            except StopIteration:
                 break
+            except ConvergenceError:
+                if run.budget.left > 0:
+                    raise
     covariance, error = with_prior(expected).inverse
     return BayesianBound(
         model.names,

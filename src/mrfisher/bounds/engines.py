@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from mrfisher.diagnostics.moments import Moments
 from mrfisher.exact.choice import (
     EXACT_ENGINES,
@@ -57,6 +59,29 @@ def compute_moments(model: Family, theta: Floats, request: Request, run: Run) ->
         names = EXACT_ENGINES if request.method == "exact" else (request.method,)
         return without_sampling(model, theta, request.rtol, names, math.inf, run)
     return _sampled(model, theta, request, run)
+
+
+def eliminated(model: Model, theta: Floats, seconds: float, run: Run) -> Moments | None:
+    """By elimination, even if the information is too small or too flat to invert."""
+    with suppress(OutOfReachError):
+        found = without_sampling(model, theta, math.inf, ("elimination",), seconds, run)
+        return found if np.isfinite(found.slack).all() else None
+    return None
+
+
+def summable_moments(model: Family, theta: Floats, request: Request, run: Run) -> Moments:
+    """For a sum over θ, in which a tiny term needs no precision of its own."""
+    if (
+        isinstance(model, Model)
+        and request.method in ("auto", "exact", "elimination")
+        and (found := eliminated(model, theta, sampling_seconds(model, request.rtol), run))
+    ):
+        return found
+    try:
+        return compute_moments(model, theta, request, run)
+    except ConvergenceError as failure:
+        where = ", ".join(f"{value:.3g}" for value in theta)
+        raise ConvergenceError(f"The answer depends on θ = ({where}). {failure}") from None
 
 
 def moments_of_sizes(

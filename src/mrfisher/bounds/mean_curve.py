@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mrfisher.bounds.engines import Request, compute_moments
+from mrfisher.bounds.engines import Request, summable_moments
 from mrfisher.diagnostics.moments import Moments
 from mrfisher.models.identifiability import information_at_zero
 from mrfisher.models.model import Model
@@ -20,7 +20,7 @@ class MeanCurve:
     def __init__(
         self, model: Model, method: str, run: Run, axis: int = 0, through: Floats | None = None
     ) -> None:
-        self._model, self._run, self.axis = model, run, axis
+        self.model, self._run, self.axis = model, run, axis
         self._request = Request.checked(method, _NODE_RTOL, None)
         self._through = np.zeros(1) if through is None else through
         self.nodes: dict[float, Moments] = {}
@@ -28,7 +28,7 @@ class MeanCurve:
     def at(self, theta: float) -> Moments:
         if theta not in self.nodes:
             point = np.where(np.arange(len(self._through)) == self.axis, theta, self._through)
-            self.nodes[theta] = compute_moments(self._model, point, self._request, self._run)
+            self.nodes[theta] = summable_moments(self.model, point, self._request, self._run)
         return self.nodes[theta]
 
     def thawed(self, theta: float) -> float:
@@ -36,7 +36,7 @@ class MeanCurve:
 
         The most heavily loaded site freezes first, which may be long before the rest do.
         """
-        model, axis = self._model, self.axis
+        model, axis = self.model, self.axis
         end = float(np.copysign(_FROZEN_LOG_ODDS / model.largest_changes[axis], theta))
         least = _FROZEN_SHARE * information_at_zero(model)[axis, axis]
         while abs(end) < abs(theta) and self.at(end).covariance[axis, axis] > least:
@@ -58,7 +58,7 @@ class MeanCurve:
 
     def solve(self, means: Floats, start: float) -> Floats:
         """The θ at which the model has each mean: its maximum-likelihood estimate. NaN if none."""
-        shortest = 1 / self._model.largest_changes[0]
+        shortest = 1 / self.model.largest_changes[0]
         for sign, goal in (-1, means.min(initial=np.inf)), (1, means.max(initial=-np.inf)):
             theta = start
             while len(self.nodes) < _MOST_NODES:

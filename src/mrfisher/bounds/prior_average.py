@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrfisher.bounds.engines import Request, compute_moments
+from mrfisher.bounds.engines import Request, summable_moments
 from mrfisher.bounds.mean_curve import MeanCurve
 from mrfisher.diagnostics.moments import Moments
 from mrfisher.diagnostics.summary import widening
@@ -19,7 +19,8 @@ from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
 
-_TAIL = 1e-6
+_TAILS = 1e-6, 1e-9, 1e-12, 1e-15
+_FEW_PARAMETERS = 4
 _MOST_NODES, _STEPS_PER_PIECE = 300, 32
 _SCRAMBLES, _FIRST_POINTS = 8, 2
 _PROBED_SHARES = 0.02, 0.5, 0.98
@@ -28,11 +29,15 @@ _NARROW = 8
 
 
 class Line(NamedTuple):
-    """Along one axis: E[I]'s row and its error, and the part of its diagonal that is in ridges."""
+    """Along one axis: E[I]'s row and its error, and the part of the whole matrix in ridges.
+
+    A ridge is where the axis's own information exceeds the `crest`.
+    """
 
     row: Floats
     error: Floats
-    in_ridges: float
+    crest: float
+    in_ridges: Floats
     nodes: list[Moments]
 
 
@@ -42,16 +47,18 @@ def averages(
     """Ever better E[I]. Its diagonal need be precise only once `added` has been added to it."""
     if len(priors) == 1 and isinstance(model, Model):
         # Nodes are cheap next to what a tight bound is worth, so aim well below rtol.
-        line = _along(MeanCurve(model, request.method, run), priors[0], request.rtol / 30, run)
+        line = _along(
+            MeanCurve(model, request.method, run), priors[0], added[0], request.rtol / 30, run
+        )
         yield Moments.computed(
             _methods(line.nodes), 0, np.zeros(1), line.row[None], 0, line.error[0]
         )
     else:
         ridged = _axes_with_ridges(model, priors, added, request, run)
-        yield from _by_quasi_random_points(model, priors, ridged, request, run)
+        yield from _by_quasi_random_points(model, priors, added, ridged, request, run)
 
 
-def _along(curve: MeanCurve, prior: Any, rtol: float, run: Run) -> Line:
+def _along(curve: MeanCurve, prior: Any, added: float, rtol: float, run: Run) -> Line:
     """∫ π dE[Φ], on nodes that are refined where the mean bends."""
 
     def cells(thetas: list[float]) -> tuple[Floats, Floats]:
@@ -63,7 +70,14 @@ def _along(curve: MeanCurve, prior: Any, rtol: float, run: Run) -> Line:
         halves = np.dot(*cells([low, (low + high) / 2, high]))
         return abs(halves - np.dot(*cells([low, high]))), halves, low, high
 
-    edges, axis = prior.ppf([_TAIL, 0.02, 0.2, 0.5, 0.8, 0.98, 1 - _TAIL]), curve.axis
+    def end(quantile: Any) -> float:
+        """So far out that it would not matter if the mean's whole rise came beyond it."""
+        ends = quantile(_TAILS)
+        matters = prior.pdf(ends) * curve.model.ranges[axis] > rtol * added
+        return ends[min(matters.sum(), len(ends) - 1)]
+
+    axis = curve.axis
+    edges = np.array([end(prior.ppf), *prior.ppf([0.02, 0.2, 0.5, 0.8, 0.98]), end(prior.isf)])
     low, high = curve.thawed(edges[0]), curve.thawed(edges[-1])
     edges = np.unique(np.clip(edges, low, high) if low < high else edges).tolist()
     pieces = list(map(judged, edges, edges[1:]))
@@ -81,10 +95,18 @@ def _along(curve: MeanCurve, prior: Any, rtol: float, run: Run) -> Line:
     masses, slopes = cells(thetas)
     # The first points drawn from the prior can be expected to meet a slope as high as this.
     share = 1 - 1 / (_SCRAMBLES * _FIRST_POINTS)
-    met = np.quantile(slopes[:, axis], share, method="inverted_cdf", weights=abs(masses))
-    in_ridges = float(masses @ np.maximum(slopes[:, axis] - met, 0))
-    error = np.hypot(doubt + 2 * _TAIL * abs(total), noise)
-    return Line(total, error, in_ridges, [*curve.nodes.values()])
+    heights, weights = np.append(slopes[:, axis], 0), abs(np.append(masses, 1 - masses.sum()))
+    crest = np.quantile(heights, share, method="inverted_cdf", weights=weights)
+    error = np.hypot(doubt + 2 * _TAILS[0] * abs(total), noise)
+    return Line(total, error, crest, _excess(slopes, masses, axis, crest), [*curve.nodes.values()])
+
+
+def _excess(rows: Floats, weights: Floats, axis: int, crest: float) -> Floats:
+    """The weighted sum of what lies above the crest, given rows of I. A ridge has rank one."""
+    is_above = rows[:, axis] > max(crest, 0)
+    rows, own = rows[is_above], rows[is_above, axis]
+    across = rows / own[:, None]
+    return across.T * (weights[is_above] * (own - crest)) @ across
 
 
 def _axes_with_ridges(
@@ -94,21 +116,19 @@ def _axes_with_ridges(
     if not isinstance(model, Model):
         return []
     probes = np.transpose([prior.ppf(_PROBED_SHARES) for prior in priors])
-    ranges = [
-        abs(p.scope_weights).sum() * np.ptp(table) for p in model.features for table in p.table
-    ]
-
-    def has_ridge(axis: int, through: Floats) -> bool:
-        curve = MeanCurve(model, request.method, run, axis, through)
-        line = _along(curve, priors[axis], 3 * request.rtol, run)
-        return bool(line.in_ridges > 3 * request.rtol * (line.row[axis] + added[axis]))
-
-    wide = np.flatnonzero(np.ptp(probes, axis=0) * ranges > _NARROW).tolist()
-    return [axis for axis in wide if any(has_ridge(axis, through) for through in probes)]
+    widths, ridged = np.ptp(probes, axis=0), set()
+    for axis in np.flatnonzero(widths * model.ranges > _NARROW).tolist():
+        for through in probes:
+            curve = MeanCurve(model, request.method, run, axis, through)
+            line = _along(curve, priors[axis], added[axis], 3 * request.rtol, run)
+            if line.in_ridges[axis, axis] > 3 * request.rtol * (line.row[axis] + added[axis]):
+                # Lines that run nearly along a ridge would seldom cross it.
+                ridged.add(int((np.diag(line.in_ridges) * widths**2).argmax()))
+    return sorted(ridged)
 
 
 def _by_quasi_random_points(
-    model: Family, priors: list[Any], ridged: list[int], request: Request, run: Run
+    model: Family, priors: list[Any], added: Floats, ridged: list[int], request: Request, run: Run
 ) -> Iterator[Moments]:
     """Errors come from the scatter between scramblings. A `ridged` axis gets a line for a point."""
     from scipy.stats import qmc
@@ -120,35 +140,43 @@ def _by_quasi_random_points(
 
     def information(theta: Floats) -> Floats:
         """With its slack."""
-        seen.append(point := compute_moments(model, model.checked_theta(theta), rough, run))
-        rows = np.zeros((2, size, size))
+        seen.append(point := summable_moments(model, model.checked_theta(theta), rough, run))
+        rows, crossed = np.zeros((2, size, size)), np.zeros((size, size))
         for axis in ridged:
             assert isinstance(model, Model)
             curve = MeanCurve(model, request.method, run, axis, theta)
-            line = _along(curve, priors[axis], request.rtol / 2, run)
+            line = _along(curve, priors[axis], added[axis], request.rtol / 2, run)
             rows[:, axis] = line.row, line.error / 2
+            # The other entries take the ridge's mean along the line, not its value at the point.
+            here = _excess(point.covariance[[axis]], np.ones(1), axis, line.crest)
+            crossed += (line.in_ridges - here) / len(ridged)
         by_lines = (rows + rows.swapaxes(1, 2)) / np.maximum(lines_through, 1)
-        return np.where(lines_through, by_lines, [point.covariance, point.slack])
+        return np.where(lines_through, by_lines, [point.covariance + crossed, point.slack])
 
     sequences = [
         qmc.Sobol(size, seed=np.random.default_rng(run.new_seed())) for _ in range(_SCRAMBLES)
     ]
-    sums, zeros = np.zeros((_SCRAMBLES, 2, size, size)), np.zeros(size)
+    sums, weights = np.zeros((_SCRAMBLES, 2, size, size)), np.zeros(_SCRAMBLES)
     scale = widening(_SCRAMBLES - 1) / np.sqrt(_SCRAMBLES * (_SCRAMBLES - 1))
     while True:
         more = max(count, _FIRST_POINTS)
         for index, sequence in enumerate(sequences):
-            for shares in sequence.random(more):
-                theta = np.array(
-                    [own.ppf(share) for own, share in zip(priors, shares, strict=True)]
-                )
+            for shares, weight in map(_towards_the_tails, sequence.random(more)):
+                theta = [own.ppf(share) for own, share in zip(priors, shares, strict=True)]
                 with progress.step(index, _SCRAMBLES):
-                    sums[index] += information(theta)
+                    sums[index] += weight * information(np.array(theta))
+                weights[index] += weight
         count += more
-        mean, slack = sums.mean(axis=0) / count
-        yield Moments(
-            _methods(seen), zeros, zeros, mean, (sums[:, 0] / count - mean) * scale, slack
-        )
+        mean, slack = sums.sum(axis=0) / weights.sum()
+        deviations = (sums[:, 0] - weights[:, None, None] * mean) * scale / weights.mean()
+        yield Moments(_methods(seen), np.zeros(size), np.zeros(size), mean, deviations, slack)
+
+
+def _towards_the_tails(point: Floats) -> tuple[Floats, float]:
+    """Quantiles and their weight. I may soar at a prior's end, which even points seldom reach."""
+    if len(point) > _FEW_PARAMETERS:
+        return point, 1.0
+    return point**2 * (3 - 2 * point), float(np.prod(6 * point * (1 - point)))
 
 
 def _methods(results: Iterable[Moments]) -> str:

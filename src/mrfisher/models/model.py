@@ -69,6 +69,11 @@ class Model(Family):
         """The same at the site where a random edge ends, so that a few hubs count for less."""
         return self._changes(lambda loads: loads @ loads / (loads.sum() or 1))
 
+    @cached_property
+    def ranges(self) -> Floats:
+        """For each statistic, a limit on the distance between its extreme values."""
+        return self._changes(np.sum) / [part.arity for part in self.features for _ in part.table]
+
     def _changes(self, summary: Callable[[Any], Any]) -> Floats:
         limits = []
         for part in self.features:
