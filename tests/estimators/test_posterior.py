@@ -98,3 +98,13 @@ def test_each_lane_simulates_at_its_own_theta(name, chains):
 def test_the_mode_of_a_skewed_law():
     draws = np.random.default_rng(0).gamma(4, size=(20_000, 1))
     assert kernel_mode(draws)[0] == pytest.approx(3, abs=0.25)
+
+
+@pytest.mark.parametrize("method, breaks", [("exchange", 1), ("exchange", 3), ("auxiliary", 0)])
+def test_a_loosely_known_coupling_gets_its_exact_posterior(method, breaks):
+    labels, prior = np.arange(31) * (breaks + 1) // 31 % 2, stats.norm(0, 10)
+    thetas = np.linspace(-10, 60, 7001)
+    weights = prior.pdf(thetas) * np.exp((30 - breaks) * thetas - 30 * np.logaddexp(0, thetas))
+    result = mrf.fit(mrf.ising(mrf.Lattice((31,))), labels, method, prior=prior, seed=0)
+    exact = np.average(thetas, weights=weights)
+    assert abs(result.theta[0] - exact) < 3.5 * result.monte_carlo_error[0]

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from mrfisher.bounds.engines import Request, compute_moments
+from mrfisher.bounds.engines import Request, compute_moments, eliminated
 from mrfisher.diagnostics.moments import Moments
 from mrfisher.estimators.newton import Point, maximize, terrain_of
 from mrfisher.exact.choice import EXACT_ENGINES, without_sampling
@@ -86,6 +86,8 @@ class Likelihood:
         if engine == "auto":
             with suppress(OutOfReachError):
                 return without_sampling(model, theta, rtol, EXACT_ENGINES, _EXACT_SECONDS, run)
+            if flat := eliminated(model, theta, _EXACT_SECONDS, run):
+                return flat  # Sampling could not resolve it either.
         if engine in ("auto", "monte-carlo") and len(theta) > _MANY_PARAMETERS:
             from mrfisher.sampling.means import pooled_moments
 

@@ -39,6 +39,7 @@ from mrfisher.runtime.execution import Run
 
 POSTERIOR_METHODS = "exchange", "auxiliary", "abc"
 
+_MOST_WALKS = 3
 _NEARLY_COMPLETE = 0.8
 """With more gaps, what lies in them may be all that the data say about some parameter."""
 _FALLBACK_REPLICATES = 200
@@ -93,16 +94,23 @@ class Fitting:
             )
         prior, seen = Prior(given_prior, self.model.names), self._statistics.sum(axis=0)
         center, covariance = self._posterior_start(prior, is_quick=settings.sweeps is not None)
-        spread = 2 * np.sqrt(np.diag(covariance))
-        likely = prior.inside(np.array([center - spread, center + spread]))
         labels = np.broadcast_to(self.observed.labels, (CHAINS, *self.observed.labels.shape))
-        simulator = Simulator(self.model, labels, likely, settings.sweeps, self.run)
-        guess = prior.inside(center) if settings.guess is None else settings.guess
-        rule = acceptance.rule_for(method, guess, covariance, seen, settings.tolerance)
-        walk = Walk(
-            rule, prior, simulator, seen, np.tile(center, (CHAINS, 1)), covariance, self.run
-        )
-        thetas, gaps = draw_posterior(walk, settings, method, self.run)
+        likely = prior.inside(center + np.outer([-2, 2], np.sqrt(np.diag(covariance))))
+        stride = covariance
+        for _ in range(_MOST_WALKS):
+            simulator = Simulator(self.model, labels, likely, settings.sweeps, self.run)
+            guess = prior.inside(center) if settings.guess is None else settings.guess
+            rule = acceptance.rule_for(method, guess, covariance, seen, settings.tolerance)
+            starts = np.tile(center, (CHAINS, 1))
+            walk = Walk(rule, prior, simulator, seen, starts, stride, self.run)
+            thetas, gaps = draw_posterior(walk, settings, method, self.run)
+            # The moves and the guess suit only the values that they were chosen for.
+            visited = np.quantile(thetas, [0.025, 0.975], axis=(0, 1))
+            has_strayed = (abs(visited - likely.mean(axis=0)) > np.ptp(likely, axis=0)).any()
+            if not has_strayed or settings.sweeps is not None or self.run.budget.left <= 0:
+                break
+            draws = thetas.reshape(-1, len(center))
+            likely, center, stride = visited, draws.mean(axis=0), np.atleast_2d(np.cov(draws.T))
         if method == "abc" and settings.tolerance is None:
             thetas = acceptance.regression_adjusted(thetas, gaps, prior)
         moments = summary_of(thetas).moments(simulator.name, 0)
@@ -237,7 +245,8 @@ class Fitting:
         if is_quick and isinstance(top, Point) and spread is not None and _is_positive(spread):
             return top.theta + top.step, spread
         try:
-            top = self._likelihood_top("auto", 0, fine=False)
+            is_vague = prior.is_proper and isinstance(top, Unbounded)
+            top = self._likelihood_top("auto", float(is_vague), fine=False)
         except NoEstimateError as error:
             if not prior.is_proper:
                 message = str(error).replace("penalty=1.0", "a prior")

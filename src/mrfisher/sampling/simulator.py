@@ -19,11 +19,13 @@ from mrfisher.sampling.choice import Chooser, Demand
 from mrfisher.sampling.columns import columns_of
 from mrfisher.sampling.job import Job
 from mrfisher.sampling.lanes.numbers import CHAINS
+from mrfisher.sampling.lanes.swendsen_wang import allows_clusters
 from mrfisher.sampling.lanes.varying import VaryingSampler
 
 _CORRELATION_TIMES = 2.5
 """What is left of the start after this long is about e⁻⁵."""
 _MOST_PILOT_SWEEPS = 2048
+_WIDE_LOG_ODDS = 2
 
 
 class Simulator:
@@ -83,13 +85,15 @@ class Simulator:
 
 def _in_bits(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingBits, int] | None:
     """Gibbs in bit lanes, if the model fits there and local moves are enough."""
-    generic = np.sqrt(np.arange(len(job.theta)) + np.pi)  # No parameter is 0, or equals another.
+    generic = _generic(job.model)
     if not suits_bit_lanes(job.model, generic):
         return None
     layout = Layout(job.model, job.columns, fold(job.model.graph, 1))
     if not layout.serves(generic):
         return None
     if sweeps is None:
+        if _may_meet_walls(job.model, likely):
+            return None
         chooser = Chooser(replace(job, method="gibbs"), Demand(2 * CHAINS, 0))
         pilot = Race(chooser, [_slowest(job.model, likely)]).leader(_MOST_PILOT_SWEEPS)
         if pilot.objection:
@@ -104,7 +108,20 @@ def _in_lanes(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingSamp
         thetas = np.unique([*likely, _slowest(job.model, likely)], axis=0)
         pilot = Race(Chooser(job, Demand(2 * CHAINS, 0), bits=False), list(thetas)).winner()
         sweeps, clusters = _sweeps_to_forget(pilot), pilot.chains.sampler.name != "gibbs"
+        clusters = clusters or _may_meet_walls(job.model, likely)
     return VaryingSampler(job.model, job.columns, clusters), sweeps
+
+
+def _generic(model: Model) -> Floats:
+    """A θ in which no parameter is 0, or equals another."""
+    return np.sqrt(np.arange(len(model.names)) + np.pi)
+
+
+def _may_meet_walls(model: Model, likely: Floats) -> bool:
+    """Whether a coupling is so loosely known that it may stray to where only clusters can move."""
+    is_coupling = [part.arity > 1 for part in model.features for _ in part.table]
+    widths = np.ptp(likely, axis=0) * model.typical_changes * is_coupling
+    return bool(widths.max() > _WIDE_LOG_ODDS) and allows_clusters(model.at(_generic(model)))
 
 
 def _slowest(model: Model, likely: Floats) -> Floats:
