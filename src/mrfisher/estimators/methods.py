@@ -244,9 +244,9 @@ class Fitting:
         top, spread = self._pseudo_top, self._sandwich
         if is_quick and isinstance(top, Point) and spread is not None and _is_positive(spread):
             return top.theta + top.step, spread
+        penalty = 1 if prior.is_proper and isinstance(top, Unbounded) else 0
         try:
-            is_vague = prior.is_proper and isinstance(top, Unbounded)
-            top = self._likelihood_top("auto", float(is_vague), fine=False)
+            top = self._likelihood_top("auto", penalty, fine=False)
         except NoEstimateError as error:
             if not prior.is_proper:
                 message = str(error).replace("penalty=1.0", "a prior")

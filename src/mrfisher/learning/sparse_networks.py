@@ -60,10 +60,8 @@ class _Fitter:
         packed = np.ascontiguousarray(np.packbits(labels.astype(bool), axis=1))
         _, first, counts = np.unique(packed.view(f"V{packed.shape[1]}"), True, return_counts=True)
         self._values = np.ascontiguousarray(labels[first], np.float32)
-        self._counts, self.means = (
-            counts[:, None].astype(np.float32),
-            labels.mean(axis=0, dtype=float).astype(np.float32),
-        )
+        self._counts = counts[:, None].astype(np.float32)
+        self.means = labels.mean(axis=0, dtype=float).astype(np.float32)
         self._centered, self._off = self._values - self.means, ~np.eye(self.size, dtype=bool)
         self.independent = np.diag(np.log(self.means / (1 - self.means)))
         variances = self.means * (1 - self.means)

@@ -88,12 +88,12 @@ def _in_bits(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingBits,
     generic = _generic(job.model)
     if not suits_bit_lanes(job.model, generic):
         return None
+    if sweeps is None and _may_meet_walls(job.model, likely):
+        return None
     layout = Layout(job.model, job.columns, fold(job.model.graph, 1))
     if not layout.serves(generic):
         return None
     if sweeps is None:
-        if _may_meet_walls(job.model, likely):
-            return None
         chooser = Chooser(replace(job, method="gibbs"), Demand(2 * CHAINS, 0))
         pilot = Race(chooser, [_slowest(job.model, likely)]).leader(_MOST_PILOT_SWEEPS)
         if pilot.objection:
