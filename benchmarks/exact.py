@@ -1,9 +1,7 @@
 """The engines that do not sample: python benchmarks/exact.py"""
 
-import dimod
 import numpy as np
-from dwave.samplers import TreeDecompositionSampler
-from timing import header, machine_scale, row, seconds, versus, versus_header
+from timing import header, machine_scale, peer, row, seconds, versus, versus_header
 
 import mrfisher as mrf
 from mrfisher.exact.elimination.engine import best_plan
@@ -21,16 +19,6 @@ def our_log_c(side):
     with running(0, workers=1, executor=None, max_seconds=600) as run:
         tables = tables_at(model.features, [np.array([THETA])])
         return eliminate(best_plan(model, 0.1), tables, 0, run)[0]
-
-
-def dwave_log_c(side):
-    edges = mrf.Lattice((side, side)).edges.tolist()
-    spins = dimod.BQM.from_ising({}, dict.fromkeys(map(tuple, edges), -THETA / 2))
-    order = list(range(side * side))
-    result = TreeDecompositionSampler().sample(
-        spins, elimination_order=order, beta=1, marginals=False
-    )
-    return result.info["log_partition_function"] + THETA / 2 * len(edges)
 
 
 def free(shape, states):
@@ -53,11 +41,12 @@ def time_bound(shape, states, theta, method, rtol, target):
 
 def main():
     versus_header()
-    assert abs(our_log_c(16) - dwave_log_c(16)) < 1e-8
-    ours, peer = (seconds(lambda _, work=work: work(18), 3) for work in (our_log_c, dwave_log_c))
-    versus("log C by elimination, Ising 18×18", ours, "dwave-samplers", peer, "s", 10)
-    ours, peer = seconds(lambda _: our_log_c(20)), GIRAF_SECONDS * machine_scale()
-    versus("the same, 20×20", ours, "GiRaF (recorded, scaled)", peer, "s", 10)
+    theirs, their_log_c = peer("dwave_log_c", mrf.Lattice((18, 18)).edges, THETA)
+    assert abs(our_log_c(18) - their_log_c) < 1e-8
+    ours = seconds(lambda _: our_log_c(18), 3)
+    versus("log C by elimination, Ising 18×18", ours, "dwave-samplers", theirs, "s", 10)
+    ours, theirs = seconds(lambda _: our_log_c(20)), GIRAF_SECONDS * machine_scale()
+    versus("the same, 20×20", ours, "GiRaF (recorded, scaled)", theirs, "s", 10)
 
     header("work", "one core", "target")
     torus = mrf.ising(mrf.Lattice((32, 32), periodic=True))

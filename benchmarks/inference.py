@@ -1,17 +1,11 @@
 """General inference and chain CRFs, beside their peers: python benchmarks/inference.py"""
 
-import resource
-import tempfile
 import time
 from pathlib import Path
 
-import gco
-import maxflow
 import numpy as np
-import pyagrum
-import pycrfsuite
 from scipy import ndimage, sparse
-from timing import header, machine_scale, row, seconds, versus, versus_header
+from timing import header, machine_scale, peer, row, seconds, versus, versus_header
 
 import mrfisher as mrf
 from mrfisher.inference.population import Annealer, Strength
@@ -30,31 +24,16 @@ def published(name):
     return np.log(10) * float((UAI / f"{name}.uai.PR").read_text().split()[1])
 
 
-def agrum_marginals(name):
-    """Its time, less reading. Evidence has been folded into our field, so it is given again."""
-    network = pyagrum.loadMRF(str(UAI / f"{name}.uai"))
-    evidence = mrf.read_evidence(UAI / f"{name}.uai.evid", read(name))
-
-    def work(_):
-        inference = pyagrum.ShaferShenoyMRFInference(network)
-        inference.setNumberOfThreads(1)
-        inference.setEvidence(evidence)
-        inference.makeInference()
-        return [inference.posterior(node) for node in network.nodes()]
-
-    return seconds(work, 3)
-
-
 def exact_marginals():
     header("all marginals", "mrfisher", "pyAgrum", "ratio")
     ratios = []
     for name in sorted({path.name[:-4] for path in UAI.glob("*.uai")} - set(WIDE)):
         field = read(name)
         ours = seconds(lambda _, field=field: mrf.marginals(field, "exact", workers=1))
-        try:
-            theirs = agrum_marginals(name)
-        except Exception as error:  # It has no class of its own for bad_alloc.
-            row(name, f"{ours:.3g} s", f"{error} within 16 GB", "")
+        evidence = mrf.read_evidence(UAI / f"{name}.uai.evid", field)
+        theirs = peer("agrum_marginals", str(UAI / f"{name}.uai"), evidence)
+        if theirs is None:
+            row(name, f"{ours:.3g} s", "out of memory at 16 GB", "")
             continue
         ratios.append(theirs / ours)
         row(name, f"{ours:.3g} s", f"{theirs:.3g} s", f"{ratios[-1]:.3g}×")
@@ -70,35 +49,6 @@ def wide_models():
         row(name, result.method, result.kind, value, gap, f"{time.perf_counter() - started:.2g} s")
 
 
-def thrml_nanoseconds(field):
-    import jax
-    from thrml import Block, SamplingSchedule, SpinNode, sample_states
-    from thrml.models import IsingEBM, IsingSamplingProgram, hinton_init
-
-    nodes, chains, sweeps = [SpinNode() for _ in field.variables], 64, 500
-    biases, weights = (
-        jax.numpy.array(np.diff(field.unary)[:, 0] / 2),
-        jax.numpy.array(field.couplings / 2),
-    )
-    edges = [(nodes[a], nodes[b]) for a, b in field.pairs]
-    model = IsingEBM(nodes, edges, biases, weights, jax.numpy.array(1.0))
-    colors = np.indices((20, 20)).sum(axis=0).ravel() % 2
-    blocks = [Block([nodes[i] for i in np.flatnonzero(colors == color)]) for color in (0, 1)]
-    program, schedule = IsingSamplingProgram(model, blocks, []), SamplingSchedule(sweeps, 1, 1)
-    run = jax.jit(
-        jax.vmap(
-            lambda key, state: sample_states(key, program, schedule, state, [], [Block(nodes)])
-        )
-    )
-    keys, state = (
-        jax.random.split(jax.random.key(0), chains),
-        hinton_init(jax.random.key(1), model, blocks, (chains,)),
-    )
-    # JAX takes every core, so it is charged for the time on all of them.
-    taken = seconds(lambda _: jax.block_until_ready(run(keys, state)), clock=time.process_time)
-    return 1e9 * taken / (chains * sweeps * len(nodes))
-
-
 def iterations():
     field = read("Grids_15")
     annealer = Annealer(field)
@@ -108,7 +58,9 @@ def iterations():
         * seconds(lambda _: annealer.sweep(*state, Strength(1, 1, 0), 500))
         / (500 * state[0].size)
     )
-    versus("Gibbs update of a site, Grids_15", ours, "THRML", thrml_nanoseconds(field), "ns", 10)
+    colors = np.indices((20, 20)).sum(axis=0).ravel() % 2
+    theirs = peer("thrml_nanoseconds", field.unary, field.pairs, field.couplings, colors)
+    versus("Gibbs update of a site, Grids_15", ours, "THRML", theirs, "ns", 10)
     graph = FactorGraph(Reduced(field))
     ours = 1e3 * seconds(lambda _: graph.propagate(1000, 0.5, False))
     versus(
@@ -131,27 +83,15 @@ def noisy_costs(states, side=512):
 
 
 def graph_cuts(coupling=100):
-    def pymaxflow(costs):
-        graph = maxflow.Graph[float](costs[..., 0].size, 2 * costs[..., 0].size)
-        nodes = graph.add_grid_nodes(costs.shape[:2])
-        graph.add_grid_edges(nodes, coupling, np.array([[0, 0, 0], [0, 0, 1], [0, 1, 0]]), True)
-        graph.add_grid_tedges(nodes, costs[..., 1], costs[..., 0])
-        graph.maxflow()
-        return graph.get_grid_segments(nodes).astype(int)
-
-    def expansion(costs):
-        pairwise = (coupling * (1 - np.eye(costs.shape[2]))).astype(np.int32)
-        return gco.cut_grid_graph_simple(costs, pairwise, n_iter=-1).reshape(costs.shape[:2])
-
-    for states, name, peer in (2, "PyMaxflow", pymaxflow), (5, "gco", expansion):
+    for states, name in (2, "PyMaxflow"), (5, "gco"):
         costs = noisy_costs(states)
         terms = [mrf.Agreement(), *(mrf.Count(k, costs[..., k]) for k in range(states))]
         field = mrf.Model(mrf.Lattice(costs.shape[:2]), states, terms).at(
             [coupling] + [-1] * states
         )
         ours = seconds(lambda _, field=field: mrf.most_likely(field, workers=1))
-        theirs = seconds(lambda _, costs=costs, peer=peer: peer(costs), 3)
-        gap = mrf.most_likely(field).score / field.score(peer(costs)) - 1
+        theirs, their_labels = peer(f"{name.lower()}_cut", costs, coupling)
+        gap = mrf.most_likely(field).score / field.score(their_labels) - 1
         versus(
             f"Graph cut, 512×512, {states} labels; our score is {gap:+.4%} on theirs",
             ours,
@@ -181,26 +121,15 @@ def chain_crf(sequences=1000, length=50, states=10, words=2000, slots=8):
         + hints
         + states * rng.integers(words // slots // states, size=hints.shape)
     )
-    as_words = columns.astype(str).tolist()
     as_rows = [
         sparse.csr_array(
             (np.ones(own.size), own.ravel(), slots * np.arange(length + 1)), (length, words)
         )
         for own in columns
     ]
-    trainer = pycrfsuite.Trainer(
-        params={"c2": 0.5, "max_iterations": 50, "epsilon": 0, "delta": 0}, verbose=False
-    )
-    for own, truth in zip(as_words[:sequences], labels.astype(str).tolist(), strict=False):
-        trainer.append(own, truth)
-    crf, tagger = mrf.CRF(max_iter=50, workers=1), pycrfsuite.Tagger()
+    crf = mrf.CRF(max_iter=50, workers=1)
     ours = seconds(lambda _: crf.fit(as_rows[:sequences], labels[:sequences]), 3)
-    with tempfile.NamedTemporaryFile() as file:
-        theirs = seconds(lambda _: trainer.train(file.name), 3)
-        tagger.open(file.name)
-        their_score = np.mean(
-            np.array(list(map(tagger.tag, as_words[sequences:])), int) == labels[sequences:]
-        )
+    theirs, their_score = peer("crfsuite", columns, labels, sequences)
     scores = f"{crf.score(as_rows[sequences:], labels[sequences:]):.4f} against {their_score:.4f}"
     versus(
         f"Chain CRF, {crf.n_iter_} iterations, 50,000 tokens; accuracy {scores}",
@@ -213,7 +142,6 @@ def chain_crf(sequences=1000, length=50, states=10, words=2000, slots=8):
 
 
 if __name__ == "__main__":
-    resource.setrlimit(resource.RLIMIT_AS, (16 * 10**9,) * 2)
     versus_header()
     graph_cuts()
     chain_crf()

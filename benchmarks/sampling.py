@@ -1,7 +1,7 @@
 """The samplers beside mcising, in one run: python benchmarks/sampling.py"""
 
 import numpy as np
-from timing import Mcising, header, machine_scale, row, seconds, versus, versus_header
+from timing import header, machine_scale, peer, row, seconds, versus, versus_header
 
 import mrfisher as mrf
 from mrfisher.runtime.execution import running
@@ -31,19 +31,6 @@ def site_nanoseconds(side, states, method):
     return 1e9 * time / (sweeps * chains.count * side * side)
 
 
-def wolff_seconds_to_one_percent(steps=400_000, batches=400):
-    """The peer is charged only for its cluster flips: not for burn-in, nor for reading energies."""
-    peer = Mcising(32, "wolff")
-    step_seconds = seconds(lambda _: peer.sweep(20_000)) / 20_000
-    energies = np.empty(steps)
-    for step in range(steps):
-        peer.sweep(1)
-        energies[step] = peer.simulation.energy()
-    variances = ((energies - energies.mean()) ** 2).reshape(batches, -1).mean(axis=1)
-    relative_error = variances.std(ddof=1) / np.sqrt(batches) / variances.mean()
-    return step_seconds * steps * (relative_error / 0.01) ** 2
-
-
 def bound_seconds(side, states, workers, rtol=0.01, repeats=9):
     def work(seed):
         model, theta = critical_torus(side, states)
@@ -55,23 +42,23 @@ def bound_seconds(side, states, workers, rtol=0.01, repeats=9):
 def main():
     versus_header()
     for side in 32, 256:
-        metropolis = Mcising(side, "metropolis").site_nanoseconds()
+        metropolis = peer("mcising_site_nanoseconds", side, "metropolis")
         for states, target in (2, 40), (3, 10), (4, 10):
             ours = site_nanoseconds(side, states, "gibbs")
             work = f"Gibbs update of a site, K = {states}, {side}×{side}"
             versus(work, ours, "mcising Metropolis", metropolis, "ns", target)
-        clusters = Mcising(side, "swendsen_wang").site_nanoseconds()
+        clusters = peer("mcising_site_nanoseconds", side, "swendsen_wang")
         for states in 2, 4:
             ours = site_nanoseconds(side, states, "swendsen-wang")
             work = f"Swendsen-Wang for a site, K = {states}, {side}×{side}"
             versus(work, ours, "mcising Swendsen-Wang", clusters, "ns", 4)
 
     scale = machine_scale()
-    peers = {2: ("mcising Wolff", wolff_seconds_to_one_percent())}
+    peers = {2: ("mcising Wolff", peer("wolff_seconds_to_one_percent"))}
     peers |= {k: ("R potts (recorded, scaled)", scale * t) for k, t in R_POTTS_SECONDS.items()}
-    for states, (name, peer) in peers.items():
+    for states, (name, theirs) in peers.items():
         ours = bound_seconds(32, states, workers=1, repeats=21 if states == 2 else 9)
-        versus(f"Information to 1%, K = {states}, 32×32", ours, name, peer, "s", 20)
+        versus(f"Information to 1%, K = {states}, 32×32", ours, name, theirs, "s", 20)
 
     header("bound at critical θ", "one core", "two cores", "ratio")
     for side, states, rtol in (32, 2, 0.01), (32, 2, 0.002), (32, 4, 0.01), (64, 3, 0.01):

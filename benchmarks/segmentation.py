@@ -6,8 +6,7 @@ import tempfile
 
 import numpy as np
 from brain import noisy_brain
-from nipy.algorithms.segmentation import BrainT1Segmentation
-from timing import header, machine_scale, row, seconds, versus, versus_header
+from timing import header, machine_scale, peer, row, seconds, versus, versus_header
 
 import mrfisher as mrf
 from mrfisher.hidden.learner import Copies, Learner
@@ -27,10 +26,6 @@ def hidden(side):
     return mrf.Hidden(mrf.potts(mrf.Lattice((side, side)), 3), mrf.Normal(shared_sd=True))
 
 
-def nipy_labels(image, mask):
-    return BrainT1Segmentation(image.astype(float), mask=mask).label - 1
-
-
 def beside_peers():
     versus_header()
     model = hidden(512)
@@ -39,19 +34,19 @@ def beside_peers():
         copies = Copies.of(model.graph, model.graph.edges, None, 1)
         learner = Learner(copies, model.emission, values, 3, run)
         ours = 1e3 * seconds(lambda _: list(learner.iterations(100, run))) / 100
-    peer = "bayesImageS (recorded, scaled)", 48 * machine_scale()
-    versus("Hidden Potts iteration, 512×512, K = 3", ours, *peer, "ms", 20)
+    theirs = "bayesImageS (recorded, scaled)", 48 * machine_scale()
+    versus("Hidden Potts iteration, 512×512, K = 3", ours, *theirs, "ms", 20)
     image, mask, _ = noisy_brain()
     ours = seconds(lambda seed: mrf.segment(image, 3, mask, seed=seed, workers=1))
-    peer = "nipy", seconds(lambda _: nipy_labels(image, mask), 3)
-    versus("Labels for the 2 mm brain", ours, *peer, "s", 3)
+    theirs = "nipy", peer("nipy_labels", image, mask, 3)[0]
+    versus("Labels for the 2 mm brain", ours, *theirs, "s", 3)
 
 
 def accuracy():
     header("noise", "mrfisher", "nipy")
     for noise in 0.01, 0.03, 0.05, 0.07, 0.09, 0.12, 0.15, 0.2:
         image, mask, truth = noisy_brain(noise=noise)
-        both = mrf.segment(image, 3, mask, seed=0).labels, nipy_labels(image, mask)
+        both = mrf.segment(image, 3, mask, seed=0).labels, peer("nipy_labels", image, mask, 0)[1]
         row(f"{noise:.0%}", *(f"{(labels == truth)[mask].mean():.4f}" for labels in both))
 
 

@@ -1,11 +1,14 @@
 """Timing and reporting that all the benchmarks share."""
 
+import os
+import pickle
 import statistics
+import subprocess
+import tempfile
 import time
+from pathlib import Path
 
-import numpy as np
-from mcising._core import IsingSimulation
-
+PEERS = Path(os.environ.get("MRFISHER_PEERS", Path(__file__).parents[1] / ".peers"))
 RECORDED_METROPOLIS_NS = 4.5
 """mcising's Metropolis update on the machine where the peers that we cannot run were timed."""
 
@@ -21,27 +24,19 @@ def seconds(work, repeats=5, clock=time.perf_counter):
     return statistics.median(times)
 
 
-class Mcising:
-    """The peer on a torus at the critical point, in equilibrium."""
-
-    TEMPERATURE = 2 / np.log1p(np.sqrt(2))
-
-    def __init__(self, side, algorithm):
-        self.sites = side * side
-        self.simulation = IsingSimulation(side, 1.0, 0.0, 0.0, 0.0, 1, algorithm)
-        self.sweep(300)
-
-    def sweep(self, count):
-        self.simulation.sweep(count, temperature=self.TEMPERATURE)
-
-    def site_nanoseconds(self):
-        sweeps = 20_000_000 // self.sites
-        return 1e9 * seconds(lambda _: self.sweep(sweeps)) / (sweeps * self.sites)
+def peer(name, *arguments):
+    """Call a function of peers.py in the peers' environment."""
+    if not PEERS.exists():
+        raise SystemExit(f"The peers are not installed in {PEERS}: see docs/speed.md.")
+    with tempfile.NamedTemporaryFile() as result:
+        command = [PEERS / "bin" / "python", Path(__file__).with_name("peers.py"), result.name]
+        subprocess.run(command, input=pickle.dumps((name, arguments), protocol=4), check=True)
+        return pickle.load(result)
 
 
 def machine_scale():
     """How much slower this machine is than the one on which peers' times were recorded."""
-    return Mcising(32, "metropolis").site_nanoseconds() / RECORDED_METROPOLIS_NS
+    return peer("mcising_site_nanoseconds", 32, "metropolis") / RECORDED_METROPOLIS_NS
 
 
 def header(*columns):
@@ -52,13 +47,13 @@ def row(*cells):
     print("|", " | ".join(cells), "|", flush=True)
 
 
-def versus(work, ours, peer_name, peer, unit, target):
+def versus(work, ours, peer_name, theirs, unit, target):
     row(
         work,
         f"{ours:.3g} {unit}",
         peer_name,
-        f"{peer:.3g} {unit}",
-        f"{peer / ours:.3g}×",
+        f"{theirs:.3g} {unit}",
+        f"{theirs / ours:.3g}×",
         f"{target}×",
     )
 
