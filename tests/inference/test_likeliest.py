@@ -15,7 +15,7 @@ def associative(seed, shape, states, whole=False):
     rng, lattice = np.random.default_rng(seed), mrf.Lattice(shape, neighbors=8)
     weights, unary = rng.exponential(size=len(lattice.edges)), 3 * rng.normal(size=(states, *shape))
     weights, unary = (weights.round(), unary.round()) if whole else (weights, unary)
-    terms = [mrf.Agreement(weights=weights), *map(mrf.Count, range(states), unary)]
+    terms = [mrf.Agreement(weights=weights), *map(mrf.Count, range(states), unary, strict=True)]
     return mrf.Model(lattice, states, terms).at([0.6] + [1] * states).given({(1, 1): 1})
 
 

@@ -77,7 +77,7 @@ def faults(count, folder):
             signal.alarm(MOST_SECONDS)
             try:
                 parse(path)
-            except (ValueError, OSError, mrf.ConvergenceError):
+            except ValueError, OSError, mrf.ConvergenceError:
                 pass
             except Exception as error:
                 frames = traceback.extract_tb(error.__traceback__)

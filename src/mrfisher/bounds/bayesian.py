@@ -73,7 +73,7 @@ def bayesian_bound(
     parts = Prior(prior, model.names).parts
     if None in parts:
         raise ValueError("The van Trees bound needs a proper prior for every parameter.")
-    own, own_error = np.transpose(list(map(prior_information, parts, model.names)))
+    own, own_error = np.transpose(list(map(prior_information, parts, model.names, strict=True)))
     observations, request = (
         at_least(observations, 1, "observations"),
         Request.checked(method, rtol, None),

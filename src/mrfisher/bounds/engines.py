@@ -35,7 +35,7 @@ class Request:
     samples: int | None
 
     @classmethod
-    def checked(cls, method: str, rtol: float, samples: float | None) -> "Request":
+    def checked(cls, method: str, rtol: float, samples: float | None) -> Request:
         require_choice("method", method, METHODS)
         if not 1e-15 <= rtol < 1:
             raise ValueError(f"rtol must lie between 1e-15 and 1, such as 0.01 for 1%, not {rtol}.")

@@ -80,7 +80,7 @@ def _along(curve: MeanCurve, prior: Any, added: float, rtol: float, run: Run) ->
     edges = np.array([end(prior.ppf), *prior.ppf([0.02, 0.2, 0.5, 0.8, 0.98]), end(prior.isf)])
     low, high = curve.thawed(edges[0]), curve.thawed(edges[-1])
     edges = np.unique(np.clip(edges, low, high) if low < high else edges).tolist()
-    pieces = list(map(judged, edges, edges[1:]))
+    pieces = list(map(judged, edges[:-1], edges[1:], strict=True))
     while True:
         doubt, total = np.sum([piece[:2] for piece in pieces], axis=0)
         thetas = sorted(curve.nodes)

@@ -68,7 +68,7 @@ class Bound(Result):
     @classmethod
     def from_moments(
         cls, moments: Moments, model: Family, theta: Floats, observations: int, seed: int
-    ) -> "Bound":
+    ) -> Bound:
         about = {"model": model.describe(), "states": model.states, "shape": model.graph.shape}
         return cls.named(
             moments, model.names, theta, observations, **about, sites=model.graph.size, seed=seed
@@ -82,7 +82,7 @@ class Bound(Result):
         theta: Floats,
         observations: int,
         **about: Any,
-    ) -> "Bound":
+    ) -> Bound:
         covariance, covariance_error = (part / observations for part in moments.inverse)
         std = np.sqrt(np.diag(covariance))
         complete = lost = None
@@ -115,7 +115,7 @@ class Bound(Result):
         self,
         quantities: Callable[[Floats], Any] | Sequence[Any],
         names: Sequence[str] | None = None,
-    ) -> "Bound":
+    ) -> Bound:
         """The bound for a smooth function of θ, for some parameters, or for rows of combinations.
 
         All the other parameters are unknown too, as nuisances.
@@ -153,7 +153,7 @@ class Bound(Result):
             np.linalg.solve(covariance, slopes @ self.covariance).astype(float), tuple(names), value
         )
 
-    def knowing(self, names: str | Sequence[str]) -> "Bound":
+    def knowing(self, names: str | Sequence[str]) -> Bound:
         """The bound for the other parameters, if these are known."""
         rest = sorted(set(range(len(self.names))) - set(self._indices(names)))
         if not rest:
@@ -170,7 +170,7 @@ class Bound(Result):
             )
         return list(map(self.names.index, names))
 
-    def _projected(self, rows: Floats, names: tuple[str, ...], theta: Floats) -> "Bound":
+    def _projected(self, rows: Floats, names: tuple[str, ...], theta: Floats) -> Bound:
         moments = self._moments or Moments.computed(  # One that was loaded has only its errors.
             self.method,
             np.nan,

@@ -63,7 +63,7 @@ class ModelFlags:
             list(map(read_matrix, self.matrices)), [path.stem for path in self.matrices], graph
         )
 
-    def model_on(self, graph: "mrf.Lattice | mrf.Graph", states: int) -> "mrf.Model":
+    def model_on(self, graph: mrf.Lattice | mrf.Graph, states: int) -> mrf.Model:
         terms: list[Any]
         if isinstance(graph, mrf.Graph):
             terms = [mrf.Agreement(weights=graph.uneven_weights)]
@@ -84,13 +84,13 @@ class ModelFlags:
         offsets = [[int(step) for step in word.strip("()").split(",")] for word in words]
         return {"periodic": self.periodic, "neighbors": self.neighbors, "offsets": offsets or None}
 
-    def read_graph(self, path: Path) -> "mrf.Graph":
+    def read_graph(self, path: Path) -> mrf.Graph:
         for flag in "shape", "mask", "periodic", "neighbors", "offsets", "anisotropic":
             if getattr(self, flag):
                 raise ValueError(f"--{flag} is for lattices, and cannot go with --graph.")
         return mrf.read_graph(path)
 
-    def _lattice(self) -> "mrf.Lattice":
+    def _lattice(self) -> mrf.Lattice:
         if self.shape is None and self.mask is None:
             raise ValueError("Say where the field lives, with --shape 32x32, --mask or --graph.")
         return mrf.Lattice(

@@ -12,12 +12,12 @@ Theta = Annotated[list[str], Parameter(consume_multiple=True)]
 _MOST_POINTS = 100_000
 
 
-def parse_theta(words: list[str], model: "mrf.Model") -> list[float]:
+def parse_theta(words: list[str], model: mrf.Model) -> list[float]:
     """Numbers or the word "critical", separated by spaces or commas."""
     return [_theta_value(word, model) for word in " ".join(words).replace(",", " ").split()]
 
 
-def _theta_value(word: str, model: "mrf.Model") -> float:
+def _theta_value(word: str, model: mrf.Model) -> float:
     if word.lower() != "critical":
         try:
             return float(word)
@@ -35,7 +35,7 @@ def _theta_value(word: str, model: "mrf.Model") -> float:
     return mrf.critical_theta(model.states)
 
 
-def parse_points(words: list[str], model: "mrf.Model") -> list[list[float]]:
+def parse_points(words: list[str], model: mrf.Model) -> list[list[float]]:
     runs = [_parse_range(word, model) for word in " ".join(words).replace(",", " ").split()]
     if len(model.names) == 1:
         return [[value] for values in runs for value in values]
@@ -45,7 +45,7 @@ def parse_points(words: list[str], model: "mrf.Model") -> list[list[float]]:
     return [[values[point % len(values)] for values in runs] for point in range(count)]
 
 
-def _parse_range(word: str, model: "mrf.Model") -> list[float]:
+def _parse_range(word: str, model: mrf.Model) -> list[float]:
     parts = word.split(":")
     if len(parts) == 1:
         return parse_theta(parts, model)

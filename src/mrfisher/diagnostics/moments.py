@@ -62,7 +62,7 @@ class Moments:
         covariance: Floats,
         mean_error: Floats | float = 0.0,
         covariance_error: Floats | float = 0.0,
-    ) -> "Moments":
+    ) -> Moments:
         """The moments from an engine that does not sample. A failure gives infinite errors."""
         if not np.isfinite(covariance).all():
             covariance, covariance_error = np.zeros_like(covariance), np.inf
@@ -71,7 +71,7 @@ class Moments:
         slack = covariance_error + _ROUNDING * np.outer(scale, scale)
         return cls(method, mean, mean_error, covariance, np.empty((0, *slack.shape)), slack, log_c)
 
-    def projected(self, rows: Floats) -> "Moments":
+    def projected(self, rows: Floats) -> Moments:
         """Those of these combinations of Φ."""
         covariance, deviations = (rows @ own @ rows.T for own in (self.covariance, self.deviations))
         errors = abs(rows) @ self.mean_error, abs(rows) @ self.slack @ abs(rows).T

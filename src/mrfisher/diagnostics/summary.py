@@ -32,12 +32,12 @@ class Summary:
     group_sums: Floats
     group_products: Floats
 
-    def __add__(self, later: "Summary") -> "Summary":
+    def __add__(self, later: Summary) -> Summary:
         sums = (a + b for a, b in zip(self._sums, later._sums, strict=True))
         return Summary(self.sweeps + later.sweeps, self.center, self.strata, *sums)
 
     @staticmethod
-    def side_by_side(parts: Sequence["Summary"], strata: int) -> "Summary":
+    def side_by_side(parts: Sequence[Summary], strata: int) -> Summary:
         """One summary of different chains over the same sweeps."""
         sums = map(np.concatenate, zip(*(part._sums for part in parts), strict=True))
         return Summary(parts[0].sweeps, parts[0].center, strata, *sums)

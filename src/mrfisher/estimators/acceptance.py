@@ -11,7 +11,7 @@ import numpy as np
 from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
 
-Rule = Callable[[Floats, Floats, Floats, Floats], Floats]
+type Rule = Callable[[Floats, Floats, Floats, Floats], Floats]
 
 _ABC_WIDTH = 0.7
 """In standard deviations of Φ. The regression adjustment removes the blur that it causes."""

@@ -84,8 +84,8 @@ class IncompleteLikelihood:
         wanted = 1.5 * rtol if is_fine else 0.4
         for given in self._unseen.ever_better(own, psi):
             point, error = self._combined(theta, field, given, ridge, is_fine)
-            noise = np.sqrt(np.diag(point.covariance @ given.noise @ point.covariance))
-            noise = (noise / np.sqrt(np.diag(point.covariance))).max()
+            noises = np.sqrt(np.diag(point.covariance @ given.noise @ point.covariance))
+            noise = (noises / np.sqrt(np.diag(point.covariance))).max()
             enough = max(_WANTED_NOISE * (1 if is_fine else 3), point.distance / 5)
             # Far from the top, precision is wasted.
             if noise <= enough and (error <= wanted or point.distance > 1):

@@ -40,7 +40,7 @@ class Point:
     noise: float = 0.0
     is_fine: bool = True
 
-    def penalized(self, penalty: float | Floats) -> "Point":
+    def penalized(self, penalty: float | Floats) -> Point:
         """With a ridge of ½ · penalty · |θ|². The `value` stays the plain log-likelihood."""
         ridge = penalty * np.eye(len(self.theta))
         gradient, information = self.gradient - ridge @ self.theta, self.information + ridge
@@ -71,7 +71,7 @@ class Point:
         return float(np.sqrt(abs(self.gradient @ self.step) / len(self.theta)))
 
 
-Objective = Callable[[Floats, Point | None], Point]
+type Objective = Callable[[Floats, Point | None], Point]
 """Evaluates at θ. The last point tells it how near the top is, and so what precision pays."""
 
 

@@ -36,9 +36,7 @@ class Settings:
     guess: Floats | None
 
     @classmethod
-    def checked(
-        cls, draws: Any, burn_in: Any, sweeps: Any, tolerance: Any, guess: Any
-    ) -> "Settings":
+    def checked(cls, draws: Any, burn_in: Any, sweeps: Any, tolerance: Any, guess: Any) -> Settings:
         if not 0 <= (tolerance or 0) < np.inf:
             raise ValueError(f"tolerance must be a number, 0 or more, not {tolerance}.")
         return cls(

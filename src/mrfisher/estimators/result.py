@@ -76,7 +76,7 @@ class Fit(Result):
         observations: int,
         seed: int,
         **more: Any,
-    ) -> "Fit":
+    ) -> Fit:
         return cls(
             names=model.names,
             theta=theta,

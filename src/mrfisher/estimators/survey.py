@@ -22,7 +22,7 @@ NUMBERS = ()
 """The coding of a response that is not labels."""
 
 
-Dropping = bool | Literal["covariates"]
+type Dropping = bool | Literal["covariates"]
 
 
 class Rows(NamedTuple):

@@ -15,7 +15,7 @@ from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
 
-Shapes = list[tuple[int, ...]]
+type Shapes = list[tuple[int, ...]]
 
 MAX_STATES = 16
 _LARGEST_MATRIX = 1600

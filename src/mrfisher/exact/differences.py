@@ -30,11 +30,11 @@ class Stencil:
     reach: int
 
     @classmethod
-    def first_guess(cls, theta: Floats, deviations: Floats, reach: int) -> "Stencil":
+    def first_guess(cls, theta: Floats, deviations: Floats, reach: int) -> Stencil:
         """log C can bend over as little as 1 / the standard deviation of Φ."""
         return cls(theta, np.minimum(0.1 / deviations, _FIRST_STEP), reach)
 
-    def retuned(self, values: Floats, noise: float) -> "Stencil | None":
+    def retuned(self, values: Floats, noise: float) -> Stencil | None:
         """Steps that balance the two errors better, or None if these are near enough."""
         _, (_, bend_errors) = self._quotients(values)
         own = np.nan_to_num(bend_errors[np.equal(*np.transpose(self._axes))], nan=noise)

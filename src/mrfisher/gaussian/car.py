@@ -54,7 +54,7 @@ class Autoregression(GaussianField):
     def describe(self) -> str:
         return f"a conditional autoregression on {self.graph.describe()}"
 
-    def resized(self, size: int | Sequence[int]) -> "Autoregression":
+    def resized(self, size: int | Sequence[int]) -> Autoregression:
         if not isinstance(self.graph, Lattice) or (self.covariates != 1).any():
             raise ValueError("Sizes need a lattice, and no covariates but the mean.")
         lattice = self.graph.resized(size)

@@ -22,7 +22,7 @@ class Pattern(NamedTuple):
     pencil: Pencil | None
 
     @classmethod
-    def of(cls, values: Floats, whole: Pencil, engine: str, seed: int) -> "Pattern":
+    def of(cls, values: Floats, whole: Pencil, engine: str, seed: int) -> Pattern:
         unseen = np.flatnonzero(np.isnan(values[:, 0]))
         if not len(unseen):
             return cls(values, unseen, None)

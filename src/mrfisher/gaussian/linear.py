@@ -46,7 +46,7 @@ class Gaussian(GaussianField):
         self.names = tuple(names or (f"q{index + 1}" for index in range(len(listed))))
         if not listed or len(self.names) != len(listed):
             raise ValueError("Gaussian needs a list of matrices, and if names, one for each.")
-        own = list(map(_symmetric, listed, self.names))
+        own = list(map(_symmetric, listed, self.names, strict=True))
         self.graph = Graph([], own[0].shape[0]) if graph is None else graph
         if any(matrix.shape[0] != self.graph.size for matrix in own):
             raise ValueError(f"Each matrix needs {self.graph.size:,} rows, one for each site.")

@@ -29,7 +29,7 @@ class Traces(NamedTuple):
     second_scatter: Floats
 
     @classmethod
-    def exact(cls, log_det: float, first: Floats, second: Floats) -> "Traces":
+    def exact(cls, log_det: float, first: Floats, second: Floats) -> Traces:
         return cls(log_det, first, second, np.empty((0, len(first))), np.empty((0, *second.shape)))
 
 

@@ -11,7 +11,7 @@ from scipy import fft
 from mrfisher.gaussian.pencil import NotPositive, Pencil, Traces
 from mrfisher.runtime.arrays import Floats
 
-Transform = Callable[[Floats, bool], Floats]
+type Transform = Callable[[Floats, bool], Floats]
 """Orthogonal, on (sites, n) columns; with True, its inverse."""
 
 

@@ -13,7 +13,7 @@ from mrfisher.graphs.sites import Sites, counted, whole_numbers
 from mrfisher.runtime.arrays import Array, Booleans, Integers
 from mrfisher.runtime.memory import require_memory
 
-Offset = tuple[int, ...]
+type Offset = tuple[int, ...]
 
 
 class Lattice(Sites):
@@ -57,10 +57,10 @@ class Lattice(Sites):
         return self.pairs_along(self.offsets)
 
     @cached_property
-    def variables(self) -> "Coordinates":
+    def variables(self) -> Coordinates:
         return Coordinates(self)
 
-    def resized(self, size: int | Sequence[int]) -> "Lattice":
+    def resized(self, size: int | Sequence[int]) -> Lattice:
         """Of another shape. One number is the length of every side."""
         if self.mask is not None:
             raise ValueError("Sizes need a lattice with no mask.")

@@ -45,7 +45,7 @@ class Hidden(SelfContained):
     def describe(self) -> str:
         return f"{self.model.describe()}, seen through {self.emission.describe()}"
 
-    def resized(self, size: int | Sequence[int]) -> "Hidden":
+    def resized(self, size: int | Sequence[int]) -> Hidden:
         return Hidden(self.model.resized(size), self.emission)
 
     def checked_theta(self, theta: ArrayLike) -> Floats:

@@ -32,7 +32,7 @@ _TWIN_LOG_ODDS = 0.05
 
 
 def fit_hidden(
-    hidden: "Hidden",
+    hidden: Hidden,
     data: Any,
     method: str,
     run: Run,
@@ -118,7 +118,7 @@ def _start(
     return np.append(theta, np.maximum(learner.theta[1:], 0.03 if is_noise else -np.inf))
 
 
-def pseudo_fit(hidden: "Hidden", learner: Learner, values: Floats, check: bool, run: Run) -> Fit:
+def pseudo_fit(hidden: Hidden, learner: Learner, values: Floats, check: bool, run: Run) -> Fit:
     """The learner's estimate. Its errors do not rest on the model."""
     covariance, noise, roughness = sandwich_errors(learner, run)
     engine = "stochastic EM, sandwich"
@@ -153,7 +153,7 @@ def require_classes(values: Floats, states: int) -> None:
 
 
 def observed_values(
-    hidden: "Hidden", data: Any, coding: Sequence[Any] | None
+    hidden: Hidden, data: Any, coding: Sequence[Any] | None
 ) -> tuple[Floats, tuple[str, ...]]:
     """(observations, sites, channels) values, and the coding if they are labels."""
     if isinstance(hidden.emission, LabelNoise):
@@ -164,7 +164,7 @@ def observed_values(
         raise ValueError("coding is for data that are labels.")
     try:
         values: Floats = np.ma.asarray(data, float).filled(np.nan)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError("The data must be an array of numbers, with NaN for missing.") from None
     graph, channels = hidden.graph, hidden.emission.channels
     shape = graph.shape + (channels,) * (channels > 1)
@@ -180,7 +180,7 @@ def observed_values(
 
 
 def _result(
-    hidden: "Hidden",
+    hidden: Hidden,
     values: Floats,
     method: str,
     engine: str,

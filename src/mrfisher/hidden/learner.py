@@ -39,7 +39,7 @@ class Copies(NamedTuple):
     tile_of: Integers
 
     @classmethod
-    def of(cls, graph: Sites, pairs: Integers, weights: Floats | None, count: int) -> "Copies":
+    def of(cls, graph: Sites, pairs: Integers, weights: Floats | None, count: int) -> Copies:
         total = graph.size * count
         tile_of = tiles_of(graph, max(np.clip(total / 64, 16, 512), total / 1024))
         if count == 1:
@@ -115,7 +115,7 @@ class Learner:
     def hold(self, coupling: float) -> None:
         self.theta, self._is_held = np.append(coupling, self.theta[1:]), True
 
-    def branch(self, run: Run) -> "Learner":
+    def branch(self, run: Run) -> Learner:
         """A copy that goes its own way from here."""
         other = copy.copy(self)
         other.chain = Chain(self.words, self.features, self.chain.labels, run.new_seed())

@@ -37,7 +37,7 @@ _TRUSTED_SPREAD = 1.0
 _CLOSE_SPREAD = 0.3
 _WANTED_LOG_ERROR = 0.01
 
-Scored = Callable[[Array, Floats], Any]
+type Scored = Callable[[Array, Floats], Any]
 """The mean of something over (labellings, sites) labels and their scores."""
 
 

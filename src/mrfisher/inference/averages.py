@@ -13,7 +13,7 @@ from mrfisher.runtime.arrays import Array, Booleans, Floats
 
 WANTED_ERROR = 0.004
 
-Statistic = Callable[[Array], Floats]
+type Statistic = Callable[[Array], Floats]
 """The mean of something over (labellings, sites) labels."""
 
 

@@ -12,7 +12,7 @@ from mrfisher.runtime.vectors import scalars
 
 
 def is_associative(field: Field) -> bool:
-    return not field.factors.size and field.couplings.min(initial=0) >= 0
+    return not field.factors.size and bool(field.couplings.min(initial=0) >= 0)
 
 
 def best_binary(field: Field) -> Integers:

@@ -36,7 +36,7 @@ _WANTED_LOG_ERROR = 0.005
 """For the root of each site."""
 
 
-def in_equilibrium(field: Field, run: Run) -> "Equilibrium | None":
+def in_equilibrium(field: Field, run: Run) -> Equilibrium | None:
     """None for a small field, one with zeros, or one whose chains do not mix."""
     if (
         field.graph.size < _LEAST_SITES

@@ -26,7 +26,7 @@ _DRAWN_AT_ONCE = 2**20
 
 def plan_for(scopes: Factors, sizes: Integers, scans: list[Integers], cell_seconds: float) -> Plan:
     """Raises Declined if every order that it finds is too wide."""
-    require_memory(1000 * len(sizes) + 60 * (scopes.arity**2).sum(), "Elimination")
+    require_memory(1000 * len(sizes) + 60 * int((scopes.arity**2).sum()), "Elimination")
 
     def interactions() -> Integers:
         pairs = scopes.interactions()
@@ -69,7 +69,7 @@ class JunctionTree(Deterministic):
         return self._found(self._sums.log_c)
 
     def _probabilities(self) -> Floats:
-        return self._reduced.probabilities(self._factor_marginals(self._reduced.sizes.sum()))
+        return self._reduced.probabilities(self._factor_marginals(int(self._reduced.sizes.sum())))
 
     def entropy(self) -> Found:
         logs = self._tables.potentials

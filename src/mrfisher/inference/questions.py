@@ -16,7 +16,7 @@ from mrfisher.runtime.errors import OutOfReachError, TooLargeError, require_choi
 from mrfisher.runtime.execution import Run, at_least, running
 from mrfisher.runtime.memory import require_memory
 
-Seed = int | np.random.Generator | None
+type Seed = int | np.random.Generator | None
 
 METHODS = "auto", "exact", "monte-carlo", "belief-propagation", "mean-field"
 MOST_BYTES, MOST_SECONDS = 3e9, 30
@@ -122,7 +122,7 @@ def correlations(
     """Two-point functions: how the labels of these variables, or of all, vary with every site's."""
     sites = _sites(field, checked_field(field).variables if variables is None else variables)
     require_memory(500.0 * len(sites) * field.graph.size, "The correlations")
-    passes = field.sizes[sites].sum() + 1
+    passes = int(field.sizes[sites].sum()) + 1
     found, about = _ask(
         field, method, (seed, workers, max_seconds), lambda s: s.covariances(sites), passes
     )

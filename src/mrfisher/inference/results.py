@@ -11,7 +11,7 @@ from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.reporting import Result, Table, with_error
 from mrfisher.runtime.version import __version__
 
-Kind = Literal["exact", "estimate", "approximation"]
+type Kind = Literal["exact", "estimate", "approximation"]
 
 _MEANING = {
     "exact": "Exact",

@@ -75,7 +75,7 @@ def _cool(
     annealer: Annealer, powers: Floats, blocks: int, run: Run, seed: np.random.SeedSequence
 ) -> Integers:
     labels, streams = annealer.start(blocks, seed, _FREE)
-    strengths = map(Strength, powers, powers, np.linspace(1, 25, len(powers)))
+    strengths = map(Strength, powers, powers, np.linspace(1, 25, len(powers)), strict=True)
     for step, strength in enumerate([*strengths, _FROZEN]):
         if run.budget.left <= 0 and step < len(powers):
             continue

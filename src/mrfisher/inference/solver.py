@@ -87,7 +87,7 @@ class Deterministic(Solver):
                 table[label] = first[label] * given._joint(sites[1:])
         return table / table.sum()
 
-    def _given(self, site: int, label: Any) -> "Deterministic | None":
+    def _given(self, site: int, label: Any) -> Deterministic | None:
         try:
             field = pruned(self._reduced.field.clamped(np.array([site]), np.array([label])))
         except ImpossibleError:  # An approximation may give such a state a small chance.

@@ -88,7 +88,7 @@ class MeanField(Variational):
         for _ in range(_ITERATIONS_PER_ROUND):
             logs = graph.unary + self._pulls(graph, chances)[0]
             gaps = np.exp(graph.normalized(logs)) - chances
-            chances, change = chances + 0.4 * gaps, abs(gaps).max(initial=0)
+            chances, change = chances + 0.4 * gaps, float(abs(gaps).max(initial=0))
         graph.beliefs[:] = np.log(chances + 1e-300)
         return change
 

@@ -42,7 +42,7 @@ def read_grid(path: Path) -> Grid:
     path.stat()
     try:
         return _READERS[kind](path)
-    except (TooLargeError, ModuleNotFoundError):
+    except TooLargeError, ModuleNotFoundError:
         raise
     except Exception as error:  # Each library has its own errors for a damaged file.
         cause = str(error).partition("\n")[0]

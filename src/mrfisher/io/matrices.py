@@ -21,6 +21,6 @@ def read_matrix(path: Path) -> Any:
             return sparse.load_npz(path)
         rows, _, entries, *_ = io.mminfo(path)
         require_memory(100 * (rows + entries), "It")
-        return io.mmread(path)
+        return io.mmread(path, spmatrix=False)
     except (ValueError, KeyError, EOFError, BadZipFile) as error:
         raise ValueError(f"{path} cannot be read as a sparse matrix: {error}") from None

@@ -45,7 +45,7 @@ def read_rows(path: Path, most: int | None = None) -> list[Row]:
             Row(reader.line_num, list(map(str.strip, cells)), len(cells), separator)
             for cells in reader
         ]
-    except (UnicodeDecodeError, csv.Error):
+    except UnicodeDecodeError, csv.Error:
         raise ValueError(f"{path} is not a table in UTF-8 text: save it as CSV UTF-8.") from None
     for row in rows:
         while row.cells and not row.cells[-1]:

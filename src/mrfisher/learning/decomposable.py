@@ -12,7 +12,7 @@ from mrfisher.learning.structure import Structure
 from mrfisher.learning.tables import Categories
 from mrfisher.models.markov_networks import markov_network
 
-Neighbors = list[set[int]]
+type Neighbors = list[set[int]]
 
 
 def chow_liu(data: Any, smoothing: float = 0) -> Structure:

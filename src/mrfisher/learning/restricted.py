@@ -66,7 +66,7 @@ class Restricted(SelfContained):
     @classmethod
     def identifiable(
         cls, reduced: Reduced, interactions: Sequence[Interaction], theta: Floats
-    ) -> tuple["Restricted", Floats]:
+    ) -> tuple[Restricted, Floats]:
         """Without the features that earlier ones determine, and θ for the same distribution."""
         with running(0, None, None, 600) as run:
             covariance = (

@@ -36,7 +36,7 @@ class Factors(NamedTuple):
         return np.repeat(np.arange(self.size), self.arity)
 
     @classmethod
-    def alike(cls, scopes: Integers, table: Floats, weights: Floats) -> "Factors":
+    def alike(cls, scopes: Integers, table: Floats, weights: Floats) -> Factors:
         """(F, arity) scopes that share one table."""
         count, arity = scopes.shape
         strides = np.cumprod([1, *table.shape[:0:-1]])[::-1]
@@ -45,13 +45,13 @@ class Factors(NamedTuple):
         return cls(start, site, np.tile(strides, count), at, weights, table.ravel())
 
     @classmethod
-    def packed(cls, start: Integers, site: Integers, sizes: Integers, tables: Floats) -> "Factors":
+    def packed(cls, start: Integers, site: Integers, sizes: Integers, tables: Floats) -> Factors:
         """Scopes whose own tables follow one another. `sizes` has each site's number of states."""
         stride, cells = strides_of(start, sizes[site])
         return cls(start, site, stride, starts(cells)[:-1], np.ones(len(cells)), tables)
 
     @classmethod
-    def joined(cls, parts: Sequence["Factors"]) -> "Factors":
+    def joined(cls, parts: Sequence[Factors]) -> Factors:
         parts = [cls.alike(np.empty((0, 1), int), np.empty(0), np.empty(0)), *parts]
         _, site, stride, _, weight, tables = map(np.concatenate, zip(*parts, strict=True))
         offsets = starts([len(part.tables) for part in parts])
@@ -59,13 +59,13 @@ class Factors(NamedTuple):
         start = starts(np.concatenate([part.arity for part in parts]))
         return cls(start, site, stride, at, weight, tables)
 
-    def chosen(self, factors: Integers) -> "Factors":
+    def chosen(self, factors: Integers) -> Factors:
         """Only these, with the same `tables`."""
         seats = spans_from(self.start[factors], self.arity[factors])
         own = self.site[seats], self.stride[seats], self.table_at[factors], self.weight[factors]
         return Factors(starts(self.arity[factors]), *own, self.tables)
 
-    def lowered(self) -> tuple["Factors", float]:
+    def lowered(self) -> tuple[Factors, float]:
         """With each table shifted so that its peak is 0, and the constant that that takes away."""
         if not self.size:
             return self, 0.0

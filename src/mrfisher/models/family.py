@@ -30,7 +30,7 @@ class Family(ABC):
     def identity(self) -> tuple[Any, ...]:
         """All that defines it, so that a checkpoint can tell it from another."""
 
-    def resized(self, size: int | Sequence[int]) -> "Family":
+    def resized(self, size: int | Sequence[int]) -> Family:
         """The same model on a lattice of another shape. One number is the length of every side."""
         raise ValueError("This kind of model cannot be resized: build one for each size.")
 
@@ -38,7 +38,7 @@ class Family(ABC):
         """`theta`, or a Fit's, as an (M,) array; or a ValueError that says what is wrong."""
         try:
             values = np.array(getattr(theta, "theta", theta), float, ndmin=1)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ValueError(f"theta must be numbers, not {theta!r}.") from None
         if values.shape != (len(self.names),):
             given = values.size if values.ndim == 1 else f"shape {values.shape}"

@@ -38,7 +38,7 @@ class Features:
     def scope_weights(self) -> Floats:
         return np.ones(len(self.scopes)) if self.weights is None else self.weights
 
-    def repeated(self, copies: int, sites: int) -> "Features":
+    def repeated(self, copies: int, sites: int) -> Features:
         """On so many copies of a graph of so many sites, numbered one after another."""
         scopes = self.scopes + sites * np.arange(copies, dtype=np.int32)[:, None, None]
         weights = None if self.weights is None else np.tile(self.weights, copies)

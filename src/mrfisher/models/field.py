@@ -60,13 +60,13 @@ class Field:
         coupled = Factors.alike(self.pairs, agreement, self.couplings)
         return Factors.joined([coupled, self.factors])
 
-    def given(self, evidence: Mapping[Any, Any]) -> "Field":
+    def given(self, evidence: Mapping[Any, Any]) -> Field:
         """The field conditioned on {variable: state}. A state is its name, or else its number."""
         sites = list(map(self.graph.site_of, evidence))
-        labels = list(map(self.label_of, evidence, evidence.values()))
+        labels = list(map(self.label_of, evidence, evidence.values(), strict=True))
         return self.clamped(np.array(sites, int), np.array(labels, int))
 
-    def clamped(self, sites: Integers, labels: Integers) -> "Field":
+    def clamped(self, sites: Integers, labels: Integers) -> Field:
         """Like `given`, for arrays of site numbers and labels."""
         unary = self.unary.copy()
         np.add.at(unary, sites, np.where(np.arange(self.states) == labels[:, None], 0, -np.inf))

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, wraps
 from itertools import combinations
-from typing import Any, TypeVar
+from typing import Any
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -19,7 +19,6 @@ from mrfisher.models.terms import Agreement, Count, Laid, Term
 from mrfisher.runtime.arrays import Floats, Integers, starts
 
 MAX_STATES = 256
-Fact = TypeVar("Fact")
 
 
 class Model(Family):
@@ -82,21 +81,21 @@ class Model(Family):
             limits.append(ranges * summary(np.bincount(part.scopes.ravel(), weights, 1)))
         return np.concatenate(limits)
 
-    def extended(self, term: Term) -> "Model":
+    def extended(self, term: Term) -> Model:
         """This model with one more term, sharing the arrays that it has already built."""
         model = Model(self.graph, self.states, [*self.terms, term])
         model.features = (*self.features, term.features(self.graph, self.states))
         return model
 
-    def repeated(self, copies: int) -> "Model":
+    def repeated(self, copies: int) -> Model:
         """Independent copies of the field as one, with their sites numbered one after another."""
         if copies == 1:
             return self
         parts = (part.repeated(copies, self.graph.size) for part in self.features)
-        terms = map(Laid, parts, (term.names for term in self.terms))
+        terms = map(Laid, parts, (term.names for term in self.terms), strict=True)
         return Model(Graph([], copies * self.graph.size), self.states, terms)
 
-    def resized(self, size: int | Sequence[int]) -> "Model":
+    def resized(self, size: int | Sequence[int]) -> Model:
         old = self.graph
         is_uniform = all(isinstance(t, Agreement | Count) and t.weights is None for t in self.terms)
         if not (isinstance(old, Lattice) and old.mask is None and is_uniform):
@@ -135,7 +134,7 @@ class Model(Family):
         return f"{self.states} states on {self.graph.describe()}"
 
 
-def per_model(function: Callable[[Model], Fact]) -> Callable[[Model], Fact]:
+def per_model[Fact](function: Callable[[Model], Fact]) -> Callable[[Model], Fact]:
     """Remember a fact that does not depend on θ, for as long as its model lives."""
     facts: WeakKeyDictionary[Model, Fact] = WeakKeyDictionary()
 

@@ -21,7 +21,7 @@ class Line(NamedTuple):
     is_joined: bool = True
 
     @classmethod
-    def through(cls, label: str, points: Sequence[Any]) -> "Line":
+    def through(cls, label: str, points: Sequence[Any]) -> Line:
         """From (x, y, error) triples."""
         x, y, error = np.transpose(points)
         return cls(label, x, y, error)

@@ -19,7 +19,7 @@ CHECKPOINT_FORMAT = 1
 _LEAST_SECONDS_APART = 1.0
 _WORK_PER_WRITE = 20
 
-Where = str | os.PathLike[str] | None
+type Where = str | os.PathLike[str] | None
 
 
 class Checkpoint:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import threadpoolctl
@@ -15,8 +15,6 @@ import threadpoolctl
 from mrfisher.runtime import progress
 from mrfisher.runtime.checkpoints import Checkpoint, Where
 from mrfisher.runtime.remote import InThisThread, as_executor
-
-Outcome = TypeVar("Outcome")
 
 
 @dataclass
@@ -63,7 +61,7 @@ class Run:
         """The next of a fixed sequence of independent seeds."""
         return self.streams.spawn(1)[0]
 
-    def map(
+    def map[Outcome](
         self, task: Callable[[Any], Outcome], items: Sequence[Any], stage: str
     ) -> list[Outcome]:
         """`task` of each item, in order, reporting progress."""

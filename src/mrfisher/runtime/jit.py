@@ -12,7 +12,7 @@ import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import platformdirs
@@ -21,20 +21,20 @@ from numba.extending import overload, register_jitable
 
 from mrfisher.runtime import progress
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
 _CONSTANTS = re.compile(rb"from mrfisher\.(\S+) import [(\s]*[A-Z_]{2,}\b")
 
 # Compiled code allocates nothing, so it needs no reference counts (`_nrt`).
 _OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
     return specialized_kernel()(function)
 
 
-def specialized_kernel(*constants: int) -> Callable[[Function], Function]:
+def specialized_kernel[Function: Callable[..., Any]](
+    *constants: int,
+) -> Callable[[Function], Function]:
     """Like `kernel`, for a function that a factory makes anew for each value of the constants."""
 
     def decorate(function: Function) -> Function:
@@ -45,13 +45,13 @@ def specialized_kernel(*constants: int) -> Callable[[Function], Function]:
     return decorate
 
 
-def inline(function: Function) -> Function:
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """Mark a helper of kernels. It is inlined, so constant arguments unroll its loops."""
     register_jitable(forceinline=True, pipeline_class=_HelperCompiler, **_OPTIONS)(function)
     return function
 
 
-def by_type(chooser: Function) -> Function:
+def by_type[Function: Callable[..., Any]](chooser: Function) -> Function:
     """Mark a helper that receives the types of its arguments, and returns the code for them."""
     options = {"forceinline": True, "pipeline_class": _HelperCompiler, **_OPTIONS}
     overload(chooser, jit_options=options, strict=False)(chooser)

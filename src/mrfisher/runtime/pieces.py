@@ -8,7 +8,7 @@ from mrfisher.runtime import progress
 from mrfisher.runtime.checkpoints import Checkpoint
 from mrfisher.runtime.remote import Dispatch, as_executor
 
-Record = Mapping[str, Any]
+type Record = Mapping[str, Any]
 """Arrays, numbers and text. One with a "failure" is not remembered, so a later run tries again."""
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-Listener = Callable[[str, float | None], None]
+type Listener = Callable[[str, float | None], None]
 
 _listener: ContextVar[Listener | None] = ContextVar("progress_listener", default=None)
 

@@ -105,7 +105,8 @@ def _as_text(table: Table) -> str:
     rows = [[c if c.isprintable() else repr(c) for c in row] for row in (table.header, *table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     lines = [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:], strict=True)])
+        for row in rows
     ]
     return "\n".join([table.title, "", *lines, "", *table.notes]).rstrip()
 

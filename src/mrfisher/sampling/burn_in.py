@@ -63,7 +63,7 @@ class BurnIn:
                 self._history = [*self._history[-3:], self.window]
                 self._window_seconds = seconds_left - self._budget.left
 
-    def finish(self) -> "BurnIn":
+    def finish(self) -> BurnIn:
         """Go on until the chains have mixed, or raise ConvergenceError."""
         while self.objection and self._budget.left > 0 and not self.is_hopeless:
             self.step()

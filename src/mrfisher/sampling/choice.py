@@ -155,7 +155,8 @@ class Chooser:
             return False
         field = model.at(self.job.theta)
         pulls = np.tanh(abs(field.couplings) / 2)
-        return np.bincount(field.pairs.ravel(), np.repeat(pulls, 2), 1).max() > _WEAK_INFLUENCE
+        influence = np.bincount(field.pairs.ravel(), np.repeat(pulls, 2), 1)
+        return bool(influence.max() > _WEAK_INFLUENCE)
 
 
 @per_model

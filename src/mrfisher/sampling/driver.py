@@ -15,7 +15,7 @@ from mrfisher.sampling.burn_in import BurnIn
 MEANINGLESS_ERROR = 0.3
 """A larger relative error rests on a handful of events, and cannot be trusted itself."""
 
-Estimator = Callable[[Summary, int], Moments]
+type Estimator = Callable[[Summary, int], Moments]
 """Moments from a stretch of the chains, given the number of sweeps that came before it."""
 
 

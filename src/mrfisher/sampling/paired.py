@@ -78,12 +78,12 @@ class Pairs(NamedTuple):
     missing: Floats
 
     @staticmethod
-    def joined(parts: Sequence["Pairs"]) -> "Pairs":
+    def joined(parts: Sequence[Pairs]) -> Pairs:
         *rows, missing = zip(*parts, strict=True)
         return Pairs._make([*map(np.concatenate, rows), np.sum(missing, axis=0)])
 
 
-Images = Callable[[np.random.Generator], tuple[Floats, Integers]]
+type Images = Callable[[np.random.Generator], tuple[Floats, Integers]]
 """Makes the (D, pairs, sites) features for one task, and (pairs, sites) labels to start from."""
 
 

@@ -62,7 +62,8 @@ def response_from(estimates: Floats, statistics: Floats, truth: Bound) -> Floats
     good = np.isfinite(estimates).all(axis=1)
     if good.sum() <= 2 * estimates.shape[1]:
         return None
-    slopes = np.linalg.lstsq(*(x[good] - x[good].mean(axis=0) for x in (statistics, estimates)))[0]
+    regressors, responses = (x[good] - x[good].mean(axis=0) for x in (statistics, estimates))
+    slopes = np.linalg.lstsq(regressors, responses)[0]
     return slopes.T @ (truth.fisher if truth.complete_fisher is None else truth.complete_fisher)
 
 

@@ -21,7 +21,7 @@ from mrfisher.sampling.draws import draw_labels
 from mrfisher.studies.label_replicates import LabelReplicates
 from mrfisher.studies.replicates import OwnReplicates, Replicates, Tuning
 
-Estimator = str | Callable[..., Any]
+type Estimator = str | Callable[..., Any]
 
 _WANTED_BATCHES = 16
 _LARGEST_BATCH, _LEAST_BATCH = 6 * LANES, 64

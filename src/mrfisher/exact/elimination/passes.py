@@ -144,7 +144,7 @@ def _run_pass(
     bounds = [*np.flatnonzero(np.diff(group, prepend=-1)).tolist(), len(steps)]
 
     log_scale, products = 0.0, np.zeros((messages.means,) * 2)
-    done = np.cumsum(work) / max(work.sum(), 1)
+    done = np.cumsum(work) / max(float(work.sum()), 1)
     for begin, end in itertools.pairwise(bounds):
         parts = 1
         if large[begin] and not downward:  # Downward, the parts would add to the same entries.

@@ -33,7 +33,7 @@ def suits_bit_lanes(model: Model, theta: Floats) -> bool:
     return (
         model.states <= MAX_STATES
         and sum(part.kind == "agreement" for part in model.features) <= MAX_TERMS
-        and all(map(suits, model.features, model.split(theta)))
+        and all(map(suits, model.features, model.split(theta), strict=True))
         and _may_have_few_classes(model)
     )
 
@@ -48,7 +48,7 @@ def _may_have_few_classes(model: Model) -> bool:
     shape = np.column_stack([busiest, 0 * busiest])
     order = rules.candidate_order(model.states, len(ends), symmetric=True)
     return (
-        busiest.max() <= MAX_DEGREE
+        int(busiest.max()) <= MAX_DEGREE
         and len(rules.list_classes(shape, model.states, order, _MAX_CLASSES + 1)) <= _MAX_CLASSES
     )
 
