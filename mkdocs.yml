@@ -46,6 +46,7 @@ nav:
       - scaling.md
   - Reference:
       - command-line.md
+      - files.md
       - api.md
       - limits.md
   - Background:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 NAMES = [
     "sampling", "exact", "hard_regimes", "fitting", "segmentation", "inference", "gaussian",
-    "cluster", "start_up", "survey",
+    "cluster", "reading", "start_up", "survey",
 ]  # fmt: skip
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from .bounds.bound import bound as bound
 from .bounds.curve import bound_curve as bound_curve
 from .bounds.curve_result import Curve as Curve
 from .bounds.result import Bound as Bound
+from .data.rasters import Raster as Raster
 from .estimators.fit import fit as fit
 from .estimators.regression import Dataset as Dataset
 from .estimators.regression import autologistic as autologistic
@@ -31,11 +32,13 @@ from .inference.questions import entropy as entropy
 from .inference.questions import joint as joint
 from .inference.questions import log_partition as log_partition
 from .inference.questions import marginals as marginals
-from .io import read_graph as read_graph
-from .io import read_mask as read_mask
-from .io import read_table as read_table
 from .io.draws import bound_from_draws as bound_from_draws
+from .io.fields import write_image as write_image
+from .io.graphs import read_graph as read_graph
+from .io.rasters import read_image as read_image
+from .io.rasters import read_mask as read_mask
 from .io.saved import load as load
+from .io.tables import read_table as read_table
 from .io.uai import read_evidence as read_evidence
 from .io.uai import read_uai as read_uai
 from .io.uai import write_evidence as write_evidence

@@ -16,8 +16,7 @@ from pathlib import Path
 import mrfisher as mrf
 from mrfisher.cli.datasets import load_dataset
 from mrfisher.cli.options import DataFlags, ModelFlags
-from mrfisher.io.images import read_image
-from mrfisher.io.matrices import read_matrix
+from mrfisher.io.rasters import read_matrix
 
 MOST_BYTES, MOST_SECONDS = 4 * 2**30, 20
 PIECES = [
@@ -41,8 +40,15 @@ PARSERS = [
     ("edges.csv", mrf.read_graph, "source,target,weight\n0,1,0.5\n1,2,2\n3\n"),
     ("names.csv", mrf.read_graph, "a,b\nb,c\nc,a\n"),
     ("map.gal", mrf.read_graph, "0 3 map id\n1 1\n2\n2 2\n1 3\n3 1\n2\n"),
+    ("map.gwt", mrf.read_graph, "0 4 map id\n1 2 1\n2 1 1\n2 3 1\n3 2 1\n"),
+    ("nx.edgelist", mrf.read_graph, "1 2 {}\n2 3 {'weight': 0.5}\n"),
+    (
+        "map.asc",
+        mrf.read_image,
+        "ncols 2\nnrows 2\nxllcorner 0\nyllcorner 0\ncellsize 1\n1 2\n3 4\n",
+    ),
     ("mask.csv", mrf.read_mask, "0,1,1\n1,1,0\n1,0,1\n"),
-    ("image.csv", read_image, "0.5,1,1\n1,NA,0\n1,0,7\n"),
+    ("image.csv", mrf.read_image, "0.5,1,1\n1,NA,0\n1,0,7\n"),
     ("labels.csv", dataset(), "a,b,b\nb,NA,a\nb,a,a\n"),
     ("survey.csv", dataset(formula="seen ~ soil + h"), SURVEY),
     ("items.csv", dataset(network=True, threshold=3), "a,b,c\n1,4,2\n5,NA,1\n3,2,4\n"),

@@ -5,7 +5,6 @@ import pytest
 import tifffile
 
 import mrfisher as mrf
-from mrfisher.runtime.files import replacing
 
 MASK = np.array([[0, 1, 1], [1, 1, 0], [0, 1, 0], [1, 1, 1]], bool)
 GREY = MASK.astype(np.uint8) * 255
@@ -60,7 +59,7 @@ def test_text(tmp_path, text):
     "name, content, message",
     [
         ("m.csv", "0,1,1\n1,1\n0,1,0\n", "line 2 has 2 cells"),
-        ("m.csv", "0,1,x\n1,1,0\n", "row 1 of the matrix: 'x' is not a number"),
+        ("m.csv", "0,1,x\n1,1,0\n", "line 1: 'x' is not a number"),
         ("m.csv", "2,1\n1,2\n", "unclear which cells"),
         ("m.png", "not a picture", "cannot be read as a .png"),
         ("m.nii", "not a volume", "cannot be read as a .nii"),
@@ -84,11 +83,3 @@ def test_a_huge_header_is_refused_before_reading(tmp_path):
     (tmp_path / "m.nii").write_bytes(header.binaryblock + bytes(4))
     with pytest.raises(mrf.TooLargeError):
         mrf.read_mask(tmp_path / "m.nii")
-
-
-def test_a_failed_write_leaves_the_old_file(tmp_path):
-    (tmp_path / "out.csv").write_text("old")
-    with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "out.csv") as draft:
-        draft.write_text("half")
-        raise KeyboardInterrupt
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

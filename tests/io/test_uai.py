@@ -26,7 +26,7 @@ def read(tmp_path, text, evidence=None):
         TEXT,
         "\ufeff" + TEXT.replace("\n", "\r\n").replace(" ", "\t"),
         "A Markov model\n" + TEXT.lower().replace("0.5", "0,5"),
-        TEXT.replace("MARKOV", "BAYES # made by hand"),
+        TEXT.replace("MARKOV", "markov # made by hand"),
     ],
 )
 def test_the_last_variable_of_a_scope_changes_fastest(tmp_path, text):
@@ -124,3 +124,20 @@ def test_the_command(tmp_path, monkeypatch, capsys):
         main(["infer", "m.uai", "--evidence", "m.evid"]) == 2
         and "impossible" in capsys.readouterr().err
     )
+
+
+BAYES = "BAYES\n2\n2 3\n2\n1 0\n2 0 1\n2\n0.3 0.7\n6\n"
+
+
+def test_a_bayes_table_must_have_its_child_last(tmp_path):
+    (path := tmp_path / "m.uai").write_text(BAYES + "0.33 0.33 0.33 0.5 0.4 0.1\n")
+    assert mrf.marginals(mrf.read_uai(path))[1] == pytest.approx([0.45, 0.38, 0.17], abs=0.002)
+    path.write_text(BAYES + "0.33 0.5 0.33 0.4 0.33 0.1\n")
+    with pytest.raises(ValueError, match=r"line 10: in factor 1.*another order"):
+        mrf.read_uai(path)
+
+
+def test_entries_beyond_the_range_of_floats_keep_their_values(tmp_path):
+    text = "MARKOV 1 2 2 1 0 1 0  2 3e-400 1e-322  2 1e400 7e322"
+    (tmp_path / "m.uai").write_bytes(text.encode("utf-16"))
+    assert mrf.marginals(mrf.read_uai(tmp_path / "m.uai"))[0] == pytest.approx([0.3, 0.7])

@@ -134,3 +134,10 @@ def test_numbered_networkx_nodes_match_rows_by_number():
 def test_a_sentence_given_as_a_token_is_refused():
     with pytest.raises(ValueError, match="A token is"):
         mrf.CRF().fit([[["a"], "the cat"]], [[0, 1]])
+
+
+def test_a_token_may_hold_lists_and_dictionaries():
+    tags = [["A", "B"], ["B", "A"]] * 5
+    for feature in (lambda word: {"near": [word, "any"]}, lambda word: {"last": {"word": word}}):
+        tokens = [[feature(tag.lower()) for tag in own] for own in tags]
+        assert mrf.CRF("chain").fit(tokens, tags).score(tokens, tags) == 1

@@ -42,10 +42,14 @@ def test_processes_that_compile_together_leave_a_sound_cache(start):
     assert list(map(output, [start("1.5"), start("1")])) == [["3.0", "4.5", "1"], ["2", "3", "1"]]
 
 
-def test_a_damaged_entry_is_replaced(start, tmp_path):
+@pytest.mark.parametrize("damage", [
+    lambda stored: stored[:40],
+    lambda stored: stored.replace(b"\x48", b"\x0f"),
+], ids=["cut short", "other machine code"])  # fmt: skip
+def test_a_damaged_entry_is_replaced(start, tmp_path, damage):
     output(start("1"))
     for path in (tmp_path / "cache").rglob("*.nb*"):
-        path.write_bytes(path.read_bytes()[:40])
+        path.write_bytes(damage(path.read_bytes()))
     assert output(start("1")) == ["2", "3", "0"]
     assert output(start("1")) == ["2", "3", "1"]
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from mrfisher.cli import bound, curve, efficiency, fit, infer, plan, sample, segment
+from mrfisher.cli.output import spell_out_missing_signs
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.version import __version__
 
@@ -34,6 +35,7 @@ app.command(efficiency.reproduce)
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. A user's mistake gives one line, no traceback."""
+    spell_out_missing_signs()
     try:
         app(
             _shield_numbers(sys.argv[1:] if arguments is None else arguments),
@@ -63,5 +65,6 @@ def _shield_numbers(arguments: Sequence[str]) -> list[str]:
 
 
 def _fail(message: str, status: int) -> int:
-    print("mrfisher:", *message.split(), file=sys.stderr)
+    words = (word if word.isprintable() else repr(word) for word in message.split())
+    print("mrfisher:", *words, file=sys.stderr)
     return status

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 import mrfisher as mrf
 from mrfisher.cli.cluster import ClusterFlags
 from mrfisher.cli.options import BoundFlags, ModelFlags, RunFlags
-from mrfisher.cli.output import check_outputs, show
+from mrfisher.cli.output import check_outputs, check_saved_format, show
 from mrfisher.cli.progress import progress_bar
 from mrfisher.cli.theta import parse_theta
 
@@ -33,6 +33,7 @@ def bound(
         out: Also write the JSON to this file.
     """
     check_outputs(out, None, [*flags.files, draws], cluster.checkpoint)
+    check_saved_format(out)
     if (theta is None) == (draws is None):
         raise ValueError("Give --theta with a model, or else a table of --draws.")
     if theta is None:

@@ -11,7 +11,7 @@ from cyclopts import Parameter
 import mrfisher as mrf
 from mrfisher.cli.cluster import ClusterFlags
 from mrfisher.cli.options import ModelFlags, PosteriorFlags, RunFlags
-from mrfisher.cli.output import check_outputs, show
+from mrfisher.cli.output import check_outputs, check_saved_format, show
 from mrfisher.cli.progress import progress_bar
 from mrfisher.cli.theta import parse_points
 
@@ -51,7 +51,10 @@ def efficiency(
 
     if (theta is None) == (estimates is None) or (estimates and estimators):
         raise ValueError("Give --theta with any --estimators, or else a file of --estimates.")
-    check_outputs(out, plot, [*flags.files, estimates], cluster.checkpoint)
+    words = " ".join(estimators or ["mle", "pseudolikelihood"]).replace(",", " ").split()
+    scripts = [Path(word.rpartition(":")[0]) for word in words if ":" in word]
+    check_outputs(out, plot, [*flags.files, estimates, *scripts], cluster.checkpoint)
+    check_saved_format(out, may_be_csv=True)
     model = flags.model()
     with cluster.options() as more, progress_bar():
         if estimates:
@@ -61,7 +64,6 @@ def efficiency(
         else:
             given = {name: value for name, value in posterior.options.items() if value is not None}
             settings = (paper_settings(model.states) if paper else {}) | given | vars(run) | more
-            words = " ".join(estimators or ["mle", "pseudolikelihood"]).replace(",", " ").split()
             chosen = list(map(_estimator, words))
             result = mrf.efficiency(
                 model,

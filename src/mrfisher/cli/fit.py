@@ -7,7 +7,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from mrfisher.cli.options import DataFlags, ModelFlags, PosteriorFlags, RunFlags
-from mrfisher.cli.output import check_outputs, show
+from mrfisher.cli.output import check_outputs, check_saved_format, show
 from mrfisher.cli.progress import progress_bar
 
 
@@ -51,6 +51,7 @@ def fit(
     if not files:
         raise ValueError("Give a file of data, as in: mrfisher fit labels.png")
     check_outputs(out, plot, [*files, *flags.files])
+    check_saved_format(out)
     dataset = load_dataset(list(files), flags, data)
     with progress_bar():
         result = dataset.fit(

@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 import mrfisher as mrf
 from mrfisher.cli.options import RunFlags
-from mrfisher.cli.output import check_outputs
+from mrfisher.cli.output import check_outputs, check_saved_format
 from mrfisher.cli.progress import progress_bar
 
 _TASKS = "log_partition", "marginals", "most_likely"
@@ -44,7 +44,7 @@ def infer(
         out: Also write the JSON to this file.
     """
     from mrfisher.inference import likeliest, questions
-    from mrfisher.runtime.files import replacing
+    from mrfisher.runtime.files import write_file
 
     words = " ".join(task or _TASKS).lower().replace(",", " ").replace("-", "_").split()
     tasks, method = [_OTHER_NAMES.get(word, word) for word in words], method.lower()
@@ -54,6 +54,7 @@ def infer(
         offered = questions.METHODS, questions.METHODS, likeliest.METHODS
         tasks = [name for name, own in zip(_TASKS, offered, strict=True) if method in own] or tasks
     check_outputs(out, None, [model, evidence])
+    check_saved_format(out)
     field = mrf.read_uai(model, evidence)
     with progress_bar():
         answers: dict[str, Any] = {
@@ -62,5 +63,4 @@ def infer(
     text = dumps({name: answer.to_dict() for name, answer in answers.items()})
     print(text if json else "\n\n".join(map(str, answers.values())))
     if out:
-        with replacing(out) as draft:
-            draft.write_text(text + "\n", encoding="utf-8")
+        write_file(out, text + "\n")

@@ -24,9 +24,9 @@ class ModelFlags:
     offsets: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
     """Steps to the neighbours, such as 1,0 0,1 4,4, in place of --neighbors."""
     mask: Path | None = None
-    """A PNG, TIFF, NIfTI, .npy or CSV file that is non-zero on the field's cells."""
+    """An image or a matrix that is non-zero on the field's cells."""
     graph: Path | None = None
-    """A CSV edge list or a GAL file, in place of a lattice."""
+    """An edge list, or a GAL or GWT file, in place of a lattice."""
     anisotropic: bool = False
     """Give each direction of the lattice its own coupling."""
     field: bool = False
@@ -53,7 +53,7 @@ class ModelFlags:
         return [self.mask, self.graph, *(self.matrices or [])]
 
     def gaussian_on(self, graph: Any) -> Any:
-        from mrfisher.io.matrices import read_matrix
+        from mrfisher.io.rasters import read_matrix
 
         if self.states or self.field or self.anisotropic or (self.car and self.matrices):
             raise ValueError("--car and --matrices go neither together nor with flags for labels.")
@@ -83,6 +83,11 @@ class ModelFlags:
             raise ValueError("--offsets needs steps such as 1,0 0,1 4,-4.")
         offsets = [[int(step) for step in word.strip("()").split(",")] for word in words]
         return {"periodic": self.periodic, "neighbors": self.neighbors, "offsets": offsets or None}
+
+    def refuse(self, kind: str, *names: str) -> None:
+        for name in names:
+            if getattr(self, name):
+                raise ValueError(f"--{name} does not apply to {kind}.")
 
     def read_graph(self, path: Path) -> mrf.Graph:
         for flag in "shape", "mask", "periodic", "neighbors", "offsets", "anisotropic":
@@ -114,7 +119,7 @@ class DataFlags:
     spins: bool = False
     """Give the network's parameters for ±1 variables, not 0/1."""
     stack: bool = False
-    """The array's first axis runs over independent fields."""
+    """The array's first axis, or a scan's fourth, runs over independent fields."""
     threshold: float | None = None
     """Make the values binary: 1 from this number up."""
     coding: str | None = None
@@ -128,7 +133,11 @@ class DataFlags:
 
     @property
     def labels(self) -> list[str] | None:
-        return self.coding.split(",") if self.coding and self.threshold is None else None
+        return self.listed_values if self.threshold is None else None
+
+    @property
+    def listed_values(self) -> list[str] | None:
+        return self.coding.split(",") if self.coding else None
 
 
 @Parameter(name="*", group="Precision")

@@ -1,8 +1,14 @@
 """Print a result, and save it or its figure."""
 
+import codecs
+import io
+import sys
+import unicodedata
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
+
+_PLAIN_SIGNS = {"→": "->", "−": "-", "±": "+-", "×": "x", "√": "sqrt", "≥": ">=", "≤": "<="}
 
 
 def check_outputs(
@@ -12,7 +18,7 @@ def check_outputs(
     from mrfisher.plot.canvas import check_figure_path
     from mrfisher.runtime.files import check_output
 
-    paths = list(filter(None, (out, plot, *more)))
+    paths, inputs = list(filter(None, (out, plot, *more))), list(inputs)
     for path in paths:
         check_output(path, inputs)
     if len({path.resolve() for path in paths}) < len(paths):
@@ -21,11 +27,48 @@ def check_outputs(
         check_figure_path(plot)
 
 
+def check_saved_format(out: Path | None, may_be_csv: bool = False) -> None:
+    from mrfisher.runtime.reporting import check_json_path
+
+    if out and not (may_be_csv and out.suffix.lower() == ".csv"):
+        check_json_path(out)
+
+
+def note_lost_place(path: Path | None, place: Any) -> None:
+    from mrfisher.io.fields import keeps_place
+
+    if path and place and not keeps_place(path, place):
+        right = ".nii" if place.is_scan else ".tif"
+        print(
+            f"mrfisher: note: {path} cannot hold the input's position; {right} can.",
+            file=sys.stderr,
+        )
+
+
 def show(result: Any, json: bool, out: Path | None = None, plot: Path | None = None) -> None:
     """`out` gets JSON, or CSV if it is named so and the result is a table of rows."""
-    print(result.to_json() if json else result)
-    if out:
-        as_csv = out.suffix.lower() == ".csv" and hasattr(result, "to_csv")
-        (result.to_csv if as_csv else result.save)(out)
-    if plot:
-        result.plot(plot)
+    try:
+        print(result.to_json() if json else result)
+    finally:  # A closed pipe must not cost the files.
+        if out:
+            as_csv = out.suffix.lower() == ".csv" and hasattr(result, "to_csv")
+            (result.to_csv if as_csv else result.save)(out)
+        if plot:
+            result.plot(plot)
+
+
+def spell_out_missing_signs() -> None:
+    """On a console that lacks a character, write θ as theta, and not fail."""
+    codecs.register_error("mrfisher.spelled", _spelled)
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="mrfisher.spelled")
+
+
+def _spelled(error: Any) -> tuple[str, int]:
+    sign = error.object[error.start]
+    name = unicodedata.name(sign, "")
+    if name.startswith("GREEK"):
+        letter = name.split()[-1]
+        return letter.title() if "CAPITAL" in name else letter.lower(), error.start + 1
+    return _PLAIN_SIGNS.get(sign, sign.encode("unicode_escape").decode()), error.start + 1

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import mrfisher as mrf
 from mrfisher.cli.options import ModelFlags, RunFlags
+from mrfisher.cli.output import check_outputs, note_lost_place
 from mrfisher.cli.progress import progress_bar
 from mrfisher.cli.theta import Theta, parse_theta
 
@@ -31,23 +32,25 @@ def sample(
         json: Print JSON: the settings, each draw's statistics and, without --out, its labels.
         out: A .npy, .csv, .png, .tif or .nii file. Without it the labels are printed as CSV.
     """
-    from mrfisher.io import labels as writers
-    from mrfisher.runtime.files import check_output
-    from mrfisher.runtime.reporting import FORMAT_VERSION, plain
+    from mrfisher.io import fields
+    from mrfisher.io.rasters import read_mask_raster
+    from mrfisher.runtime.records import plain
+    from mrfisher.runtime.reporting import FORMAT_VERSION
 
     model = flags.model()
     values = parse_theta(theta, model)
     if out:
-        check_output(out, flags.files)
-        if flags.is_gaussian and out.suffix.lower() not in (".npy", ".csv", ".tif", ".tiff"):
-            raise ValueError("A Gaussian field needs a .npy, .csv or .tif file.")
-        writers.check_label_format(out, len(model.graph.shape), size)
+        check_outputs(out, None, flags.files)
+        formats = fields.MEASUREMENT_FORMATS if flags.is_gaussian else fields.LABEL_FORMATS
+        fields.check_format(out, formats, len(model.graph.shape), size)
+    place = read_mask_raster(flags.mask).place if flags.mask and out else None
+    note_lost_place(out, place)
     if run.seed is None:
         run = replace(run, seed=secrets.randbits(53))
     with progress_bar():
         labels = mrf.sample(model, values, size, method=method.lower(), **vars(run))
     if out:
-        writers.write_labels(out, labels, model.graph, model.states, like=flags.mask)
+        fields.write_fields(out, labels, model.graph, model.states, place)
     if json:
         record = {
             "format": FORMAT_VERSION,
@@ -61,7 +64,7 @@ def sample(
         }
         print(dumps(record | ({"out": str(out)} if out else {"labels": plain(labels)})))
     elif out:
-        fields = "1 field" if size == 1 else f"{size:,} fields"
-        print(f"Wrote {fields} of {model.describe()} to {out}; seed {run.seed}.")
+        drawn = "1 field" if size == 1 else f"{size:,} fields"
+        print(f"Wrote {drawn} of {model.describe()} to {out}; seed {run.seed}.")
     else:
-        writers.write_label_table(sys.stdout, labels, model.graph)
+        sys.stdout.write(fields.as_table(labels, model.graph))

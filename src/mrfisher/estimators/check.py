@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mrfisher.data.labels import Observed
 from mrfisher.estimators.blocks import Blocks, scatter
-from mrfisher.estimators.labels import Observed
 from mrfisher.estimators.newton import Point
 from mrfisher.estimators.pseudolikelihood import (
     Pseudolikelihood,

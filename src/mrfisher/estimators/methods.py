@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from mrfisher.data.labels import Observed
 from mrfisher.estimators import acceptance, sandwich
 from mrfisher.estimators.blocks import blocks_of, scatter
 from mrfisher.estimators.check import check_fit, statistic_sums
@@ -16,7 +17,6 @@ from mrfisher.estimators.existence import (
     seen_share,
     unbounded_error,
 )
-from mrfisher.estimators.labels import Observed
 from mrfisher.estimators.likelihood import Likelihood
 from mrfisher.estimators.newton import Point, Unbounded
 from mrfisher.estimators.posterior import (

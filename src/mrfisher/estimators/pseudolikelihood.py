@@ -10,7 +10,7 @@ from mrfisher.graphs.sites import link_matrix
 from mrfisher.models.features import Features
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Booleans, Floats, Integers, starts
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 _FEW_PARAMETERS = 16
 _LARGEST_LOG_ODDS = 500

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from mrfisher.data.labels import encode_present
+from mrfisher.data.survey import Dropping, Rows, read_survey
 from mrfisher.estimators.fit import fit
-from mrfisher.estimators.labels import encode_present
 from mrfisher.estimators.result import Fit
-from mrfisher.estimators.survey import Dropping, Rows, read_survey
 from mrfisher.inference.questions import marginals
 from mrfisher.models.family import Family, SelfContained
 from mrfisher.models.model import Model

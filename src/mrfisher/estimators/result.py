@@ -15,10 +15,12 @@ from mrfisher.graphs import Graph
 from mrfisher.graphs.sites import counted
 from mrfisher.models.family import Family
 from mrfisher.models.networks import Network
+from mrfisher.models.records import sites_from, sites_record
 from mrfisher.plot.estimates import draw_estimates
 from mrfisher.plot.graphs import draw_couplings
 from mrfisher.runtime.arrays import Floats
-from mrfisher.runtime.reporting import Result, Table, plain
+from mrfisher.runtime.records import plain
+from mrfisher.runtime.reporting import Result, Table
 from mrfisher.runtime.version import __version__
 
 
@@ -121,10 +123,15 @@ class Fit(Result):
         return dict(zip(self.names, np.moveaxis(self.draws, -1, 0), strict=True))
 
     def to_dict(self) -> dict[str, Any]:
-        return super().to_dict() | {
-            "interval": plain(self.interval()),
-            "is_profile": bool(self._profile),
-        }
+        network = {"network": sites_record(self._network)} if self._network else {}
+        return (
+            super().to_dict()
+            | network
+            | {
+                "interval": plain(self.interval()),
+                "is_profile": bool(self._profile),
+            }
+        )
 
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> Self:
@@ -133,7 +140,8 @@ class Fit(Result):
             if record["is_profile"]
             else None
         )
-        return replace(super().from_dict(record), _profile=saved)
+        network = sites_from(record["network"]) if "network" in record else None
+        return replace(super().from_dict(record), _profile=saved, _network=network)
 
     def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
         """Draw the estimates with their 95% intervals and any posterior; return the Axes.

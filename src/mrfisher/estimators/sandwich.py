@@ -8,7 +8,7 @@ from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 _MOST_FAILURES = 0.1
 

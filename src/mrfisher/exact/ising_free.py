@@ -16,7 +16,7 @@ from mrfisher.exact.offer import FULL_PRECISION, POLISHING_SECONDS, Offer
 from mrfisher.exact.rectangle import Rectangle
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 _REACH = 4
 _MOST_TRIES = 4

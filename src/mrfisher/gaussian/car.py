@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import optimize, sparse, special
 
-from mrfisher.estimators.placement import in_node_order
+from mrfisher.data.frames import as_frame, is_frame
+from mrfisher.data.placement import matched_by_index
+from mrfisher.data.survey import NUMBERS, Dropping, read_survey
 from mrfisher.estimators.regression import Dataset
-from mrfisher.estimators.survey import NUMBERS, Dropping, read_survey
 from mrfisher.gaussian.choice import Pencils
 from mrfisher.gaussian.family import GaussianField
 from mrfisher.gaussian.likelihood import Likelihood
@@ -141,13 +142,22 @@ def car(graph: Any, covariates: Any = None) -> Autoregression:
     sites = graph if isinstance(graph, Sites) else Graph(graph)
     if covariates is None:
         return Autoregression(sites, {"mean": np.ones(sites.size)})
-    covariates = in_node_order(covariates, sites)
-    if not (isinstance(covariates, Mapping) or hasattr(covariates, "columns")):
+    if is_frame(covariates):
+        frame = as_frame(covariates)
+        # Only pandas has an index. Other frames are in the order of the nodes.
+        has_index = hasattr(covariates, "iloc")
+        covariates = {name: own if has_index else own.to_numpy() for name, own in frame.items()}
+    elif hasattr(covariates, "iloc"):
+        covariates = {"x0": covariates}
+    elif not isinstance(covariates, Mapping):
         values = np.asarray(covariates, float)
         values = values[..., None] if values.shape in (sites.shape, (sites.size,)) else values
         covariates = {f"x{index}": own for index, own in enumerate(np.moveaxis(values, -1, 0))}
+    arrays = [np.asarray(own, float) for own in covariates.values() if not hasattr(own, "iloc")]
+    has_arrays = any(own.size and (own != own.flat[0]).any() for own in arrays)
     columns = {
-        str(name): np.asarray(in_node_order(own, sites), float) for name, own in covariates.items()
+        str(name): np.asarray(matched_by_index(own, sites, has_arrays), float)
+        for name, own in covariates.items()
     }
     for name, own in columns.items():
         if own.shape not in (sites.shape, (sites.size,)):
@@ -155,7 +165,9 @@ def car(graph: Any, covariates: Any = None) -> Autoregression:
                 f"A covariate needs a value for each of {sites.size:,} sites, not {own.shape}."
             )
         columns[name] = sites.on_sites(own) if own.shape == sites.shape else own
-    return Autoregression(sites, columns)
+    model = Autoregression(sites, columns)
+    model.has_array_covariates = has_arrays
+    return model
 
 
 def autonormal(

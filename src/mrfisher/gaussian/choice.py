@@ -12,7 +12,7 @@ from mrfisher.gaussian.spectral import diagonalized, likely_shapes
 from mrfisher.gaussian.stochastic import Stochastic
 from mrfisher.graphs import Lattice, Sites
 from mrfisher.runtime.errors import OutOfReachError
-from mrfisher.runtime.memory import free_bytes
+from mrfisher.runtime.resources import free_bytes
 
 METHODS = "auto", "exact", "monte-carlo"
 _BYTES_PER_ENTRY = 110

@@ -9,17 +9,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 
+from mrfisher.data.observations import measured_on_sites
+from mrfisher.data.placement import matched_by_index
 from mrfisher.diagnostics.moments import Moments
-from mrfisher.estimators.placement import in_node_order
 from mrfisher.estimators.result import Fit
 from mrfisher.gaussian.choice import Pencils
 from mrfisher.gaussian.likelihood import Likelihood, Pattern
 from mrfisher.gaussian.pencil import Pencil
+from mrfisher.graphs import Graph
 from mrfisher.models.family import Draws, SelfContained
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import NoEstimateError
 from mrfisher.runtime.execution import Run
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 _ROUNDING = 1e-11
 _NUDGE = 1e-3
@@ -41,6 +43,7 @@ class GaussianField(SelfContained):
     methods, states = ("mle",), 0
     covariates: Floats
     pencils: Pencils
+    has_array_covariates = False
 
     @abstractmethod
     def _weights(self, own: Floats) -> tuple[Floats, Floats]:
@@ -191,23 +194,12 @@ class GaussianField(SelfContained):
     def _observed(self, data: Any) -> Floats:
         """(observations, sites), with NaN for unseen."""
         graph = self.graph
-        try:
-            values: Floats = np.ma.asarray(
-                in_node_order(data, graph) if np.ndim(data) == 1 else data, float
-            ).filled(np.nan)
-        except TypeError:
-            raise ValueError(
-                "The data must be an array of numbers, with NaN for missing."
-            ) from None
-        if values.shape[-len(graph.shape) :] == graph.shape and values.size:
-            values = graph.on_sites(values)
-        if values.shape[-1:] != (graph.size,) or values.ndim > 2 or not values.size:
-            raise ValueError(
-                f"The data need shape {graph.shape}, or a stack of it, not {np.shape(data)}."
-            )
-        if np.isinf(values).any() or np.isnan(values).all():
-            raise ValueError("The data must be finite, with NaN for missing, and not all missing.")
-        return values.reshape(-1, graph.size)
+        if hasattr(data, "iloc") and np.ndim(data) == 1:
+            data = matched_by_index(data, graph, self.has_array_covariates).to_numpy(float)
+        shape = getattr(data, "shape", None) or np.shape(data)
+        if shape[-1:] == (graph.size,) and shape[-len(graph.shape) :] != graph.shape:
+            graph = Graph([], graph.size)  # A value for each site of a lattice, in a row.
+        return measured_on_sites(data, graph, self.has_array_covariates)[..., 0]
 
 
 def _inverse(information: Floats) -> Floats:

@@ -4,13 +4,15 @@ import os
 import sys
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from mrfisher.graphs.sites import MAX_SITES, Sites, counted, distinct_pairs, whole_numbers
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import TooLargeError
+
+_ROUNDING = 1e-9
 
 
 class Graph(Sites):
@@ -32,8 +34,19 @@ class Graph(Sites):
         self, edges: Any, nodes: int | Iterable[Hashable] | None = None, weights: Any = None
     ) -> None:
         pairs, own_nodes, own_weights = _unpack(edges)
-        self.nodes = _node_list(own_nodes if nodes is None else nodes, pairs)
-        self.size = len(self.nodes)
+        self._set_nodes(_node_list(own_nodes if nodes is None else nodes, pairs))
+        self._set_edges(self.locate(pairs, 2), own_weights if weights is None else weights)
+
+    @classmethod
+    def from_numbers(cls, pairs: Integers, nodes: Iterable[Hashable], weights: Any = None) -> Self:
+        """With edges given by the nodes' positions, which is quicker than by name."""
+        graph = cls.__new__(cls)
+        graph._set_nodes(_node_list(nodes, pairs))
+        graph._set_edges(pairs, weights)
+        return graph
+
+    def _set_nodes(self, nodes: Sequence[Hashable]) -> None:
+        self.nodes, self.size = nodes, len(nodes)
         self.shape = (self.size,)
         if self.size == 0:
             raise ValueError("The graph has no nodes.")
@@ -42,14 +55,20 @@ class Graph(Sites):
                 f"Node numbers run to {self.size - 1:,}, past the limit of {MAX_SITES:,} sites. "
                 "If they are ids, list them in nodes=."
             )
-        listed = self.locate(pairs, 2).reshape(-1, 2)
+
+    def _set_edges(self, pairs: Integers, weights: Any) -> None:
+        listed = pairs.reshape(-1, 2)
+        if np.shape(weights) == (len(listed),):
+            # libpysal lists an island as its own neighbour, with weight 0.
+            is_edge = (listed[:, 0] != listed[:, 1]) | (np.asarray(weights) != 0)
+            listed, weights = listed[is_edge], np.asarray(weights)[is_edge]
         if (loops := listed[listed[:, 0] == listed[:, 1], 0]).size:
             raise ValueError(
                 f"Node {self.nodes[loops[0]]!r} is joined to itself: remove the self-loops."
             )
         kept = distinct_pairs(listed, self.size)
         self._edges = listed[kept].astype(np.int32)
-        self.weights = self._edge_weights(own_weights if weights is None else weights, listed, kept)
+        self.weights = self._edge_weights(weights, listed, kept)
 
     @property
     def edges(self) -> Integers:
@@ -89,8 +108,17 @@ class Graph(Sites):
         values = np.asarray(weights, float)
         if values.shape != (len(listed),) or not np.isfinite(values).all():
             raise ValueError(f"weights needs a finite number for each of {len(listed)} pairs.")
-        if len(np.unique(np.column_stack([np.sort(listed), values]), axis=0)) > len(kept):
-            raise ValueError("An edge is listed twice with different weights: make them agree.")
+        if len(kept) < len(listed):
+            keys = np.sort(listed).astype(np.int64) @ [self.size, 1]
+            order = np.argsort(keys)
+            first, second = (order[side] for side in (slice(-1), slice(1, None)))
+            differs = ~np.isclose(values[first], values[second], _ROUNDING, 0)
+            if (wrong := first[(keys[first] == keys[second]) & differs]).size:
+                one, other = (self.nodes[site] for site in listed[wrong[0]])
+                raise ValueError(
+                    f"The edge between {one!r} and {other!r} is listed twice with different "
+                    "weights, as row-standardised ones are: make them agree."
+                )
         return values[kept]
 
 
@@ -98,7 +126,7 @@ def require_symmetric(matrix: Any, ids: Sequence[Any] | None = None) -> None:
     """Refuse a sparse matrix in which a neighbour does not answer in kind."""
     if hasattr(matrix, "nnz") and matrix.shape[0] == matrix.shape[1]:
         gaps = (matrix.astype(float) - matrix.T.astype(float)).tocoo()
-        if gaps.nnz and gaps.data.max() > 0:
+        if gaps.nnz and gaps.data.max() > _ROUNDING * abs(matrix.astype(float)).max():
             ends = [int(own[gaps.data.argmax()]) for own in (gaps.row, gaps.col)]
             raise asymmetry_error(*(ids[end] if ids else end for end in ends))
 
@@ -130,6 +158,8 @@ def _unpack(edges: Any) -> tuple[Any, Any, Any]:
         entries.sum_duplicates()
         entries.eliminate_zeros()
         return np.column_stack(entries.coords), edges.shape[0], entries.data
+    if hasattr(edges, "id_order") and hasattr(edges, "sparse"):  # libpysal's WSP.
+        return _unpack(edges.to_W(silence_warnings=True))
     if isinstance(edges, str | os.PathLike):
         raise ValueError("To take a graph from a file, use read_graph(path).")
     if hasattr(edges, "__array__"):

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from mrfisher.graphs.sites import Sites, counted, whole_numbers
 from mrfisher.runtime.arrays import Array, Booleans, Integers
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 type Offset = tuple[int, ...]
 

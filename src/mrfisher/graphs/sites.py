@@ -9,7 +9,7 @@ import numpy as np
 
 from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.errors import TooLargeError
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 MAX_SITES = 2**31 - 1
 

@@ -9,9 +9,9 @@ from functools import cached_property
 
 import numpy as np
 
+from mrfisher.data.labels import Observed
 from mrfisher.estimators.blocks import blocks_of, scatter
 from mrfisher.estimators.check import LEVEL, FitCheck, check_fit, statistic_sums
-from mrfisher.estimators.labels import Observed
 from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
 from mrfisher.models.emissions import Emission, is_seen
 from mrfisher.models.model import Model

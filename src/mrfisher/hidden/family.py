@@ -20,7 +20,7 @@ from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import NotIdentifiableError, OutOfReachError
 from mrfisher.runtime.execution import Run, at_least, running
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 from mrfisher.sampling.draws import draw_labels
 
 

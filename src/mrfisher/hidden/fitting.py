@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from mrfisher.data.labels import observe
+from mrfisher.data.observations import measured_on_sites
 from mrfisher.estimators.incomplete import IncompleteLikelihood
-from mrfisher.estimators.labels import observe
 from mrfisher.estimators.likelihood import Likelihood
 from mrfisher.estimators.newton import Point
 from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
@@ -162,20 +163,10 @@ def observed_values(
         return np.where(missing, np.nan, seen.labels)[..., None], seen.coding
     if coding is not None:
         raise ValueError("coding is for data that are labels.")
-    try:
-        values: Floats = np.ma.asarray(data, float).filled(np.nan)
-    except TypeError, ValueError:
-        raise ValueError("The data must be an array of numbers, with NaN for missing.") from None
-    graph, channels = hidden.graph, hidden.emission.channels
-    shape = graph.shape + (channels,) * (channels > 1)
-    if values.shape[-len(shape) :] != shape or values.ndim > len(shape) + 1 or not values.size:
-        raise ValueError(f"The data need shape {shape}, or a stack of it, not {values.shape}.")
-    by_channel = np.moveaxis(values.reshape(-1, *graph.shape, channels), -1, 0)
-    values = np.moveaxis(graph.on_sites(by_channel), 0, -1)
-    if np.isinf(values).any():
-        raise ValueError("The data include infinite values. Write NaN for a missing one.")
+    channels = hidden.emission.channels
+    values = measured_on_sites(data, hidden.graph, hidden.model.has_covariates, channels)
     if not is_seen(values).any():
-        raise ValueError("Every value is missing.")
+        raise ValueError("Every site has a missing channel.")
     return values, ()
 
 

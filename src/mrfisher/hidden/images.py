@@ -5,10 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mrfisher.data.placement import in_node_order
+from mrfisher.data.rasters import Raster, as_raster, is_image
 from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.sites import counted
 from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 _MOST_CHANNELS = 32
 _RAREST_SHARE = 1e-3
@@ -34,17 +36,17 @@ def on_lattice(
     neighbors: int | None,
 ) -> Image:
     """Cells that are NaN, infinite, masked or transparent are outside."""
-    if hasattr(image, "affine") and hasattr(mask, "affine"):
-        require_same_grid(image, mask)
-    header_spacing = None
-    if hasattr(image, "dataobj"):  # From nibabel.
-        image, header_spacing = image.dataobj, image.header.get_zooms()
-        channels = False if channels is None and len(image.shape) <= 3 else channels
-    values, inside, notes = _numbers(image), None, []
+    require_memory(16 * np.prod(getattr(image, "shape", 0), dtype=float), "The image")
+    raster, inside, notes = as_raster(image), None, []
+    if mask is not None:
+        region = as_raster(mask, like=image)
+        raster.require_aligned(region)
+        inside = region.mask() if is_image(mask) else np.nan_to_num(_trimmed(_numbers(region))) != 0
+    raster = with_times_as_channels(raster)
+    values = _numbers(raster)
+    channels = raster.has_channels if channels is None else channels
     channels = channels and values.shape[-1] > 1  # A lone channel goes with the trailing axes.
     values = _trimmed(values)
-    if mask is not None:
-        inside = np.nan_to_num(_trimmed(_numbers(getattr(mask, "dataobj", mask)))) != 0
     may_have_alpha = channels is None
     channels = has_channels(values, inside) if channels is None else channels
     values = values if channels and values.ndim > 1 else values[..., None]
@@ -61,8 +63,8 @@ def on_lattice(
             "Nothing is left to segment: every cell is masked out, NaN or transparent."
         )
     lattice = Lattice(mask=inside, neighbors=neighbors)
-    if spacing is None and header_spacing is not None:
-        spacing = header_spacing[: inside.ndim]
+    if spacing is None and raster.spacing and len(raster.spacing) >= inside.ndim:
+        spacing = raster.spacing[: inside.ndim]
     weights = None if spacing is None else _weights(lattice, spacing)
     return _with_useful_channels(Image(lattice, values[inside].astype(float), weights, notes))
 
@@ -73,21 +75,20 @@ def has_channels(values: Array, mask: Array | None) -> bool:
     return values.ndim > 3 or (values.ndim == 3 and values.shape[-1] <= 4)
 
 
-def require_same_grid(image: Any, mask: Any) -> None:
-    """Of two nibabel images. A mask with no position of its own passes."""
-    if not (
-        np.allclose(image.affine, mask.affine, atol=1e-3) or np.allclose(mask.affine, np.eye(4))
-    ):
-        raise ValueError(
-            "The mask and the image have different orientations or positions. Resample the mask "
-            "to the image, as with nibabel.processing.resample_from_to."
-        )
+def with_times_as_channels(raster: Raster) -> Raster:
+    """The volumes of a series, such as the echoes of a scan, all describe the same cells."""
+    if not raster.is_series:
+        return raster
+    values = np.asarray(raster)
+    values = np.moveaxis(values if raster.has_channels else values[..., None], 0, -1)
+    channels = values.reshape(*values.shape[:-2], -1)
+    return Raster(channels, True, spacing=raster.spacing, place=raster.place).trimmed()
 
 
 def on_graph(features: Any, graph: Any) -> Image:
     """A node with a NaN takes its label from its neighbours."""
     sites = graph if isinstance(graph, Sites) else Graph(graph)
-    values = _numbers(features).astype(float)
+    values = _numbers(as_raster(in_node_order(features, sites, False))).astype(float)
     values = values[..., None] if values.shape == sites.shape else values
     if values.shape[:-1] != sites.shape:
         raise ValueError(
@@ -116,17 +117,12 @@ def extreme_sites(values: Floats, edges: Integers) -> Booleans:
     return extreme
 
 
-def _numbers(image: Any) -> Array:
-    require_memory(16 * np.prod(getattr(image, "shape", 0), dtype=float), "The image")
-    values = (
-        np.ma.filled(image.astype(float), np.nan)
-        if np.ma.isMaskedArray(image)
-        else np.asarray(image)
-    )
+def _numbers(raster: Raster) -> Array:
+    values = np.asarray(raster)
     if values.dtype.kind not in "biuf" or not values.ndim or not values.size:
         raise ValueError(
-            "An image or a mask must be an array of real numbers, or a nibabel image. Load a file "
-            "first, or use the command mrfisher segment."
+            "An image or a mask must be an array of real numbers, or a nibabel image. For a "
+            "file, use read_image(path)."
         )
     return values
 

@@ -18,7 +18,7 @@ from mrfisher.models.emissions import Emission, LabelNoise, Normal, Poisson, is_
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.execution import Run
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 from mrfisher.sampling.lanes.numbers import CHAINS
 
 RIDGE = 0.1

@@ -14,7 +14,7 @@ from mrfisher.hidden.fitting import pseudo_fit, require_classes
 from mrfisher.hidden.images import extreme_sites, on_graph, on_lattice
 from mrfisher.hidden.learner import Copies, Learner
 from mrfisher.hidden.seeding import pooled
-from mrfisher.hidden.segmentation import Segmentation
+from mrfisher.hidden.segmentation import Posterior, Segmentation
 from mrfisher.models.emissions import Normal
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Agreement
@@ -117,15 +117,13 @@ def segment(
     hidden = Hidden(model, learner.emission)
     return Segmentation(
         labels=labels,
-        probabilities=_by_cell(chances, labels >= 0),
         coupling=float(labeller.theta[0]),
         means=means,
         deviations=deviations,
-        hidden=hidden,
-        values=given,
+        _posterior=Posterior(_by_cell(chances, labels >= 0), hidden, given),
         notes=tuple(notes),
         seed=run.seed,
-        measure=partial(_fit, hidden, learner, values, run.seed, workers, max_seconds),
+        _measure=partial(_fit, hidden, learner, values, run.seed, workers, max_seconds),
     )
 
 

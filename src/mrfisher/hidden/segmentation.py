@@ -2,22 +2,55 @@
 
 import os
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from mrfisher.estimators.result import Fit
 from mrfisher.hidden.family import Hidden
+from mrfisher.models.emissions import Normal
+from mrfisher.models.model import Model
+from mrfisher.models.records import sites_from, sites_record
+from mrfisher.models.terms import Agreement
 from mrfisher.plot.images import draw_segmentation
 from mrfisher.runtime.arrays import Array, Floats, Integers
-from mrfisher.runtime.reporting import FORMAT_VERSION, Result, Table
+from mrfisher.runtime.records import packed, unpacked
+from mrfisher.runtime.reporting import Result, Table
 from mrfisher.runtime.version import __version__
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+class Posterior(NamedTuple):
+    """The chances of the classes, with the model and the data that gave them."""
+
+    probabilities: Array
+    hidden: Hidden
+    values: Floats
+
+    def record(self) -> dict[str, Any]:
+        emission: Any = self.hidden.emission
+        return {
+            "probabilities": packed(self.probabilities),
+            "values": packed(self.values),
+            "graph": sites_record(self.hidden.graph),
+            "weights": packed(self.hidden.model.terms[0].weights),
+            "shared_sd": emission.shared_sd,
+        }
+
+    @classmethod
+    def from_record(cls, record: dict[str, Any]) -> Self:
+        probabilities, values = unpacked(record["probabilities"]), unpacked(record["values"])
+        agreement = Agreement(weights=unpacked(record["weights"]))
+        model = Model(sites_from(record["graph"]), probabilities.shape[-1], [agreement])
+        return cls(
+            probabilities, Hidden(model, Normal(record["shared_sd"], values.shape[1])), values
+        )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Segmentation(Result):
     """Classes are numbered by rising mean.
 
@@ -30,20 +63,37 @@ class Segmentation(Result):
     """
 
     labels: Integers
-    probabilities: Array
     coupling: float
     means: Floats
     deviations: Floats
-    hidden: Hidden
-    values: Floats
     notes: tuple[str, ...]
     seed: int
-    measure: Callable[[], Fit]
+    version: str = __version__
+    _measure: Callable[[], Fit]
+    _posterior: Posterior | None
+
+    @property
+    def probabilities(self) -> Array:
+        return self._whole.probabilities
+
+    @property
+    def hidden(self) -> Hidden:
+        return self._whole.hidden
+
+    @property
+    def values(self) -> Floats:
+        return self._whole.values
+
+    @property
+    def _whole(self) -> Posterior:
+        if self._posterior is None:
+            raise ValueError("mrfisher 0.1 saved only the labels and the fit. Segment again.")
+        return self._posterior
 
     @cached_property
     def fit(self) -> Fit:
         """The estimates with their errors and a check of fit. They are measured on first use."""
-        return self.measure()
+        return self._measure()
 
     @property
     def counts(self) -> Integers:
@@ -59,21 +109,25 @@ class Segmentation(Result):
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """Without the probabilities, which are large."""
-        arrays = {
-            name: getattr(self, name).tolist()
-            for name in ("labels", "counts", "means", "deviations")
-        }
-        rest = {"coupling": self.coupling, "fit": self.fit.to_dict(), "notes": list(self.notes)}
-        return {
-            "format": FORMAT_VERSION,
-            **arrays,
-            **rest,
-            "seed": self.seed,
-            "version": __version__,
-        }
+        more = {"counts": self.counts.tolist(), "fit": self.fit.to_dict()}
+        return super().to_dict() | more | (self._posterior.record() if self._posterior else {})
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any]) -> Self:
+        fit = Fit.from_dict(record["fit"])
+        return cls(
+            labels=np.array(record["labels"], np.int8),
+            coupling=record["coupling"],
+            means=np.array(record["means"], float),
+            deviations=np.array(record["deviations"], float),
+            notes=tuple(record["notes"]),
+            seed=record["seed"],
+            version=record["version"],
+            _measure=partial(copy, fit),
+            _posterior=Posterior.from_record(record) if "probabilities" in record else None,
+        )
 
     def table(self) -> Table:
         table, counts = self.fit.table(), ", ".join(f"{count:,}" for count in self.counts)
         notes = [f"Sites in each class: {counts}.", *table.notes, *self.notes]
-        return table._replace(title=f"Segmentation into {self.hidden.describe()}", notes=notes)
+        return table._replace(title=f"Segmentation into {self.fit.model}", notes=notes)

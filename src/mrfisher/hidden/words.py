@@ -7,7 +7,7 @@ import numpy as np
 from mrfisher.graphs.adjacency import Adjacency, adjacency, color_classes
 from mrfisher.runtime.arrays import Array, Floats, Integers, starts
 from mrfisher.runtime.jit import kernel
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 from mrfisher.sampling.lanes.numbers import CHAINS
 
 

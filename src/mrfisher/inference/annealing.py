@@ -22,7 +22,7 @@ from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 from mrfisher.sampling.lanes.numbers import CHAINS
 
 _RUNS = 16

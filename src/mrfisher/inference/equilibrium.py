@@ -17,7 +17,7 @@ from mrfisher.models.features import Features
 from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Array, Floats
 from mrfisher.runtime.execution import Run
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 from mrfisher.sampling.columns import columns_of
 from mrfisher.sampling.lanes.numbers import CHAINS
 from mrfisher.sampling.lanes.sampler import LaneSampler

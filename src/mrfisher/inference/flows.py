@@ -7,7 +7,7 @@ import numpy as np
 from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.jit import inline, kernel
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 from mrfisher.runtime.vectors import scalars
 
 SOURCE, _FREE, SINK = 1, 0, -1

@@ -17,7 +17,7 @@ from mrfisher.models.factors import Factors
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import ImpossibleError
 from mrfisher.runtime.execution import Run
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 _CELL_SECONDS, _SITE_SECONDS = 4e-9, 3e-6
 _LONGEST_SEARCH = 2.0

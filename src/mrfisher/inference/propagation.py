@@ -9,7 +9,7 @@ import numpy as np
 from mrfisher.inference.reduction import Reduced
 from mrfisher.runtime.arrays import Array, Floats, Integers, starts
 from mrfisher.runtime.jit import inline, specialized_kernel
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 from mrfisher.runtime.vectors import Pointer, convert, gather, scalars, scratch, vectors, where
 from mrfisher.sampling.lanes.numbers import CHAINS, exp_of_negative, floats, log_of
 

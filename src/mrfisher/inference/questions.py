@@ -14,7 +14,7 @@ from mrfisher.inference.solver import Found, Solver
 from mrfisher.models.field import Field
 from mrfisher.runtime.errors import OutOfReachError, TooLargeError, require_choice
 from mrfisher.runtime.execution import Run, at_least, running
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 type Seed = int | np.random.Generator | None
 

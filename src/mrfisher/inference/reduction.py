@@ -10,7 +10,7 @@ from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Booleans, Floats, Integers, starts
 from mrfisher.runtime.errors import ImpossibleError
 from mrfisher.runtime.jit import inline, kernel
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 IMPOSSIBLE = "The evidence is impossible, or the factors are: every state has probability 0."
 _MOST_ROUNDS = 64

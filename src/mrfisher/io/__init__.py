@@ -1,7 +1,1 @@
-"""Reading and writing users' files."""
-
-from mrfisher.io.edge_lists import read_graph
-from mrfisher.io.masks import read_mask
-from mrfisher.io.tables import read_table
-
-__all__ = ["read_graph", "read_mask", "read_table"]
+"""Reading and writing users' files: one path for each of tables, rasters, graphs and models."""

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mrfisher.bounds.result import Bound
+from mrfisher.data.frames import as_frame, is_frame
 from mrfisher.diagnostics.batches import batch_moments
-from mrfisher.io.tables import read_table
 from mrfisher.models.identifiability import require_full_rank
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError
@@ -55,19 +55,27 @@ def bound_from_draws(
 
 def _as_chains(given: Any, names: Sequence[str] | None) -> tuple[Floats, tuple[str, ...]]:
     if isinstance(given, str | os.PathLike):
+        from mrfisher.io.tables import read_table
+
         given = read_table(given)
-    if hasattr(given, "columns"):
-        given = _by_chain(given)
+    if is_frame(given):
+        given = _by_chain(as_frame(given))
     given = getattr(given, "posterior", given)
+    if hasattr(type(given), "dims") and not hasattr(given, "data_vars"):
+        if names is None or given.ndim < 3:
+            given = {(names or [given.name or "theta1"])[0]: given}
+        else:
+            given = _by_dimension_names(given, "The array")
     given = getattr(given, "data_vars", given)
     if isinstance(given, Mapping):
         if absent := [name for name in names or () if name not in given]:
             raise ValueError(f"There are no draws of {absent[0]!r}.")
         columns = {}
         for name in names or given:
+            ordered = _by_dimension_names(given[name], name)
             try:
-                values = np.atleast_2d(np.asarray(given[name], float))
-            except ValueError as error:
+                values = np.atleast_2d(np.asarray(ordered, float))
+            except (TypeError, ValueError) as error:
                 raise ValueError(f'"{name}" must hold numbers only: {error}.') from None
             for index in np.ndindex(values.shape[2:]):
                 columns[f"{name}{list(index) if index else ''}"] = values[:, :, *index]
@@ -83,6 +91,23 @@ def _as_chains(given: Any, names: Sequence[str] | None) -> tuple[Floats, tuple[s
     if names is not None and len(names) != draws.shape[2]:
         raise ValueError(f"There are {draws.shape[2]} statistics, but {len(names)} names.")
     return draws, tuple(names or (f"theta{index + 1}" for index in range(draws.shape[2])))
+
+
+def _by_dimension_names(values: Any, name: str) -> Any:
+    """An xarray array with its chains first and its draws second, in whatever order it has them."""
+    if not hasattr(type(values), "dims"):
+        return values
+    if "sample" in values.indexes and "chain" in values.coords:  # As arviz.extract stacks them.
+        values = values.unstack("sample")
+    chain = [own for own in values.dims if str(own).casefold() in ("chain", "chains")]
+    draw = [own for own in values.dims if str(own).casefold().rstrip("s") in (*_COUNTERS, "sample")]
+    if not (chain or draw):
+        return values
+    draw = draw or [own for own in values.dims if own not in chain]
+    if len(draw) != 1:
+        raise ValueError(f'"{name}" has the dimensions {values.dims}. Name one of them "draw".')
+    ordered = values.transpose(*chain, *draw, ...).to_numpy()
+    return ordered if chain else ordered[None]
 
 
 def _by_chain(frame: Any) -> dict[str, Any]:

@@ -1,48 +1,60 @@
 """Results that were saved as JSON."""
 
 import json
-import os
-from pathlib import Path
+import pkgutil
+import zlib
 from typing import Any
 
-import mrfisher
-from mrfisher.inference import results
-from mrfisher.learning.weights import Weights
+from mrfisher.io.sources import Source
+from mrfisher.runtime.errors import TooLargeError
+from mrfisher.runtime.files import FilePath
 from mrfisher.runtime.reporting import FORMAT_VERSION, Result
 
-_PUBLIC = "Bound", "Curve", "BayesianBound", "Fit", "Plan", "Study"
-_OTHERS = (
-    results.Quantity,
-    results.Marginals,
-    results.Joint,
-    results.Correlations,
-    results.Labelling,
-    results.Samples,
-    Weights,
-)
-_DAMAGE = json.JSONDecodeError, UnicodeError, LookupError, TypeError, AttributeError, RecursionError
+_MODULES = {
+    "mrfisher": ("Bound", "Curve", "BayesianBound", "Fit", "Plan", "Study", "Segmentation"),
+    "mrfisher.inference.results": (
+        "Quantity", "Marginals", "Joint", "Correlations", "Labelling", "Samples",
+    ),
+    "mrfisher.learning.structure": ("Structure",),
+    "mrfisher.learning.weights": ("Weights",),
+}  # fmt: skip
+_MEMORY_PER_BYTE = 12
+_DAMAGE = ValueError, LookupError, TypeError, AttributeError, RecursionError, zlib.error
 
 
-def load(path: str | os.PathLike[str]) -> Any:
-    """The result in a file from `result.save` or `--out`; from `infer`, a dictionary."""
+class _LaterFormatError(ValueError):
+    pass
+
+
+def load(path: FilePath) -> Any:
+    """Read a result that `result.save` or `--out` wrote.
+
+    Args:
+        path: The JSON file.
+
+    Returns:
+        The result; or from the command `infer`, a dictionary with one for each task.
+    """
+    text = Source.of(path).text(_MEMORY_PER_BYTE)
     try:
-        record = json.loads(Path(path).read_text(encoding="utf-8-sig"))
+        record = json.loads(text)
         if "format" not in record and record:
             return {task: _restored(own, path) for task, own in record.items()}
         return _restored(record, path)
+    except _LaterFormatError, TooLargeError:
+        raise
     except _DAMAGE:
         raise ValueError(f"{path} is damaged, or is not the JSON of a saved result.") from None
 
 
 def _restored(record: dict[str, Any], path: object) -> Result:
     if record["format"] > FORMAT_VERSION:
-        raise ValueError(
+        raise _LaterFormatError(
             f"{path} comes from a later mrfisher, {record.get('version')}: upgrade to load it."
         )
-    name = record["type"]
-    kind = (
-        getattr(mrfisher, name) if name in _PUBLIC else {own.__name__: own for own in _OTHERS}[name]
-    )
-    result: Result = kind.from_dict(record)
+    # Version 0.1 wrote no type for these two.
+    name = record.get("type") or ("Structure" if "edges" in record else "Segmentation")
+    (module,) = (module for module, names in _MODULES.items() if name in names)
+    result: Result = pkgutil.resolve_name(f"{module}:{name}").from_dict(record)
     result.table()  # Arrays that do not fit together fail here, and not in the user's code.
     return result

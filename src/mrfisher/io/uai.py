@@ -2,36 +2,35 @@
 
 import itertools
 import math
-import os
 import re
 from collections.abc import Iterator, Mapping
-from pathlib import Path
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
 
+from mrfisher.data.cells import as_number
+from mrfisher.io.sources import Source
 from mrfisher.models.field import Field
 from mrfisher.models.markov_networks import MOST_STATES, assemble
 from mrfisher.runtime.arrays import Floats, starts
-from mrfisher.runtime.files import replacing
-from mrfisher.runtime.memory import require_memory
-from mrfisher.runtime.reporting import as_number
+from mrfisher.runtime.files import FilePath, write_file
 
 _COMMENT = re.compile(r"#.*")
 _BYTES_PER_CHARACTER = 40
 _LARGEST_LOG = 700
+_ROUNDING = 0.021
+"""Four probabilities with two decimals each can miss 1 by this much."""
 
 
 class _Words:
     """The words of a file, read in turn. An error names the line."""
 
-    def __init__(self, path: Path) -> None:
-        require_memory(_BYTES_PER_CHARACTER * path.stat().st_size, f"Reading {path}")
-        try:
-            self._text = _COMMENT.sub("", path.read_text(encoding="utf-8-sig"))
-        except UnicodeDecodeError:
-            raise ValueError(f"{path} is not UTF-8 text.") from None
-        self._path, self.words, self.next = path, self._text.split(), 0
+    def __init__(self, path: FilePath) -> None:
+        self._source = Source.of(path)
+        self._source.require_whole()
+        self._text = _COMMENT.sub("", self._source.text(_BYTES_PER_CHARACTER))
+        self.words, self.next = self._text.split(), 0
 
     @property
     def left(self) -> int:
@@ -42,7 +41,7 @@ class _Words:
         index = max(self.next - 1, 0) if index is None else index
         word = next(itertools.islice(re.finditer(r"\S+", self._text), index, None), None)
         line = self._text.count("\n", 0, word.start() if word else None) + 1
-        return ValueError(f"{self._path}, line {line}: {problem}.")
+        return ValueError(f"{self._source}, line {line}: {problem}.")
 
     def whole(self, what: str, least: int, most: float) -> int:
         if not self.left:
@@ -56,16 +55,17 @@ class _Words:
 
 
 def read_uai(
-    path: str | os.PathLike[str],
-    evidence: str | os.PathLike[str] | Mapping[int, int] | None = None,
+    path: FilePath,
+    evidence: FilePath | Mapping[int, int] | None = None,
 ) -> Field:
     """The field in a MARKOV or BAYES file, given any `evidence`: a file, or {variable: state}."""
-    words = _Words(Path(path))
+    words = _Words(path)
     kinds = [word.upper() in ("MARKOV", "BAYES") for word in words.words[:200]]
     if not any(kinds):
         raise words.error("a UAI model starts with MARKOV or BAYES")
     # Any title comes first, and may itself hold such a word.
     words.next = len(kinds) - kinds[::-1].index(True)
+    is_bayes = words.words[words.next - 1].upper() == "BAYES"
     count = words.whole("the number of variables", 1, math.inf)
     sizes = [
         words.whole(f"the number of states of variable {v}", 1, MOST_STATES) for v in range(count)
@@ -77,7 +77,12 @@ def read_uai(
         ]
         for factor in range(words.whole("the number of factors", 0, math.inf))
     ]
-    tables = _read_tables(words, [math.prod(sizes[v] for v in scope) for scope in scopes])
+    cells = [math.prod(sizes[v] for v in scope) for scope in scopes]
+    tables, firsts = _read_tables(words, cells)
+    if is_bayes and scopes:
+        _require_conditional(
+            words, tables, firsts, cells, [sizes[own[-1]] if own else 1 for own in scopes]
+        )
     sites = np.array([site for scope in scopes for site in scope], np.int64)
     states = list(map(range, sizes))
     field = assemble(range(count), states, starts(list(map(len, scopes))), sites, tables)
@@ -86,8 +91,8 @@ def read_uai(
     return field.given(read_evidence(evidence, field))
 
 
-def _read_tables(words: _Words, cells: list[int]) -> Floats:
-    """Their logs. No room is taken for entries that the file does not have."""
+def _read_tables(words: _Words, cells: list[int]) -> tuple[Floats, list[int]]:
+    """Their logs, and the word at which each starts. A declared size alone takes no memory."""
     firsts, entries = [], []
     for factor, expected in enumerate(cells):
         declared = words.whole(f"the size of the table of factor {factor}", 0, math.inf)
@@ -110,20 +115,51 @@ def _read_tables(words: _Words, cells: list[int]) -> Floats:
         values = np.array(entries, float)
     except ValueError:
         values = np.array([np.nan if (n := as_number(word)) is None else n for word in entries])
-    if (wrong := np.flatnonzero(~((values >= 0) & (values < np.inf)))).size:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        logs = np.log(values)
+    for index in np.flatnonzero((values < np.finfo(float).tiny) | np.isposinf(values)).tolist():
+        if entries[index] not in ("0", "0.0"):
+            logs[index] = _log_of(entries[index])
+    if (wrong := np.flatnonzero(~(logs < np.inf))).size:
         factor = int(np.searchsorted(starts(cells), wrong[0], "right")) - 1
         index = firsts[factor] + int(wrong[0] - starts(cells)[factor])
-        cause = "negative" if values[wrong[0]] < 0 else "not a finite number"
+        cause = "negative" if entries[wrong[0]].startswith("-") else "not a finite number"
         raise words.error(
             f"the entry {words.words[index][:30]} of factor {factor} is {cause}", index
         )
-    with np.errstate(divide="ignore"):
-        return np.log(values)
+    return logs, firsts
 
 
-def read_evidence(path: str | os.PathLike[str], field: Field) -> dict[int, int]:
+def _log_of(entry: str) -> float:
+    """Of a number, such as 1e-400, that may be too small or too large for a float."""
+    try:
+        return float(Decimal(entry.replace(",", ".")).ln())
+    except ArithmeticError:
+        return math.nan
+
+
+def _require_conditional(
+    words: _Words, logs: Floats, firsts: list[int], cells: list[int], child_states: list[int]
+) -> None:
+    """In a Bayesian network the child is the last variable, so its probabilities are adjacent."""
+    rows = np.array(cells, int) // np.array(child_states, int)
+    with np.errstate(over="ignore"):
+        sums = np.add.reduceat(np.exp(logs), starts(np.repeat(child_states, rows))[:-1])
+    # Files round their entries, and may give zeros for parents' states that cannot occur.
+    if (wrong := np.flatnonzero((abs(sums - 1) > _ROUNDING) & (sums > 0))).size:
+        factor = int(np.searchsorted(starts(rows), wrong[0], "right")) - 1
+        raise words.error(
+            f"in factor {factor}, the probabilities of the last variable add up to "
+            f"{sums[wrong[0]]:.4g}, not 1. In a BAYES table the child comes last and changes "
+            "fastest; some programs write another order. If the order is right and the tables are "
+            "not probabilities, change BAYES to MARKOV",
+            firsts[factor],
+        )
+
+
+def read_evidence(path: FilePath, field: Field) -> dict[int, int]:
     """From `n variable state ...`, which may follow a count of 1 sample."""
-    words = _Words(Path(path))
+    words = _Words(path)
     if not words.left:
         return {}
     if words.left % 2 == 0 and words.words[0] == "1":
@@ -139,7 +175,7 @@ def read_evidence(path: str | os.PathLike[str], field: Field) -> dict[int, int]:
     return evidence
 
 
-def write_uai(field: Field, path: str | os.PathLike[str]) -> None:
+def write_uai(field: Field, path: FilePath) -> None:
     """Write a MARKOV file with the same product of factors. Variables go by their site numbers."""
     factors = list(_plain_factors(field))
     lines = ["MARKOV", str(field.graph.size), _spaced(field.sizes.tolist()), str(len(factors))]
@@ -148,7 +184,7 @@ def write_uai(field: Field, path: str | os.PathLike[str]) -> None:
     _write(lines, path)
 
 
-def write_evidence(evidence: Mapping[Any, Any], path: str | os.PathLike[str], field: Field) -> None:
+def write_evidence(evidence: Mapping[Any, Any], path: FilePath, field: Field) -> None:
     """Write {variable: state} for the file that `write_uai` makes of this field."""
     pairs = [
         (field.graph.site_of(name), field.label_of(name, state)) for name, state in evidence.items()
@@ -176,6 +212,5 @@ def _spaced(values: list[Any]) -> str:
     return " ".join(map(repr, values))
 
 
-def _write(lines: list[str], path: str | os.PathLike[str]) -> None:
-    with replacing(Path(path)) as draft:
-        draft.write_text("\n".join(lines) + "\n", encoding="utf-8")
+def _write(lines: list[str], path: FilePath) -> None:
+    write_file(path, "\n".join(lines) + "\n")

@@ -10,8 +10,8 @@ import numpy as np
 from scipy import sparse
 
 from mrfisher.bounds.engines import Request, compute_moments
+from mrfisher.data.labels import Observed
 from mrfisher.diagnostics.moments import Moments
-from mrfisher.estimators.labels import Observed
 from mrfisher.estimators.methods import Fitting
 from mrfisher.graphs import Lattice
 from mrfisher.inference.likeliest import most_likely

@@ -174,6 +174,7 @@ def _fitted(table: Categories, near: Neighbors, smoothing: float, method: str) -
     inner = {frozenset(family[:-1]) for family in families}
     return Structure(
         markov_network(dict(zip(names, table.states, strict=True)), factors),
+        names,
         [(names[a], names[b]) for a, b in edges],
         [value(frozenset(pair)) - sum(value(frozenset([end])) for end in pair) for pair in edges],
         [tuple(names[s] for s in sorted(own)) for own in families if frozenset(own) not in inner],

@@ -1,6 +1,6 @@
 """The examples of a conditional random field, laid end to end as one graph."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,15 +86,23 @@ def _graph(edges: Any, size: int) -> Sites:
     return graph
 
 
-def _entries(token: Any) -> list[tuple[str, float]]:
-    if isinstance(token, list | tuple) and all(isinstance(word, str) for word in token):
-        return [(word, 1.0) for word in token]
-    if not (isinstance(token, Mapping) and all(map(np.isscalar, token.values()))):
-        raise ValueError(f"A token is a list of words or a flat dictionary, not {token!r}.")
-    return [
-        (f"{key}={value}", 1.0) if isinstance(value, str) else (key, value)
-        for key, value in token.items()
-    ]
+def _entries(token: Any, prefix: str = "") -> list[tuple[str, float]]:
+    """Each feature's name and value. A word, alone or in a list, is a feature with the value 1."""
+    if isinstance(token, list | tuple | Set) and all(isinstance(word, str) for word in token):
+        return [
+            (prefix + word, 1.0) for word in (sorted(token) if isinstance(token, Set) else token)
+        ]
+    if not isinstance(token, Mapping):
+        raise ValueError(f"A token is a list of words or a dictionary of features, not {token!r}.")
+    entries: list[tuple[str, Any]] = []
+    for key, value in token.items():
+        if isinstance(value, str):
+            entries.append((f"{prefix}{key}={value}", 1.0))
+        elif np.isscalar(value):
+            entries.append((f"{prefix}{key}", value))
+        else:
+            entries += _entries(value, f"{prefix}{key}=")
+    return entries
 
 
 def _from_words(tokens: list[Any], columns: dict[str, int]) -> Any:

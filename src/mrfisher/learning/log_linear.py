@@ -15,7 +15,7 @@ from mrfisher.models.field import Field
 from mrfisher.models.model import MAX_STATES, Model
 from mrfisher.models.terms import Table
 from mrfisher.runtime.arrays import Floats
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 _MOST_PARAMETERS = 5000
 

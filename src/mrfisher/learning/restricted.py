@@ -21,7 +21,7 @@ from mrfisher.models.markov_networks import assemble
 from mrfisher.runtime.arrays import Floats, Integers, starts
 from mrfisher.runtime.errors import NoEstimateError, OutOfReachError
 from mrfisher.runtime.execution import Run, running
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 _REDUNDANT = 1e-10
 

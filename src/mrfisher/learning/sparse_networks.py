@@ -47,7 +47,15 @@ def sparse_network(data: Any, penalty: float | None = None) -> Structure:
     factors += [(pair, [[0, 0], [0, own]]) for pair, own in zip(pairs, couplings, strict=True)]
     field = markov_network(dict(zip(names, table.states, strict=True)), factors, log=True)
     return Structure(
-        field, pairs, couplings, None, None, len(factors), table.rows, "lasso pseudo-likelihood"
+        field,
+        names,
+        pairs,
+        couplings,
+        None,
+        None,
+        len(factors),
+        table.rows,
+        "lasso pseudo-likelihood",
     )
 
 

@@ -1,14 +1,15 @@
 """The result of learning which variables are joined."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from mrfisher.graphs.sites import counted
 from mrfisher.models.field import Field
+from mrfisher.models.records import field_from, field_record
 from mrfisher.plot.graphs import draw_couplings
-from mrfisher.runtime.reporting import FORMAT_VERSION, Result, Table
+from mrfisher.runtime.reporting import Result, Table
 from mrfisher.runtime.version import __version__
 
 
@@ -23,7 +24,8 @@ class Structure(Result):
         log_likelihood: For a decomposable model.
     """
 
-    field: Field
+    _field: Field | None
+    variables: list[Any]
     edges: list[tuple[Any, Any]]
     strengths: list[float]
     cliques: list[tuple[Any, ...]] | None
@@ -33,14 +35,23 @@ class Structure(Result):
     method: str
     version: str = __version__
 
+    @property
+    def field(self) -> Field:
+        if self._field is None:
+            raise ValueError("mrfisher 0.1 did not save the field. Learn the structure again.")
+        return self._field
+
     def to_dict(self) -> dict[str, Any]:
-        """Without the field, which `write_uai` saves."""
-        rest = {name: value for name, value in vars(self).items() if name != "field"}
-        return {"format": FORMAT_VERSION, "variables": list(self.field.variables), **rest}
+        return super().to_dict() | {"field": self._field and field_record(self._field)}
+
+    @classmethod
+    def from_dict(cls, record: dict[str, Any]) -> Self:
+        result = super().from_dict(record | {"_field": None})
+        return replace(result, _field=field_from(record["field"]) if record.get("field") else None)
 
     def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
         """Draw the edges, with widths for their strengths; return the Axes."""
-        target, names = None if path is None else Path(path), self.field.variables
+        target, names = None if path is None else Path(path), self.variables
         return draw_couplings(names, self.edges, self.strengths, self.table().title, ax, target)
 
     def table(self) -> Table:
@@ -50,6 +61,6 @@ class Structure(Result):
         ]
         note = f"Method: {self.method}. {counted(self.parameters, 'parameter')}."
         note += "" if self.log_likelihood is None else f" Log-likelihood {self.log_likelihood:.4f}."
-        sizes = counted(len(self.edges), "edge"), self.field.graph.size, self.observations
+        sizes = counted(len(self.edges), "edge"), len(self.variables), self.observations
         title = "{} among {} variables, from {:,} observations".format(*sizes)
         return Table(title, ["variable", "variable", "strength"], rows, [note])

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from scipy.special import xlogy
 
-from mrfisher.estimators.labels import encode, is_missing
+from mrfisher.data.frames import as_frame, is_frame
+from mrfisher.data.labels import encode, is_missing
 from mrfisher.runtime.arrays import Floats, Integers, starts
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 
 class Categories:
@@ -22,7 +23,9 @@ class Categories:
     """
 
     def __init__(self, data: Any) -> None:
-        if not hasattr(data, "keys"):
+        if is_frame(data):
+            data = as_frame(data)
+        elif not hasattr(data, "keys"):
             if np.ndim(data) != 2:
                 raise ValueError(
                     "The data need a row for each observation and a column for each variable."

@@ -14,7 +14,7 @@ from mrfisher.models.factors import Factors
 from mrfisher.models.features import Features
 from mrfisher.runtime.arrays import Booleans, Floats, Integers
 from mrfisher.runtime.errors import ImpossibleError
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -16,7 +16,7 @@ from mrfisher.models.model import Model, per_model
 from mrfisher.models.terms import Agreement
 from mrfisher.runtime.arrays import Array, Floats
 from mrfisher.runtime.errors import NotIdentifiableError
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 _ROUNDING = 1e-12
 

@@ -10,7 +10,7 @@ from mrfisher.graphs import Graph
 from mrfisher.models.factors import Factors
 from mrfisher.models.field import Field, split_couplings
 from mrfisher.runtime.arrays import Floats, Integers, starts
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 MOST_STATES = 2**15 - 1
 

@@ -81,6 +81,11 @@ class Model(Family):
             limits.append(ranges * summary(np.bincount(part.scopes.ravel(), weights, 1)))
         return np.concatenate(limits)
 
+    @property
+    def has_covariates(self) -> bool:
+        """Whether a term has a value for each site, given by position."""
+        return any(isinstance(term, Count) and term.weights is not None for term in self.terms)
+
     def extended(self, term: Term) -> Model:
         """This model with one more term, sharing the arrays that it has already built."""
         model = Model(self.graph, self.states, [*self.terms, term])

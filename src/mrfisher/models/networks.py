@@ -10,7 +10,7 @@ from mrfisher.graphs import Graph
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Table
 from mrfisher.runtime.arrays import Array
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 
 class Network(Model):

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from mrfisher.runtime.extras import optional_module
-from mrfisher.runtime.files import replacing
+from mrfisher.runtime.files import writing
 
 FORMATS = ".png", ".svg", ".pdf"
 
@@ -49,5 +49,5 @@ def _saved(figure: Any, path: Path | None) -> Iterator[Any]:
         check_figure_path(path)
     yield None
     if path:
-        with replacing(path) as draft:
-            figure.savefig(draft, dpi=150)
+        with writing(path) as file:
+            figure.savefig(file, format=path.suffix[1:].lower(), dpi=150)

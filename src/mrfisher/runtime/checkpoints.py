@@ -12,7 +12,7 @@ import numpy as np
 
 from mrfisher.runtime.arrays import Array
 from mrfisher.runtime.digests import digest
-from mrfisher.runtime.files import check_output, replacing
+from mrfisher.runtime.files import check_output, writing
 from mrfisher.runtime.version import __version__
 
 CHECKPOINT_FORMAT = 1
@@ -68,7 +68,7 @@ class Checkpoint:
         arrays: dict[str, Any] = {
             f"{name}/{key}": v for name, own in self._groups.items() for key, v in own.items()
         }
-        with replacing(self.path) as draft, draft.open("wb") as file:
+        with writing(self.path) as file:
             np.savez(file, header=json.dumps(header), **arrays)
         pause = max(_WORK_PER_WRITE * (time.monotonic() - started), _LEAST_SECONDS_APART)
         self._next_write, self._is_behind = time.monotonic() + pause, False

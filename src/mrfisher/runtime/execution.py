@@ -1,7 +1,6 @@
 """Spread independent tasks over threads, or over any Executor."""
 
 import functools
-import os
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -15,6 +14,7 @@ import threadpoolctl
 from mrfisher.runtime import progress
 from mrfisher.runtime.checkpoints import Checkpoint, Where
 from mrfisher.runtime.remote import InThisThread, as_executor
+from mrfisher.runtime.resources import usable_cores
 
 
 @dataclass
@@ -122,10 +122,6 @@ def checked_seed(seed: int | np.random.Generator | None) -> int:
 @functools.cache
 def _blas() -> Any:
     return threadpoolctl.ThreadpoolController()
-
-
-def usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def at_least(value: object, least: int, name: str) -> int:

@@ -3,56 +3,92 @@
 import csv
 import io
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+type FilePath = str | os.PathLike[str]
+
+# A spreadsheet may also start a cell after a semicolon or a tab, depending on its locale.
+_FORMULA_START = re.compile(r"""(^|[;\t\r\n])(?=[\s"]*[=+\-@＝＋－＠])""")
 
 
 def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
     """Refuse, before any work is done, an output that cannot or must not be written."""
     if path.exists() and not path.is_file():
         raise ValueError(f"{path} is not a regular file: give a file name.")
-    if not path.parent.is_dir():
-        raise ValueError(f"Cannot write {path}: there is no folder {path.parent}.")
-    if path.exists() and any(
-        source and source.exists() and path.samefile(source) for source in inputs
-    ):
-        raise ValueError(f"{path} is an input: choose another name for the output.")
+    if not (folder := path.resolve().parent).is_dir():
+        raise ValueError(f"Cannot write {path}: there is no folder {folder}.")
+    if path.exists():
+        if any(source and source.exists() and path.samefile(source) for source in inputs):
+            raise ValueError(f"{path} is an input: choose another name for the output.")
+        if not os.access(path, os.W_OK):
+            raise ValueError(f"{path} is read-only: choose another name for the output.")
+    # Only a trial shows a read-only disk, a full one, or a name that it does not allow.
+    with _draft_beside(path) as draft:
+        draft.write_bytes(b" ")
+        if not path.exists():
+            path.resolve().touch(exist_ok=False)
+            path.resolve().unlink()
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path with the same extension, which becomes `path` if the block succeeds."""
-    target = path.resolve()
-    draft = target.with_name(f".{secrets.token_hex(4)}-{path.name.lower()}")
-    try:
-        yield draft
-        with draft.open("rb+") as file:
+def write_file(path: FilePath, content: str | bytes | memoryview) -> None:
+    """Replace the file in one step. If anything fails, the old file stays as it was.
+
+    Callers make the content in memory, because some libraries do not report a failed write.
+    """
+    target = Path(path).resolve()
+    with _draft_beside(Path(path)) as draft:
+        with draft.open("wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+            file.flush()
             os.fsync(file.fileno())
         if target.exists():
             shutil.copymode(target, draft)
         draft.replace(target)
+
+
+@contextmanager
+def writing(path: FilePath) -> Iterator[io.BytesIO]:
+    """A file in memory, which `write_file` stores if the block succeeds."""
+    buffer = io.BytesIO()
+    yield buffer
+    write_file(path, buffer.getbuffer())
+
+
+@contextmanager
+def _draft_beside(path: Path) -> Iterator[Path]:
+    """A temporary name in the same folder. Errors name the user's path instead."""
+    draft = path.resolve().with_name(f".mrfisher-{secrets.token_hex(4)}")
+    try:
+        try:
+            yield draft
+        finally:
+            draft.unlink(missing_ok=True)
     except OSError as error:
         raise OSError(error.errno, error.strerror or str(error), str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
-def as_cell(value: object) -> str:
-    """A value for a CSV file. A user's text is marked so that a spreadsheet will not run it."""
-    is_formula = isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r"))
-    return f"'{value}" if is_formula else str(value)
-
-
-def write_rows(rows: list[dict[str, Any]], path: str | os.PathLike[str] | None) -> str:
-    """The rows as CSV, which is also written to `path` if there is one."""
+def as_csv(rows: Iterable[Sequence[Any]], header: Iterable[Any] | None = None) -> str:
+    """CSV in which no text, in the header or below it, can run as a spreadsheet's formula."""
     text = io.StringIO()
-    cells = [*map(list, rows[:1]), *(map(as_cell, row.values()) for row in rows)]
-    csv.writer(text, lineterminator="\n").writerows(cells)
-    if path is not None:
-        with replacing(Path(path)) as draft:
-            draft.write_text(text.getvalue(), encoding="utf-8")
+    writer = csv.writer(text, lineterminator="\n")
+    for row in rows if header is None else (header, *rows):
+        writer.writerow([_as_text(cell) if isinstance(cell, str) else cell for cell in row])
     return text.getvalue()
+
+
+def _as_text(cell: str) -> str:
+    return _FORMULA_START.sub(r"\1'", cell)
+
+
+def write_rows(rows: list[dict[str, Any]], path: FilePath | None) -> str:
+    """The rows as CSV, which is also written to `path` if there is one."""
+    text = as_csv([list(row.values()) for row in rows], rows[0] if rows else None)
+    if path is not None:
+        write_file(path, text)
+    return text

@@ -2,25 +2,29 @@
 
 Numba's own cache misses edits to a callee in another file, and two processes that compile
 different signatures of one function can corrupt it. So here each compiled signature has its own
-files, in a folder named by a digest of every source file that holds compiled code.
+file, in a folder named by a digest of every source file that holds compiled code.
 """
 
 import functools
 import hashlib
 import os
+import pickle
 import re
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
 import numba
 import platformdirs
-from numba.core import caching, codegen, compiler
+from numba.core import caching, codegen, compiler, serialize
 from numba.extending import overload, register_jitable
 
 from mrfisher.runtime import progress
+from mrfisher.runtime.files import write_file
 
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
 _CONSTANTS = re.compile(rb"from mrfisher\.(\S+) import [(\s]*[A-Z_]{2,}\b")
 
 # Compiled code allocates nothing, so it needs no reference counts (`_nrt`).
@@ -97,32 +101,37 @@ class _HelperCompiler(compiler.Compiler):
 
 
 class _DigestCache(caching.NullCache):
-    """Keeps one file per signature, written atomically. An unusable folder only costs time."""
+    """Keeps one file per signature, written atomically. An unusable folder only costs time.
+
+    A file starts with the checksum of the rest, because damaged machine code would still load, and
+    would then crash the process or give wrong numbers.
+    """
 
     def __init__(self, name: str, constants: tuple[int, ...]) -> None:
         self._name, self._constants = name, constants
 
-    def _entry(self, signature: Any, target: Any) -> Any:
+    def _path(self, signature: Any, target: Any) -> Path:
         tag = sys.version, str(signature), self._constants, target.magic_tuple()
-        name = f"{self._name}-{hashlib.sha256(repr(tag).encode()).hexdigest()[:16]}"
-        return caching.IndexDataCacheFile(str(cache_folder()), name, source_stamp=None)
+        key = hashlib.sha256(repr(tag).encode()).hexdigest()[:16]
+        return cache_folder() / f"{self._name}-{key}.nbc"
 
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         target_context.refresh()
-        try:
-            stored = self._entry(signature, target_context.codegen()).load("kernel")
-        except Exception:  # A damaged entry is compiled again, whatever unpickling it raised.
-            stored = None
-        if stored is None:
-            progress.report("Compiling for this kind of model (once)")
-            return None
-        return compiler.CompileResult._rebuild(target_context, *stored)
+        path = self._path(signature, target_context.codegen())
+        with suppress(OSError):
+            stored = path.read_bytes()
+            code = stored[_CHECKSUM_BYTES:]
+            if stored[:_CHECKSUM_BYTES] == _checksum(path, code):
+                return compiler.CompileResult._rebuild(target_context, *pickle.loads(code))
+        progress.report("Compiling for this kind of model (once)")
+        return None
 
     def save_overload(self, signature: Any, result: Any) -> None:
-        try:
-            cache_folder().mkdir(parents=True, exist_ok=True)
-            entry = self._entry(signature, result.codegen)
-            entry.flush()  # Its index may be the damaged part.
-            entry.save("kernel", result._reduce())
-        except OSError:
-            return
+        path, code = self._path(signature, result.codegen), serialize.dumps(result._reduce())
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_file(path, _checksum(path, code) + code)
+
+
+def _checksum(path: Path, code: bytes) -> bytes:
+    return hashlib.sha256(path.name.encode() + code).digest()

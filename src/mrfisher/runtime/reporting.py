@@ -1,25 +1,22 @@
 """How results show themselves: as a table in a terminal or a notebook, and as JSON."""
 
-import dataclasses
 import html
 import json
 import math
 import os
-import typing
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from pathlib import Path
-from types import UnionType
 from typing import Any, NamedTuple, Self
 
-import numpy as np
-
-from mrfisher.runtime.arrays import Array
-from mrfisher.runtime.files import replacing
+from mrfisher.runtime.files import write_file
+from mrfisher.runtime.records import plain, typed
 
 FORMAT_VERSION = 1
 _MOST_ROWS = 40
-_NOT_JSON = ".csv", ".gz", ".nii", ".npy", ".npz", ".png", ".tif", ".tiff"
+_NOT_JSON = {
+    ".csv", ".gz", ".mat", ".nii", ".npy", ".npz", ".parquet", ".pdf", ".png", ".svg", ".tif",
+    ".tiff", ".tsv", ".xlsx",
+}  # fmt: skip
 
 
 class Table(NamedTuple):
@@ -43,14 +40,12 @@ class Result(ABC):
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> Self:
         """The inverse of `to_dict`, with NaN for a number that was not finite."""
-        return _typed(record, cls)
+        return typed(record, cls)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the JSON, whole or not at all. `load` reads it."""
-        if Path(path).suffix.lower() in _NOT_JSON:
-            raise ValueError(f"This result is saved as JSON, so {path} needs the extension .json.")
-        with replacing(Path(path)) as draft:
-            draft.write_text(self.to_json() + "\n", encoding="utf-8")
+        check_json_path(Path(path))
+        write_file(path, self.to_json() + "\n")
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict())
@@ -72,6 +67,12 @@ class Result(ABC):
         return f"<table><caption>{html.escape(table.title)}</caption>{body}</table>{notes}"
 
 
+def check_json_path(path: Path) -> None:
+    """Refuse a name that promises another format."""
+    if path.suffix.lower() in _NOT_JSON:
+        raise ValueError(f"This result is saved as JSON, so {path} needs the extension .json.")
+
+
 def with_error(value: float, error: float) -> str:
     """Such as "2431 ± 24": two digits of the error, and the value to the same place."""
     if not (math.isfinite(value) and math.isfinite(error)) or error <= 1e-7 * abs(value):
@@ -82,14 +83,6 @@ def with_error(value: float, error: float) -> str:
         return f"{round(value, -last):.{max(-last, 0)}f} ± {round(error, -last):.{max(-last, 0)}f}"
     places, unit = exponent - last, 10.0**exponent
     return f"({value / unit:.{places}f} ± {error / unit:.{places}f})e{exponent}"
-
-
-def as_number(cell: str) -> float | None:
-    """The number in a cell, which may have a decimal comma; None if it holds text."""
-    try:
-        return float(cell.replace(",", ".").replace("−", "-"))
-    except ValueError:
-        return None
 
 
 def _shortened(table: Table) -> Table:
@@ -109,40 +102,3 @@ def _as_text(table: Table) -> str:
         for row in rows
     ]
     return "\n".join([table.title, "", *lines, "", *table.notes]).rstrip()
-
-
-def plain(value: Any) -> Any:
-    if dataclasses.is_dataclass(value):
-        return {
-            f.name: plain(getattr(value, f.name))
-            for f in dataclasses.fields(value)
-            if not f.name.startswith("_")
-        }
-    if isinstance(value, np.ndarray):
-        return np.where(np.isfinite(value), value, None).tolist()  # type: ignore[call-overload]
-    if isinstance(value, dict):
-        return {key: plain(item) for key, item in value.items()}
-    if isinstance(value, Sequence) and not isinstance(value, str):
-        return [plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _typed(value: Any, kind: Any) -> Any:
-    """The inverse of `plain`, for a value of this annotation."""
-    origin, inner = typing.get_origin(kind) or kind, typing.get_args(kind)
-    if origin in (typing.Union, UnionType):
-        is_ragged = isinstance(value, list) and len({np.size(row) for row in value}) > 1
-        return None if value is None else _typed(value, inner[is_ragged])
-    if dataclasses.is_dataclass(origin):
-        hints = typing.get_type_hints(origin)
-        return kind(
-            **{name: _typed(own, hints[name]) for name, own in value.items() if name in hints}
-        )
-    if origin is typing.get_origin(Array):
-        array = np.array(value)
-        return array.astype(float) if array.dtype.kind == "O" else array
-    if origin in (tuple, list, Sequence):
-        return (tuple if origin is tuple else list)(_typed(own, inner[0]) for own in value)
-    if origin is dict:
-        return {key: math.nan if own is None else own for key, own in value.items()}
-    return math.nan if value is None else tuple(value) if isinstance(value, list) else value

@@ -9,8 +9,8 @@ import numpy as np
 from mrfisher.diagnostics.mixing import first_labels
 from mrfisher.diagnostics.summary import Summary, summarize
 from mrfisher.runtime.arrays import Floats, Integers
-from mrfisher.runtime.memory import require_memory
 from mrfisher.runtime.remote import Dispatch, InThisThread
+from mrfisher.runtime.resources import require_memory
 from mrfisher.sampling.job import Job
 from mrfisher.sampling.journal import Journal
 from mrfisher.sampling.sampler import Block, Sampler

@@ -16,7 +16,7 @@ from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError, require_choice
 from mrfisher.runtime.execution import Run, at_least, running
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 from mrfisher.sampling.burn_in import Race
 from mrfisher.sampling.choice import Chooser, Demand
 from mrfisher.sampling.columns import columns_of

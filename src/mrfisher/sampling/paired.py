@@ -18,7 +18,7 @@ from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 from mrfisher.sampling.lanes.conditioned import PAIRS, ConditionedSampler
 from mrfisher.sampling.lanes.tiled import MOST_STATISTICS, local_tiles
 

@@ -9,7 +9,7 @@ import numpy as np
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import Run
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 from mrfisher.sampling.bits.folding import fold
 from mrfisher.sampling.bits.layout import Layout, suits_bit_lanes
 from mrfisher.sampling.bits.varying import VaryingBits

@@ -9,15 +9,14 @@ from numpy.typing import ArrayLike
 
 from mrfisher.bounds.bound import bound_within, from_record
 from mrfisher.bounds.engines import Request
+from mrfisher.data.frames import as_frame, column_named
 from mrfisher.estimators.fit import methods_of
-from mrfisher.estimators.placement import column_named
 from mrfisher.estimators.posterior import Settings
 from mrfisher.models.family import Family, checked_family
 from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.checkpoints import Where
 from mrfisher.runtime.execution import at_least, checked_seed, checkpointing, running
-from mrfisher.runtime.extras import optional_module
 from mrfisher.runtime.pieces import run_pieces
 from mrfisher.sampling.job import check_device
 from mrfisher.studies.replicates import Tuning
@@ -148,7 +147,7 @@ def efficiency_of(
             optionally, "estimator". With M parameters they are "theta1".. and "estimate1"...
             A missing estimate counts as a failure.
     """
-    frame, seed = optional_module("pandas", "tables").DataFrame(estimates), checked_seed(seed)
+    frame, seed = as_frame(estimates), checked_seed(seed)
     observations = at_least(observations, 1, "observations")
     suffixes = [""] if len(model.names) == 1 else range(1, len(model.names) + 1)
     thetas, values = (

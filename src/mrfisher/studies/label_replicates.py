@@ -7,9 +7,9 @@ import numpy as np
 
 from mrfisher.bounds.mean_curve import MeanCurve
 from mrfisher.bounds.result import Bound
+from mrfisher.data.labels import Observed
 from mrfisher.estimators import acceptance
 from mrfisher.estimators.existence import require_interior
-from mrfisher.estimators.labels import Observed
 from mrfisher.estimators.methods import Fitting
 from mrfisher.estimators.posterior import Settings, Walk, kernel_mode
 from mrfisher.exact.choice import EXACT_ENGINES, without_sampling

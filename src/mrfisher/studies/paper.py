@@ -13,7 +13,7 @@ from mrfisher.models.families import critical_theta, ising, potts
 from mrfisher.plot.canvas import canvas, check_figure_path
 from mrfisher.plot.lines import Line, draw_lines
 from mrfisher.runtime import progress
-from mrfisher.runtime.files import write_rows
+from mrfisher.runtime.files import check_output, write_rows
 from mrfisher.studies.efficiency import efficiency
 
 _Y_LABEL = "Cramér-Rao bound on the variance"
@@ -49,10 +49,13 @@ def reproduce(
         "figure3a": lambda path: _estimators(path, 2, quick, options),
         "figure3b": lambda path: _estimators(path, 3, quick, options),
     }
+    paths = [folder / f"{name}.{kind}" for name in figures for kind in ("png", "csv")]
+    for path in paths:
+        check_output(path)
     for index, (name, draw) in enumerate(figures.items()):
         with progress.step(index, len(figures), "figure"):
             write_rows(draw(folder / f"{name}.png"), folder / f"{name}.csv")
-    return [folder / f"{name}.{kind}" for name in figures for kind in ("png", "csv")]
+    return paths
 
 
 def _validation(path: Path, quick: bool, options: dict[str, Any]) -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from mrfisher.exact.offer import Declined, Offer
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 _SECONDS_PER_SITE = 1e-6
 _LONGEST_SEARCH = 2.0

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from mrfisher.graphs import Graph
+from mrfisher.data.cells import MISSING_WORDS, NO_DATA_CODES, as_number, quoted
+from mrfisher.data.frames import as_frame, is_frame
+from mrfisher.data.observations import on_sites
+from mrfisher.data.rasters import as_raster, is_image
 from mrfisher.graphs.sites import counted
 from mrfisher.models.model import Model
 from mrfisher.models.networks import Network
 from mrfisher.runtime.arrays import Array, Booleans, Integers
-from mrfisher.runtime.reporting import as_number
 
-MISSING_WORDS = {"", "na", "nan", "n/a", "<na>", "null", "#n/a", ".", "?", "-"}
-NO_DATA_CODES = -999, -9999, -99999, -32768
 _MOST_MISSING_CODES = 3
 _MOST_UNANNOUNCED_STATES = 32
 _MOST_FRACTIONAL_STATES = 8
@@ -36,31 +36,67 @@ class Observed:
 
 def observe(model: Model, data: Any, coding: Sequence[Any] | None) -> Observed:
     """Check data against a model: one field in the graph's shape, or a stack of them."""
-    if isinstance(model, Network) and hasattr(data, "columns"):
-        data = model.columns_of(data)
-    elif (
-        hasattr(data, "columns")
-        and isinstance(model.graph, Graph)
-        and set(model.graph.nodes) <= set(data.columns)
-    ):
-        data = data[list(model.graph.nodes)]
-    try:
-        values = np.ma.asarray(data)
-    except ValueError:
-        raise ValueError("The data are ragged: their rows differ in length.") from None
-    shape = model.graph.shape
-    if values.shape[-len(shape) :] != shape or values.ndim > len(shape) + 1 or not values.size:
-        raise ValueError(f"The data need shape {shape}, or a stack of it, not {values.shape}.")
-    plain, hidden = (
-        model.graph.on_sites(part).reshape(-1, model.graph.size)
-        for part in (values.data, np.ma.getmaskarray(values))
-    )
-    missing = hidden | is_missing(plain, coding)
+    if isinstance(model, Network) and is_frame(data):
+        data = model.columns_of(as_frame(data))
+    elif is_image(data):
+        raster = as_raster(data)
+        data = raster.labels()
+        if raster.outside is not None:
+            data = np.ma.masked_array(data, raster.outside)
+    values = on_sites(data, model.graph, model.has_covariates)[..., 0]
+    plain = np.ma.getdata(values)
+    missing = np.ma.getmaskarray(values) | is_missing(plain, coding)
+    if isinstance(model, Network):
+        require_one_coding(model.variables, plain, missing, model.states)
     labels, shown = encode_present(plain, missing, model.states, coding)
     if not missing.any():
         return Observed(labels.astype(np.uint8), shown)
     filled = np.where(missing, np.bincount(labels[~missing]).argmax(), labels)
     return Observed(filled.astype(np.uint8), shown, missing)
+
+
+def require_one_coding(names: Any, values: Array, missing: Booleans, states: int) -> None:
+    """Name the column of a network whose values are too many, or are not those of the others."""
+    keys, index = _distinct(values)
+    if len({keys[i] for i in np.flatnonzero(np.bincount(index[~missing]))}) <= states:
+        return
+    codings = [
+        frozenset(keys[i] for i in np.unique(column[~gaps]))
+        for column, gaps in zip(index.T, missing.T, strict=True)
+    ]
+    for name, coding in zip(names, codings, strict=True):
+        if len(coding) > states:
+            raise ValueError(
+                f'The column "{name}" has {len(coding)} different values, and a network needs '
+                f"{states}. Split scores at a threshold (--threshold), and set ids aside (--id)."
+            )
+    usual = max(codings, key=lambda coding: (len(coding), codings.count(coding)))
+    name, coding = next(own for own in zip(names, codings, strict=True) if not own[1] <= usual)
+    own, others = (" and ".join(sorted(map(_shown, each))) for each in (coding, usual))
+    raise ValueError(f'The column "{name}" holds {own}, but others hold {others}: recode it.')
+
+
+def thresholded(
+    values: Array, threshold: float, listed: Sequence[Any] | None, allows_codes: bool
+) -> Array:
+    """1 from the threshold up and 0 below it, with NaN for a missing value.
+
+    Args:
+        listed: Negative values that are not codes for missing.
+        allows_codes: Whether other negative values may be taken for such codes.
+    """
+    missing = is_missing(values, listed)
+    if values.dtype.kind not in "biuf":
+        keys, index = _distinct(values)
+        if words := [key for key in keys if isinstance(key, str) and not _is_gap(key)]:
+            raise ValueError(f"--threshold needs numbers, not {quoted(words[0])}.")
+        values = np.array([np.nan if isinstance(key, str) else key for key in keys])[index]
+    if (codes := negative_codes(values[missing])) and not allows_codes:
+        raise ValueError(
+            f"{codes[0]:g} could be a value or a code for a missing one. For a value, list it in "
+            "--coding. For a code, write NA, or use --drop-missing."
+        )
+    return np.where(missing, np.nan, values >= threshold)
 
 
 def encode_present(

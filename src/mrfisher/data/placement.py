@@ -1,30 +1,21 @@
 """Put the rows of a table on the sites of a lattice or a graph."""
 
 import math
+import re
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
+from mrfisher.data.cells import as_number, quoted
+from mrfisher.data.frames import column_named
 from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.sites import counted
 from mrfisher.models.terms import LARGEST_NUMBER
 from mrfisher.runtime.arrays import Booleans, Integers
-from mrfisher.runtime.memory import require_memory
+from mrfisher.runtime.resources import require_memory
 
 _SPARSEST_GRID = 1000
-
-
-def column_named(frame: Any, name: str) -> Any:
-    """The column with this name, or the only one that has it in another letter case."""
-    matches = [c for c in frame.columns if c == name]
-    matches = matches or [c for c in frame.columns if str(c).casefold() == str(name).casefold()]
-    if len(matches) != 1:
-        problem = "Several columns are" if matches else "No column is"
-        raise ValueError(
-            f'{problem} named "{name}". The columns: {", ".join(map(str, frame.columns))}.'
-        )
-    return matches[0]
 
 
 def place_by_coordinates(
@@ -54,40 +45,82 @@ def place_by_coordinates(
 
 def place_by_id(frame: Any, name: str, graph: Graph, kept: Booleans) -> tuple[Graph, Integers]:
     """The graph among the kept rows, and the row for each of its nodes."""
-    row_of: dict[Any, int] = {}
-    for row, value in enumerate(frame[column_named(frame, name)].tolist()):
-        if row_of.setdefault(_id(value), row) != row:
-            raise ValueError(f'The id {value!r} is in "{name}" twice.')
-    nodes = list(map(_id, graph.nodes))
-    if unknown := sorted(row_of.keys() - set(nodes), key=row_of.__getitem__):
-        raise ValueError(
-            f"The table has {counted(len(unknown), 'id')} unknown to the graph: {_some(unknown)}. "
-            "If they have no neighbours, list them among the graph's nodes."
-        )
-    rows = np.array([row_of.get(node, -1) for node in nodes])
+    rows = _rows_of_nodes(frame[column_named(frame, name)].tolist(), name, graph)
     joined = np.bincount(graph.edges.ravel(), minlength=graph.size) > 0
-    if absent := [nodes[site] for site in np.flatnonzero(joined & (rows < 0))]:
+    _require_rows(graph, joined & (rows < 0))
+    stays = (rows >= 0) & kept[rows]
+    if stays.all():
+        return graph, rows
+    edges = stays[graph.edges].all(axis=1)
+    names = [node for node, keep in zip(graph.nodes, stays, strict=True) if keep]
+    pairs = (np.cumsum(stays) - 1)[graph.edges[edges]]
+    return Graph.from_numbers(pairs, names, graph.weights[edges]), rows[stays]
+
+
+def matched_by_index(values: Any, graph: Sites, is_beside_arrays: bool) -> Any:
+    """A pandas object on a graph, with its rows matched to the nodes by its index.
+
+    Args:
+        is_beside_arrays: Whether other values on the sites were given by position. They may come
+            from the same table, so moving only these rows would part them.
+    """
+    if not (hasattr(values, "iloc") and isinstance(graph, Graph)):
+        return values
+    rows = _rows_of_nodes(values.index.tolist(), "index", graph)
+    _require_rows(graph, rows < 0)
+    if is_beside_arrays and (np.diff(rows) < 0).any():
+        raise ValueError(
+            "The pandas index is not in the order of the graph's nodes, so it is unclear whether "
+            "the rows go by index or by position. If the table is in the nodes' order, pass "
+            ".to_numpy(). If not, first sort all of it, with table.loc[list(graph.nodes)]."
+        )
+    return values.iloc[rows]
+
+
+def in_node_order(values: Any, graph: Sites, is_beside_arrays: bool) -> Any:
+    """Like `matched_by_index`, but only if the index names the nodes."""
+    if not (hasattr(values, "iloc") and isinstance(graph, Graph)):
+        return values
+    if set(map(_id, values.index)) != set(map(_id, graph.nodes)):
+        return values
+    # Sorting a table leaves an index that looks just like node numbers.
+    return matched_by_index(values, graph, is_beside_arrays or isinstance(graph.nodes, range))
+
+
+def _rows_of_nodes(ids: list[Any], name: str, graph: Graph) -> Integers:
+    """The row that names each node, or −1."""
+    exact = {node: site for site, node in enumerate(graph.nodes)}
+    sites = [exact.get(own) for own in ids]
+    if None in sites:
+        # Names match in any case, and ids that were read as numbers by their value, where that
+        # leaves one node.
+        loose: dict[Any, int | None] = {}
+        for node, site in exact.items():
+            for key in {_id(node), as_number(node) if isinstance(node, str) else None} - {None}:
+                loose[key] = None if key in loose else site
+        sites = [loose.get(_id(own)) if s is None else s for own, s in zip(ids, sites, strict=True)]
+    advice = ""
+    if any(isinstance(own, float) for own in ids) and isinstance(graph.nodes[0], str):
+        advice = (
+            f" Its ids were read as numbers or as missing: use read_table(path, text={name!r})."
+        )
+    if unknown := [own for own, site in zip(ids, sites, strict=True) if site is None]:
+        raise ValueError(
+            f"The table has {counted(len(unknown), 'id')} unknown to the graph: {_some(unknown)}."
+            + (advice or " If they have no neighbours, list them among the graph's nodes.")
+        )
+    rows, found = np.full(graph.size, -1), np.array(sites, int)
+    rows[found] = np.arange(len(ids))
+    if (repeated := np.flatnonzero(rows[found] != np.arange(len(ids)))).size:
+        raise ValueError(f'The id {quoted(ids[repeated[0]])} is in "{name}" twice.{advice}')
+    return rows
+
+
+def _require_rows(graph: Graph, lacking: Booleans) -> None:
+    if absent := [graph.nodes[site] for site in np.flatnonzero(lacking).tolist()]:
         raise ValueError(
             f"The table has no row for {counted(len(absent), 'node')}: {_some(absent)}."
         )
-    stays = (rows >= 0) & kept[rows]
-    edges = stays[graph.edges].all(axis=1)
-    names = [node for node, keep in zip(graph.nodes, stays, strict=True) if keep]
-    pairs = [(graph.nodes[a], graph.nodes[b]) for a, b in graph.edges[edges].tolist()]
-    return Graph(pairs, names, graph.weights[edges]), rows[stays]
-
-
-def in_node_order(values: Any, graph: Sites) -> Any:
-    """A pandas object on a graph, with its rows matched to the nodes by its index."""
-    if not (hasattr(values, "iloc") and isinstance(graph, Graph)):
-        return values
-    ids = values.index.to_frame(index=False, name="index")
-    matched, rows = place_by_id(ids, "index", graph, np.ones(len(ids), bool))
-    if matched.size < graph.size:
-        raise ValueError(
-            f"The table has no row for {counted(graph.size - matched.size, 'island')}."
-        )
-    return values.iloc[rows]
 
 
 def _grid_indices(column: Any, name: str) -> Integers:
@@ -118,8 +151,9 @@ def _id(value: Any) -> Any:
     """One form for 7, 7.0 and "007", and for names in any letter case."""
     if not isinstance(value, str):
         return int(value) if isinstance(value, float) and value.is_integer() else value
-    return int(value) if value.strip().isdecimal() else value.strip().casefold()
+    whole = re.fullmatch(r"([0-9]{1,30})(\.0)?|(-[0-9]{1,30})", value.strip())
+    return int(whole[1] or whole[3]) if whole else value.strip().casefold()
 
 
 def _some(ids: list[Any]) -> str:
-    return ", ".join(map(repr, ids[:5])) + (", ..." if len(ids) > 5 else "")
+    return ", ".join(map(quoted, ids[:5])) + (", ..." if len(ids) > 5 else "")

@@ -1,0 +1,118 @@
+"""From a table and the flags of `mrfisher fit` to a model with its data."""
+
+from dataclasses import replace
+from typing import Any
+
+import mrfisher as mrf
+from mrfisher.cli.options import DataFlags, ModelFlags
+from mrfisher.data.cells import as_number
+from mrfisher.data.formulas import Formula
+from mrfisher.data.frames import column_named
+from mrfisher.data.labels import encode_present, is_missing, require_one_coding, thresholded
+from mrfisher.graphs.sites import counted
+from mrfisher.runtime.arrays import Array
+
+_COORDINATE_NAMES = [
+    ("x", "y"), ("row", "col"), ("row", "column"), ("i", "j"), ("easting", "northing"),
+]  # fmt: skip
+_LATTICE_FLAGS = "shape", "mask", "periodic", "neighbors", "offsets", "anisotropic"
+_MOST_SCORES = 20
+
+
+def coordinates_in(frame: Any) -> list[str] | None:
+    """The columns whose names show that they place the rows on a grid."""
+    folded = [str(name).casefold() for name in frame.columns]
+    for names in _COORDINATE_NAMES:
+        if all(folded.count(name) == 1 for name in names) and len(folded) > len(names):
+            return list(names)
+    return None
+
+
+def from_long_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
+    """A row for each site."""
+    flags.refuse("a table of sites", "shape", "mask")
+    if data.formula:
+        flags.refuse("a formula", "anisotropic", "field")
+    coordinates = data.coordinates and " ".join(data.coordinates).replace(",", " ").split()
+    if data.coordinates and set(data.coordinates) <= set(frame.columns):
+        coordinates = data.coordinates  # Their names hold spaces or commas.
+    if not (coordinates or flags.graph):
+        coordinates = coordinates_in(frame)
+    if not (coordinates or (flags.graph and data.id)):
+        raise ValueError("Say where the rows are, with --coordinates, or with --graph and --id.")
+    formula = data.formula or ". ~ 1"
+    if data.threshold is not None:
+        places = [column_named(frame, name) for name in coordinates or [str(data.id)]]
+        response = column_named(frame, Formula(formula, frame, places).response)
+        frame[response] = _thresholded(frame[response].to_numpy(), data)
+    where: dict[str, Any] = (
+        {"graph": flags.read_graph(flags.graph), "id": data.id}
+        if flags.graph
+        else flags.lattice_options
+    )
+    where["drop_missing"] = data.drop_missing or (data.drop_missing_covariates and "covariates")
+    if flags.is_gaussian:
+        flags.refuse("a table of measurements", "matrices", "states", "field", "anisotropic")
+        return mrf.autonormal(formula, frame, coordinates, **where)
+    dataset = mrf.autologistic(formula, frame, coordinates, coding=data.labels, **where)
+    if flags.states not in (None, len(dataset.coding)):
+        raise ValueError(
+            f"The data have {len(dataset.coding)} labels, not {flags.states}: use --coding."
+        )
+    if data.formula:
+        return dataset
+    graph: Any = dataset.model.graph
+    return replace(dataset, model=flags.model_on(graph, dataset.model.states))
+
+
+def from_wide_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
+    """A column for each variable of a network."""
+    flags.refuse("a network", *_LATTICE_FLAGS, "field", "car", "matrices")
+    if data.id:
+        frame = frame.drop(columns=column_named(frame, data.id))
+    _require_no_ids(frame)
+    is_numeric = frame.dtypes.map(lambda dtype: dtype.kind in "biuf")
+    if is_numeric.any() and not is_numeric.all():
+        odd = frame.columns[is_numeric != (is_numeric.mean() >= 0.5)][0]
+        raise ValueError(
+            f'The column "{odd}" differs from the rest in holding text or numbers. Correct it, '
+            "remove it, or set it aside with --id."
+        )
+    values = _thresholded(frame.to_numpy(), data)
+    missing = is_missing(values, data.labels)
+    require_one_coding(frame.columns, values, missing, 2)
+    gaps = missing.any(axis=1) & data.drop_missing
+    if gaps.all():
+        raise ValueError("Every row has a missing value.")
+    labels, coding = encode_present(values[~gaps], missing[~gaps], 2, data.labels)
+    edges = None
+    if flags.graph:
+        graph = mrf.read_graph(flags.graph)
+        names = [column_named(frame, str(node)) for node in graph.nodes]
+        edges = [(names[a], names[b]) for a, b in graph.edges.tolist()]
+    notes = (f"Left out {counted(int(gaps.sum()), 'incomplete row')}.",) if gaps.any() else ()
+    if data.threshold is not None:
+        coding = _sides_of_threshold(frame.to_numpy()[~missing], values[~missing]) or coding
+    return mrf.Dataset(mrf.network(frame.columns, edges, data.spins), labels, coding, notes)
+
+
+def _require_no_ids(frame: Any) -> None:
+    for name, column in frame.items():
+        is_whole = column.dtype.kind not in "iuf" or (column % 1 == 0).all()
+        if len(frame) > _MOST_SCORES and is_whole and column.is_unique:
+            raise ValueError(
+                f'The column "{name}" differs in every row, like an id: set it aside with --id.'
+            )
+
+
+def _sides_of_threshold(scores: Array, labels: Array) -> tuple[str, ...]:
+    """The scores that became each label, so that a code such as 99 shows. Empty if too many."""
+    sides = [sorted({as_number(str(s)) or 0 for s in set(scores[labels == k])}) for k in (0, 1)]
+    is_few = all(sides) and sum(map(len, sides)) <= _MOST_SCORES
+    return tuple("/".join(f"{score:g}" for score in side) for side in sides if is_few)
+
+
+def _thresholded(values: Array, data: DataFlags) -> Array:
+    if data.threshold is None:
+        return values
+    return thresholded(values, data.threshold, data.listed_values, data.drop_missing)

@@ -1,0 +1,1 @@
+"""Users' arrays, tables, images and formulas, checked once for every verb."""

@@ -1,0 +1,276 @@
+"""Design matrices from formulas.
+
+formulaic runs the terms of a formula as Python. A table's column names come from a file, so they
+never reach it: each is replaced by a placeholder, and is put back in the names of the results.
+"""
+
+import math
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from mrfisher.data.cells import quoted
+from mrfisher.data.frames import column_named
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import TooLargeError
+from mrfisher.runtime.extras import optional_module
+from mrfisher.runtime.resources import require_memory
+
+MOST_COEFFICIENTS = 2000
+
+_TOKEN = re.compile(
+    r"""`(?P<backticks>[^`]+)`
+    | Q\(\s*(?P<quote>['"])(?P<in_q>.*?)(?P=quote)\s*\)
+    | '[^']*' | "[^"]*"
+    | (?<![\w.])(?P<word>[^\W\d]\w*(?:\.\w+)*)
+    | (?P<dot>(?<![\w.`)\]])\.(?![\w.`]))
+    | (?P<sign>[~^({\[)}\]])""",
+    re.VERBOSE,
+)
+_PLACEHOLDER = re.compile(r"mrfisher_column_(\d+)_")
+_QUANTITIES = {
+    "dates or times": r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?|\d{4}-(0[1-9]|1[0-2])"
+    r"|\d{1,2}:\d\d.*|(\d{1,2}[-. ]+)?(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
+    r"[a-z]*[-. ]+(\d{1,2},? )?\d{2,4}",
+    "percentages": r"[-+−]?[\d.,]+\s*[%‰]",
+    "amounts of money": r"[-+−(]?[$€£¥]\s*[-+−]?[\d., ]+\)?|[-+−]?[\d., ]+[$€£¥]",
+    "numbers with units": r"[-+−]?[\d.,]+\s*(°[CFNSEW]?|[kcmµ]?[mgl]|ft|ha|km2|m2)",
+}
+
+
+class Formula:
+    """A formula such as "present ~ altitude", bound to the columns of a table.
+
+    Args:
+        text: On the right, a dot stands for the columns that have no other use. On the left, it
+            stands for the only such column.
+        reserved: The columns that place the rows.
+
+    Attributes:
+        response: The name of a column, or the text of an expression.
+        response_columns, covariate_columns: The columns that each side uses, by the formula's
+            spelling of their names.
+    """
+
+    def __init__(self, text: str, frame: Any, reserved: Collection[Any] = ()) -> None:
+        self._frame = frame
+        self._uses: list[tuple[str, Any]] = []  # For each placeholder, its spelling and column.
+        self._folded = {str(name).casefold() for name in frame.columns}
+        left, right = _sides(text)
+        self.response = left.strip("`")
+        unused = [name for name in frame.columns if name not in reserved]
+        if left == ".":
+            self.response = _only(unused)
+        self.is_response_a_column = left == "." or self._is_column(self.response) or "(" not in left
+        if self.is_response_a_column:
+            self._left = self._placeholder(self.response)
+        else:
+            self._left = self._bound(f"0 + I(1.0 * ({left}))", [])
+        self.response_columns = dict(self._uses)
+        unused = [name for name in unused if name not in self.response_columns.values()]
+        self._right = self._bound(right, unused)
+        self.covariate_columns = dict(self._uses[int(i)] for i in _PLACEHOLDER.findall(self._right))
+
+    def response_values(self, rows: Any) -> Floats:
+        """Of a response that is an expression."""
+        values, *others = self._evaluated(self._left, rows).values()
+        if others or not np.isfinite(values).all():
+            raise ValueError(f"The response {self.response} is not a finite number in some rows.")
+        return values
+
+    def design(self, rows: Any) -> dict[str, Floats]:
+        """The columns of the design matrix, at these positions in the table."""
+        if power := re.search(rf"({_PLACEHOLDER.pattern})\s*\*\*", _outside_calls(self._right)):
+            name = self._spelled(power[1])
+            raise ValueError(f"In a formula, a power of {name} needs I(), as in I({name}**2).")
+        design = self._evaluated(self._right, rows)
+        for name, column in design.items():
+            if name != "Intercept" and "Intercept" in design and column.min() == column.max():
+                raise ValueError(
+                    f'The column "{name}" is constant, so it cannot be told from the intercept.'
+                )
+        return design
+
+    def _is_column(self, name: str) -> bool:
+        return name.casefold() in self._folded
+
+    def _placeholder(self, name: Any) -> str:
+        use = str(name), column_named(self._frame, name)
+        if use not in self._uses:
+            self._uses.append(use)
+        return f"mrfisher_column_{self._uses.index(use)}_"
+
+    def _bound(self, side: str, unused: list[Any]) -> str:
+        """One side of the formula, with placeholders for columns."""
+
+        def replaced(token: re.Match[str]) -> str:
+            if name := token["backticks"] or token["in_q"]:
+                return self._placeholder(name)
+            if token["dot"]:
+                if len(unused) > MOST_COEFFICIENTS:
+                    raise _too_many(len(unused), ".")
+                return f"({' + '.join(map(self._placeholder, unused)) or 1})"
+            if token["word"] and not re.match(r"\s*=[^=]", side[token.end() :]):
+                is_called = side[token.end() :].lstrip().startswith("(")
+                return self._bound_word(token["word"], is_called)
+            return "**" if token["sign"] == "^" else token[0]  # Python's ^ is exclusive or.
+
+        return _TOKEN.sub(replaced, side)
+
+    def _bound_word(self, word: str, is_called: bool) -> str:
+        """A dotted word may be a column, such as Sepal.Length, or start with one: day.dt.month."""
+        parts = word.split(".")
+        for length in range(len(parts) - is_called, 0, -1):
+            name = ".".join(parts[:length])
+            is_module = name in ("np", "contr") and length < len(parts)
+            if self._is_column(name) and not is_module:
+                return ".".join([self._placeholder(name), *parts[length:]])
+        return word
+
+    def _spelled(self, text: str) -> str:
+        return _PLACEHOLDER.sub(lambda found: self._uses[int(found[1])][0], text)
+
+    def _evaluated(self, side: str, rows: Any) -> dict[str, Floats]:
+        formulaic = optional_module("formulaic", "tables")
+        is_logical = bool(re.search(r"[&|~]", side))
+        columns = {}
+        for placeholder, index in {m[0]: int(m[1]) for m in _PLACEHOLDER.finditer(side)}.items():
+            name, column = self._uses[index]
+            values = self._frame[column].iloc[rows].reset_index(drop=True)
+            columns[placeholder] = _tidied(name, values, is_logical)
+        frame = type(self._frame)(columns, index=range(len(rows)))
+        try:
+            parsed = formulaic.Formula(side)
+            self._require_usable(parsed, frame)
+            with np.errstate(all="ignore"):  # A value that is not finite is named by its term.
+                matrix = formulaic.model_matrix(parsed, frame, context={}, na_action="ignore")
+            values = matrix.to_numpy(float).T
+        except (formulaic.errors.FormulaicError, SyntaxError, TypeError, AttributeError) as error:
+            cause = self._spelled(str(error).splitlines()[0])
+            raise ValueError(f"The formula cannot be used: {cause}") from None
+        # Whole numbers were made floats, so that they cannot overflow. Levels are named as given.
+        names = [self._spelled(re.sub(r"(?<=\d)\.0(?=\])", "", name)) for name in matrix.columns]
+        if len(set(names)) < len(names):
+            raise ValueError('Two terms have the same name. Rename any column called "Intercept".')
+        return dict(zip(names, np.ascontiguousarray(values), strict=True))
+
+    def _require_usable(self, terms: Any, frame: Any) -> None:
+        """Refuse text that is no set of categories, and too many coefficients."""
+        coefficients = 0
+        for term in terms:
+            levels = [self._levels(factor.expr, frame) for factor in term.factors]
+            coefficients += math.prod(max(count - 1, 1) for count in levels)
+            if coefficients > MOST_COEFFICIENTS:
+                raise _too_many(coefficients, self._spelled(str(term)))
+        require_memory(32 * coefficients * len(frame), "The formula's design matrix")
+
+    def _levels(self, factor: str, frame: Any) -> int:
+        placeholders = [found[0] for found in _PLACEHOLDER.finditer(factor)]
+        if factor in frame.columns and frame[factor].dtype.kind not in "bf":
+            _require_categories(self._spelled(factor), frame[factor])
+        elif not (placeholders and re.match(rf"C\({placeholders[0]}\s*[,)]", factor)):
+            return 1
+        return int(frame[placeholders[0]].nunique())
+
+
+def _sides(text: str) -> tuple[str, str]:
+    tildes = [token.start() for token in _TOKEN.finditer(text) if token["sign"] == "~"]
+    left, right = (text[: tildes[0]].strip(), text[tildes[0] + 1 :].strip()) if tildes else ("", "")
+    if not (left and right):
+        raise ValueError(f'The formula needs the form "response ~ covariates", not {text!r}.')
+    return left, right
+
+
+def _only(unused: list[Any]) -> Any:
+    if len(unused) != 1:
+        raise ValueError(
+            f"Say which of {', '.join(map(str, unused[:30])) or 'the columns'} holds the labels, "
+            'with a formula (--formula) such as "present ~ altitude" or "present ~ 1".'
+        )
+    return unused[0]
+
+
+def _outside_calls(side: str) -> str:
+    """The formula without its Python expressions."""
+    kept, inside = [], list[bool]()
+    for previous, character in zip(" " + side, side, strict=False):
+        if character in "({":
+            inside.append(character == "{" or previous.isalnum() or previous == "_")
+        if not any(inside):
+            kept.append(character)
+        if character in ")}" and inside:
+            inside.pop()
+    return "".join(kept)
+
+
+def _too_many(count: int, term: str) -> TooLargeError:
+    return TooLargeError(
+        f'With "{term}" the formula has {count:,} coefficients, past the limit of '
+        f"{MOST_COEFFICIENTS:,}. Leave out any column of names or ids."
+    )
+
+
+def _require_categories(name: str, column: Any) -> None:
+    advice = f"Convert it to plain numbers, or for a coefficient for each value write C({name})."
+    if column.dtype.kind in "mM":
+        raise ValueError(f'The column "{name}" holds dates or times. {advice}')
+    distinct = column.astype("category").cat.categories
+    for kind, pattern in _QUANTITIES.items():
+        examples = [text for text in map(str, distinct[:200]) if re.fullmatch(pattern, text)]
+        # Two values give the same fit whether they are categories or numbers.
+        if len(distinct) > 2 and 2 * len(examples) > len(distinct[:200]):
+            raise ValueError(
+                f'The column "{name}" holds {kind}, such as {quoted(examples[0])}. {advice}'
+            )
+    if len(distinct) > max(len(column) / 2, 20):
+        raise ValueError(
+            f'The column "{name}" has {len(distinct):,} different values in {len(column):,} rows, '
+            'like names or ids. Leave it out of the formula, as in "y ~ . - id".'
+        )
+
+
+def _tidied(name: str, column: Any, is_logical: bool) -> Any:
+    """Numbers as floats, and text as categories with one spelling each, whatever its case."""
+    if column.dtype.name == "category":
+        return column.cat.remove_unused_categories()
+    if column.dtype.kind in "biuf":
+        is_flag = is_logical and column.isin([0, 1]).all()
+        return column.astype(bool if is_flag else float)
+    pandas = optional_module("pandas", "tables")
+    kind = pandas.api.types.infer_dtype(column)
+    if column.dtype.kind in "mM":
+        return column
+    if kind in ("date", "datetime", "period"):
+        return pandas.to_datetime(column.astype(str))
+    if kind == "boolean":
+        return column.astype(float)
+    codes, distinct = pandas.factorize(column.astype(str).str.strip())
+    if (numbers := as_numbers(name, distinct.tolist(), np.bincount(codes))) is not None:
+        return pandas.Series(numbers[codes], dtype=float)
+    spellings = defaultdict(list)
+    for code, text in enumerate(distinct):
+        spellings[unicodedata.normalize("NFKC", text).casefold()].append(code)
+    groups = [spellings[key] for key in sorted(spellings)]
+    level_of = np.empty(len(distinct), int)
+    for level, group in enumerate(groups):
+        level_of[group] = level
+    levels = [distinct[group[0]] for group in groups]
+    return pandas.Series(pandas.Categorical.from_codes(level_of[codes], levels))
+
+
+def as_numbers(name: str, distinct: list[str], counts: Any) -> Any:
+    """The number for each text in a column, or None if most of its rows hold words."""
+    import pyarrow as pa
+
+    from mrfisher.data.numerals import are_words, to_numbers
+
+    is_word = are_words(cells := pa.array(distinct, pa.string()))
+    # A stray word would silently turn a column of numbers into hundreds of categories.
+    if 0 < 2 * counts[is_word].sum() < counts.sum():
+        word = quoted(distinct[is_word.argmax()])
+        raise ValueError(f'The column "{name}" holds numbers, and also {word}: correct it.')
+    return to_numbers([cells], [f'The column "{name}"'], ",")[0]

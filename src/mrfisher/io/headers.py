@@ -1,0 +1,269 @@
+"""Tell a sheet's title and header from its data. Every kind of sheet uses this one rule."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import pairwise, takewhile
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mrfisher.data.cells import as_number, is_missing_word
+from mrfisher.io.sheets import Sheet
+
+MOST_TITLE_ROWS = 50
+_SAMPLED_ROWS, _SAMPLED_COLUMNS = 200, 60
+_NO_COINCIDENCE = 7
+"""So many values that count up are a numbering. Fewer could be answers on a scale."""
+
+
+def split_header(
+    sheet: Sheet,
+    is_known: Callable[[list[str]], bool] | None = None,
+    has_short_rows: bool = False,
+) -> tuple[list[str] | None, Sheet]:
+    """The column names, if there are any, and the rows of data with just as many columns.
+
+    A column that has no heading, such as the row names of R or pandas, gets an empty name.
+
+    Args:
+        is_known: Whether a row has names that the caller expects. Such a row is the header.
+        has_short_rows: Whether rows may end early, as in an edge list. Numbers are then never
+            taken for names.
+    """
+    evidence = _Evidence(sheet)
+    header = next((i for i, row in enumerate(evidence.head) if is_known and is_known(row)), None)
+    start = evidence.first_row_like_data()
+    if header is None:
+        header = evidence.worded_header(start)
+    if header is None and not has_short_rows and evidence.is_numbered_header(start):
+        header = start
+    names = None if header is None else sheet.rows([header])[0]
+    first = start if header is None else header + 1
+    evidence.require_plain_comments(first, header)
+    body = sheet.kept(slice(first, len(sheet) - evidence.footer_rows()))
+    if not len(body):
+        return names, body
+    if names and any(_magnitude(name) is None for name in names if name):
+        body = _without_repeats(body, names)
+    if names and len(body) and _lacks_corner(names, body):
+        names = ["", *names]
+    return _squared(names, body, has_short_rows)
+
+
+def counts_up(cells: Sequence[str]) -> bool:
+    """Whether the cells are 0, 1, 2, ... or 1, 2, 3, ..."""
+    first = 1 if cells and cells[0] == "1" else 0
+    return bool(cells) and all(cell == str(number) for number, cell in enumerate(cells, first))
+
+
+class _Evidence:
+    """The first rows, and a sample of the later ones that shows what data look like."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet, size = sheet, len(sheet)
+        self.head = sheet.rows(np.arange(min(size, MOST_TITLE_ROWS + 1)), _SAMPLED_COLUMNS)
+        later = np.linspace(min(size // 2, MOST_TITLE_ROWS), size - 1, _SAMPLED_ROWS).astype(int)
+        self._sample = sheet.rows(np.unique(later), _SAMPLED_COLUMNS)
+        widths = Counter(map(len, self._sample))
+        self._width = max(widths, key=lambda width: (widths[width], width))
+        self._is_numeric = [
+            2 * sum(_magnitude(cell) is not None for cell in cells) >= len(cells) > 0
+            for cells in (_present(self._sample, index) for index in range(_SAMPLED_COLUMNS))
+        ]
+
+    def first_row_like_data(self) -> int:
+        """Above a header, a short row such as "Year, 2019" is a note, though it has a number."""
+        start = len(list(takewhile(self.is_heading, self.head)))
+        for index, row in enumerate(self.head):
+            if len(row) >= self._width - 1:
+                if index > start and self.is_heading(row):
+                    return index + len(list(takewhile(self.is_heading, self.head[index:])))
+                break
+        return start
+
+    def is_heading(self, row: list[str]) -> bool:
+        """Data are numbers above numbers, or words that recur. Titles and headers are neither."""
+        cells = [(cell, self._is_numeric[i]) for i, cell in enumerate(row)]
+        cells = [(cell, is_numeric) for cell, is_numeric in cells if not is_missing_word(cell)]
+        found = [_magnitude(cell) for cell, is_numeric in cells if is_numeric]
+        numbers = [number for number in found if number is not None]
+        if len(numbers) < len(found):
+            starts_with_word = bool(row[0]) and _magnitude(row[0]) is None
+            return (
+                2 * len(numbers) <= len(found)
+                or (len(numbers) > 2 and _rises(numbers))
+                or (starts_with_word and self._is_numeric[0] and len(row) != self._width)
+            )
+        if found or not cells:
+            return False
+        return 2 * sum(cell.casefold() in self._recurring for cell, _ in cells) < len(cells)
+
+    def worded_header(self, start: int) -> int | None:
+        """Among the rows above the data, the one with a different name for the most columns."""
+
+        def misfit(index: int) -> tuple[int, bool]:
+            names = set(self.head[index]) - {""}
+            return abs(len(names) - self._width), any(_magnitude(n) is not None for n in names)
+
+        least = max(self._width - 1, min(self._width, 2))
+        # A title may split into as many cells as the header, so the last of equal rows wins. If
+        # nothing looks like data, as in a list of names, the first does.
+        order = range(start) if start == len(self.head) else reversed(range(start))
+        wide = [i for i in order if len(self.head[i]) >= least or self._heads_one_of_two(i, start)]
+        best = min(wide, key=misfit, default=None)
+        is_title = best is not None and len(self.head[best]) > self._widest
+        return None if is_title else best
+
+    def is_numbered_header(self, start: int) -> bool:
+        """Whether the first row holds numbers that name the columns, such as 0, 1, 2 or years."""
+        if start + 1 >= len(self.head):
+            return False
+        row, below = self.head[start], self.head[start + 1 :]
+        if len(self._sheet) > len(self.head):
+            below = below + self._sample
+        skipped = int(_magnitude(row[0]) is None)
+        cells = row[skipped:]
+        numbers = [number for number in map(_magnitude, cells) if number is not None]
+        if not numbers or len(numbers) < len(cells) or len(set(cells)) < len(cells):
+            return False
+        shift = max(self._width - len(row), 0) if counts_up(cells) else 0  # R's short header.
+        columns = [_present(below, skipped + shift + i) for i in range(len(cells))]
+        unlike = [_is_unlike(cell, own) for cell, own in zip(cells, columns, strict=True)]
+        rising = sum(_rises(list(map(_magnitude, own[skipped:]))) for own in below)
+        is_special = _rises(numbers) and 2 * rising < len(below)
+        if counts_up(cells):
+            is_new = all((_magnitude(cell) or 0) < numbers[-1] for own in columns for cell in own)
+            if not row[0] or all(unlike) or (shift and counts_up([own[0] for own in below[:9]])):
+                return bool(row[0]) or counts_up([own[0] for own in below[:9]]) or len(cells) > 2
+            if is_special and len(cells) > 2 and (len(cells) >= _NO_COINCIDENCE or is_new):
+                return True
+        elif all(unlike) and len(cells) > 1 and (is_special or not row[0]):
+            return True
+        if (is_special and len(cells) >= (3 if counts_up(cells) else _NO_COINCIDENCE)) or (
+            all(unlike) and len(cells) > 2 and all(_decimals(cell) for cell in cells)
+        ):
+            raise self._sheet.error(
+                start, " could be a header or data. Name the columns in words, such as V1, V2."
+            )
+        return False
+
+    def require_plain_comments(self, first: int, header: int | None) -> None:
+        """Below the header, a comment that is a whole row may be data with a name such as # 4."""
+        lines = self._sheet.lines
+        top = lines[header if header is not None else min(first, len(lines) - 1)]
+        for line, cells in self._sheet.comments if not self._is_numeric[0] else ():
+            is_row = line > top and len(cells) == self._width > 1 and self._sheet.separator != " "
+            if is_row and not (any(self._is_numeric) and self.is_heading(cells[:_SAMPLED_COLUMNS])):
+                raise ValueError(
+                    f"{self._sheet.source}, line {line} starts with #, and could be a comment or a "
+                    "row of data. Delete it, or put its first cell in quotation marks."
+                )
+
+    def footer_rows(self) -> int:
+        """How many rows at the end are notes: lone phrases below a column of numbers."""
+        size = len(self._sheet)
+        if not (self._is_numeric[0] and self._width > 1):
+            return 0
+        last = self._sheet.rows(np.arange(size - 1, max(size - 10, size // 2), -1), 2)
+        return len(list(takewhile(lambda row: len(row) == 1 and " " in row[0], last)))
+
+    def _heads_one_of_two(self, index: int, start: int) -> bool:
+        """R writes one name above its row names and a single column."""
+        firsts = [row[0] for row in self.head[start:]]
+        is_short = index == start - 1 and self._sheet.columns[-1][index].as_py() is None
+        return self._width == 2 and is_short and len(firsts) > 9 and counts_up(firsts)
+
+    @cached_property
+    def _widest(self) -> int:
+        """The most cells that a row of data has room for."""
+        last = len(self._sheet) - 1
+        room = sum(own[last].is_valid for own in self._sheet.columns[:_SAMPLED_COLUMNS])
+        return max(room, *map(len, self._sample))
+
+    @cached_property
+    def _recurring(self) -> set[str]:
+        """The words of the first rows that are in more than one row."""
+        words = pa.array({cell.lower() for row in self.head for cell in row}, pa.string())
+        counts: Counter[str] = Counter()
+        for column, is_numeric in zip(self._sheet.columns, self._is_numeric, strict=False):
+            if not is_numeric:
+                found = pc.index_in(pc.utf8_lower(column), words).drop_null().to_numpy()
+                tally = np.bincount(found, minlength=len(words))
+                counts.update(dict(zip(words.to_pylist(), tally.tolist(), strict=True)))
+        return {word.casefold() for word, count in counts.items() if count > 1}
+
+
+def _magnitude(cell: str) -> float | None:
+    """The number in a cell. With thousands separators it is only rough, which is enough here."""
+    if (number := as_number(cell)) is None and re.fullmatch(
+        r"[-+−]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?", cell
+    ):
+        return as_number(re.sub(r"[.,'’\s]", "", cell))
+    return number
+
+
+def _present(rows: list[list[str]], index: int) -> list[str]:
+    return [row[index] for row in rows if index < len(row) and not is_missing_word(row[index])]
+
+
+def _rises(numbers: Sequence[float | None]) -> bool:
+    return all(a is not None and b is not None and a < b for a, b in pairwise(numbers))
+
+
+def _decimals(cell: str) -> int:
+    return len(cell.replace(",", ".").partition(".")[2])
+
+
+def _is_unlike(cell: str, column: list[str]) -> bool:
+    """Whether a number is written otherwise than those below it, or lies far from them."""
+    numbers = [number for number in map(_magnitude, column) if number is not None]
+    if len(column) < 5:
+        return False
+    if not numbers:
+        return True
+    low, high = min(numbers), max(numbers)
+    is_far = abs((_magnitude(cell) or 0) - (low + high) / 2) > 1.5 * (high - low) + 1
+    return is_far or _decimals(cell) not in set(map(_decimals, column))
+
+
+def _without_repeats(body: Sheet, names: list[str]) -> Sheet:
+    """Files that were joined end to end repeat their header."""
+    is_repeat = np.ones(len(body), bool)
+    for name, column in zip(names, body.columns, strict=False):
+        is_repeat &= pc.equal(column, name).fill_null(False).to_numpy(zero_copy_only=False)
+        if not is_repeat.any():
+            return body
+    return body.kept(~is_repeat)
+
+
+def _lacks_corner(names: list[str], body: Sheet) -> bool:
+    """R writes no heading above its row names."""
+    is_wider = np.mean(body.widths == len(names) + 1) > 0.5
+    return bool(is_wider and pc.count_distinct(body.columns[0]).as_py() == len(body))
+
+
+def _squared(
+    names: list[str] | None, body: Sheet, has_short_rows: bool
+) -> tuple[list[str] | None, Sheet]:
+    """Every row must have the same number of cells, apart from empty ones at its end."""
+    size = len(body)
+    usual = sum(2 * column.null_count < size for column in body.columns)
+    width = max(len(names or ()), int(body.widths[body.widths <= usual].max(initial=1)))
+    if has_short_rows and not names:
+        width = max(width, 2)
+    columns = [*body.columns, pa.nulls(size, pa.string())][:width]
+    is_ragged = body.widths > width
+    if not has_short_rows:
+        is_ragged |= columns[-1].is_null().to_numpy(zero_copy_only=False)
+    if is_ragged.any():
+        row = int(is_ragged.argmax())
+        raise ValueError(
+            f"{body.source} is ragged: line {body.lines[row]} has {body.widths[row]} cells, not "
+            f"{width}."
+        )
+    columns = [column.fill_null("") if column.null_count else column for column in columns]
+    return names and names + [""] * (width - len(names)), replace(body, columns=columns)

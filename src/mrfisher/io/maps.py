@@ -1,0 +1,95 @@
+"""Rasters with a place on the earth: GeoTIFF files and ASCII grids, through GDAL."""
+
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from mrfisher.data.rasters import Place, Raster
+from mrfisher.io.sources import Source
+from mrfisher.runtime.arrays import Array
+from mrfisher.runtime.extras import optional_module
+
+_MAP_TAGS = 33550, 33922, 34264, 34735, 42112, 42113  # GeoTIFF's position, and GDAL's nodata.
+
+
+def declares_a_map(page: Any, source: Source) -> bool:
+    path = source.path
+    beside = (
+        path.with_suffix(".tfw"),
+        *(path.with_name(path.name + e) for e in (".aux.xml", ".msk")),
+    )
+    return any(tag in page.tags for tag in _MAP_TAGS) or any(own.exists() for own in beside)
+
+
+def with_map_declarations(raster: Raster, source: Source) -> Raster:
+    """The pixels of a TIFF file, with its nodata, scale and position."""
+    with _rasterio() as rasterio, rasterio.open(source.path.resolve(), driver="GTiff") as dataset:
+        return _declared(raster, dataset, dataset.crs)
+
+
+def read_ascii_grid(text: str, source: Source) -> Raster:
+    """Esri's format. Its coordinate reference system is in a .prj file beside it."""
+    cells = len(re.sub(r"(?m)^ *[a-zA-Z]\w*[ \t]+\S+ *$", "", text[:1000]).split())
+    with _rasterio() as rasterio, rasterio.MemoryFile(text.lstrip().encode(), ext=".asc") as file:
+        projection = source.path.with_suffix(".prj")
+        known = Source(projection).text(1) if projection.exists() else ""
+        crs = rasterio.CRS.from_wkt(known) if "[" in known else None
+        with file.open(driver="AAIGrid", DATATYPE="Float64") as dataset:
+            source.require_room(dataset.shape)
+            cells += len(text.split()) - len(text[:1000].split())
+            if cells != dataset.width * dataset.height:
+                raise ValueError(
+                    f"{source} has {cells:,} values, but its header says {dataset.height:,} rows "
+                    f"of {dataset.width:,}."
+                )
+            return _declared(Raster(dataset.read(1)[..., None], True), dataset, crs)
+
+
+def as_geotiff(bands: Array, place: Place, nodata: float | None) -> bytes:
+    """(bands, rows, columns) values."""
+    with _rasterio() as rasterio, rasterio.MemoryFile() as file:
+        count, height, width = bands.shape
+        transform = rasterio.Affine(*place.affine[:2].ravel())
+        with file.open(
+            "GTiff", width, height, count, place.reference, transform, bands.dtype, nodata,
+            compress="deflate", bigtiff="if_safer",
+        ) as dataset:  # fmt: skip
+            dataset.write(bands)
+        return file.read()
+
+
+def _declared(raster: Raster, dataset: Any, crs: Any) -> Raster:
+    values, nodata = raster.values, dataset.nodata
+    if nodata is not None:
+        is_code = values == (values.dtype.type(nodata) if values.dtype.kind == "f" else nodata)
+        # In a colour picture one band can equal the code by chance, as pure red does with 0.
+        is_picture = values.dtype == np.uint8 and dataset.colorinterp[0].name == "red"
+        missing = is_code
+        if raster.has_channels:
+            missing = is_code.all(axis=-1) if is_picture else is_code.any(axis=-1)
+    else:
+        has_mask = [flag.name for flag in dataset.mask_flag_enums[0]] == ["per_dataset"]
+        missing = dataset.dataset_mask() == 0 if has_mask else None
+    if set(dataset.scales) != {1} or any(dataset.offsets):
+        bands = slice(values.shape[-1] if raster.has_channels else 1)
+        values = values * np.array(dataset.scales[bands]) + np.array(dataset.offsets[bands])
+    is_flat = values.ndim - bool(raster.has_channels) == 2
+    return replace(
+        raster,
+        values=values,
+        missing=missing,
+        spacing=dataset.res[::-1] if is_flat else None,
+        place=Place(np.reshape(tuple(dataset.transform), (3, 3)), crs),
+    )
+
+
+@contextmanager
+def _rasterio() -> Iterator[Any]:
+    rasterio = optional_module("rasterio", "images")
+    with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
+        yield rasterio
