@@ -149,3 +149,23 @@ def test_random_tables_come_back(tmp_path_factory, rows, columns, marks, title, 
     has_index &= marks[0] != " "
     path.write_text(title + table.to_csv(sep=marks[0], decimal=marks[1], index=has_index))
     pd.testing.assert_frame_equal(mrf.read_table(path), table)
+
+
+@pytest.mark.parametrize("last", [
+    "z,1,2.5,oak", "z,NA,-,NA", "z,1.5,1,oak", "z,1,2, oak", ",,,", "plot,n,height,tree",
+    "z,1,x,oak",
+    "# z,1,2,oak", "z,1,2", 'z,1,"2,5",oak', 'z,1,2,"oak\ny,1,2,ash',
+])  # fmt: skip
+def test_a_large_table_is_read_as_a_small_one_is(tmp_path, monkeypatch, last):
+    rows = [f"p{i},{i % 7},{i / 4},{['oak', 'ash'][i % 2]}" for i in range(300)]
+    (tmp_path / "t.csv").write_text(
+        "\r\n".join(["Title", "plot,n,height,tree", *rows, last, *rows[:2]])
+    )
+    outcomes = []
+    for opening in 400, 10**6:
+        monkeypatch.setattr("mrfisher.io.tables._OPENING", opening)
+        try:
+            outcomes.append(mrf.read_table(tmp_path / "t.csv").to_json())
+        except ValueError as error:
+            outcomes.append(str(error))
+    assert outcomes[0] == outcomes[1]

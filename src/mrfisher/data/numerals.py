@@ -72,6 +72,12 @@ def to_numbers(columns: Sequence[Text], places: Sequence[str], separator: str) -
     return converted
 
 
+def shown_marks(columns: Sequence[Text]) -> set[str | None]:
+    """The decimal marks in columns of numbers, with None if a column leaves its mark unclear."""
+    found = [_marks_in(cells, "", None) for cells in columns]
+    return {own.mark for own in found if own.mark or own.unclear}
+
+
 def _has_words(cells: Text) -> bool:
     return bool(are_words(cells[:_QUICK_LOOK]).any() or are_words(pc.unique(cells)).any())
 

@@ -190,6 +190,8 @@ def _node_list(nodes: Any, pairs: Any) -> Sequence[Hashable]:
                 whole_numbers(pairs, "Node numbers").max(initial=0) + 1 if len(pairs) else 0
             )
         return tuple(dict.fromkeys(node for pair in pairs for node in pair))
+    if isinstance(nodes, np.ndarray) and np.array_equal(nodes, np.arange(len(nodes))):
+        return range(len(nodes))
     names = tuple(nodes.tolist() if isinstance(nodes, np.ndarray) else nodes)
     if len(set(names)) < len(names):
         raise ValueError("nodes lists a name twice.")

@@ -17,7 +17,7 @@ from mrfisher.graphs.graph import asymmetry_error
 from mrfisher.io.headers import split_header
 from mrfisher.io.sheets import MEMORY_PER_BYTE, WORKBOOKS, Sheet, parse_sheet, read_sheet
 from mrfisher.io.sources import Source
-from mrfisher.io.tables import TYPED_TABLES, read_typed_table
+from mrfisher.io.typed_tables import TYPED_TABLES, read_typed_table
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.files import FilePath
 from mrfisher.runtime.resources import require_memory
@@ -140,8 +140,16 @@ def _weights(rows: Sheet, column: int) -> Floats:
 
 def _numbered(first: Text, second: Text, rows: Sheet) -> tuple[Integers, Any]:
     """Each row's two node numbers, and the nodes: integers in rising order, or else names."""
+    both = pa.concat_arrays([first, second])
+    # The usual case, in bulk: plain integers with one spelling each.
+    if pc.all(pc.ascii_is_decimal(both)).as_py() and pc.max(pc.binary_length(both)).as_py() < 19:
+        whole = both.cast(pa.int64())
+        if not (pc.any(pc.and_(pc.starts_with(both, "0"), pc.not_equal(both, "0"))).as_py()):
+            encoded = whole.dictionary_encode()
+            nodes, numbers = np.unique(encoded.dictionary.to_numpy(), return_inverse=True)
+            return numbers[encoded.indices.to_numpy()].reshape(2, -1).T, nodes
     in_order = np.arange(2 * len(first)).reshape(2, -1).T.ravel()
-    encoded = pa.concat_arrays([first, second]).take(in_order).dictionary_encode()
+    encoded = both.take(in_order).dictionary_encode()
     names, pairs = encoded.dictionary.to_pylist(), encoded.indices.to_numpy().reshape(-1, 2)
     ids = _as_ids(names, rows.source)
     if ids is not names:

@@ -13,7 +13,7 @@ import numpy as np
 from mrfisher.data.cells import NO_DATA_CODES
 from mrfisher.data.rasters import Raster, from_nifti, from_pillow
 from mrfisher.io.maps import read_ascii_grid
-from mrfisher.io.sources import Source
+from mrfisher.io.sources import Source, with_line_feeds
 from mrfisher.io.tiff import read_tiff
 from mrfisher.runtime.arrays import Booleans
 from mrfisher.runtime.errors import TooLargeError
@@ -111,18 +111,20 @@ def read_array_or_table(
 
 def _read_cells(source: Source, words: Mapping[str, int] | None, may_have_names: bool) -> Any:
     # Importing Arrow takes a tenth of a second, which images need not wait for.
-    from mrfisher.io import headers, matrices, sheets, tables
+    from mrfisher.io import headers, matrices, sheets, tables, typed_tables
 
-    if source.format in tables.TYPED_TABLES:
-        return tables.read_typed_table(source)
+    if source.format in typed_tables.TYPED_TABLES:
+        return typed_tables.read_typed_table(source)
     if source.format in sheets.WORKBOOKS:
         sheet = sheets.read_sheet(source)
     else:
         source.require_whole()
-        text = source.text(sheets.MEMORY_PER_BYTE)
+        text = source.decoded(sheets.MEMORY_PER_BYTE)
         if re.match(r"\s*(ncols|nrows)[ \t]+\d+\s*\n\s*(ncols|nrows)", text, re.IGNORECASE):
             with source.library_errors():
-                return read_ascii_grid(text, source)
+                return read_ascii_grid(with_line_feeds(text), source)
+        if not may_have_names and (frame := tables.read_in_bulk(text, source)) is not None:
+            return frame
         sheet = sheets.parse_sheet(text, source)
     names, body = headers.split_header(sheet)
     if not (may_have_names or matrices.is_matrix(names)):

@@ -16,7 +16,7 @@ from pyarrow import csv as arrow_csv
 
 from mrfisher.data.cells import as_number
 from mrfisher.data.numerals import Text
-from mrfisher.io.sources import Source
+from mrfisher.io.sources import Source, with_line_feeds
 from mrfisher.runtime.arrays import Integers
 from mrfisher.runtime.errors import TooLargeError
 from mrfisher.runtime.extras import optional_module
@@ -25,6 +25,7 @@ from mrfisher.runtime.resources import require_memory
 WORKBOOKS = "xlsx", "xlsm", "xlsb", "xls", "ods"
 MEMORY_PER_BYTE = 16
 MOST_COLUMNS = 100_000
+_SAMPLED_CHARACTERS = 2_000_000
 _SEPARATORS = "\t;,|"
 # A space must follow the #, because "#N/A" and "#hashtag" are data. The rest is Markdown's.
 _COMMENT = re.compile(r'\n(?: *#+(?:[ \t].*)?|"#+ [^"\n]*"[,;\t]*|```.*|\|[-:| ]*--[-:| ]*)(?=\n)')
@@ -91,7 +92,7 @@ def read_sheet(source: Source) -> Sheet:
 
 
 def parse_sheet(text: str, source: Source) -> Sheet:
-    text, comments = _without_comments(text)
+    text, comments = _without_comments(with_line_feeds(text))
     sample = _sample_lines(text)
     separator = _separator(sample)
     if separator == " " and re.search(r"\t|  |\n | \n|\A | \Z", text[:100_000] + text[-100_000:]):
@@ -129,9 +130,11 @@ def _without_comments(text: str) -> tuple[str, list[tuple[int, str]]]:
 
 def _sample_lines(text: str) -> list[str]:
     """Some from each end. There are more from the last, because the first may be a title."""
-    head = text[:200_000].split("\n")[:-1][:20] if len(text) > 2_000_000 else []
-    lines = [line for line in text[-2_000_000:].split("\n")[bool(head) :] if line.strip()]
-    return [line for line in head if line.strip()] + lines[:20] + lines[20:][-200:]
+    first = text[:_SAMPLED_CHARACTERS].split("\n", 20)[:-1]
+    last = text[-_SAMPLED_CHARACTERS:].rsplit("\n", 200)
+    if len(text) <= _SAMPLED_CHARACTERS and len(last) <= 200:
+        return [line for line in last if line.strip()]
+    return [line for line in first + last[1:] if line.strip()] or [text.strip().partition("\n")[0]]
 
 
 def _separator(lines: list[str]) -> str:

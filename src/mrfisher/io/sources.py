@@ -94,6 +94,9 @@ class Source:
 
     def text(self, memory_per_byte: int) -> str:
         """Decompressed and decoded, with every line ending as a line feed."""
+        return with_line_feeds(self.decoded(memory_per_byte))
+
+    def decoded(self, memory_per_byte: int) -> str:
         opener = _COMPRESSED.get(self.path.suffix.lower(), open)
         with self.library_errors(), opener(self.path, "rb") as file:
             if file.seekable():
@@ -116,4 +119,8 @@ class Source:
                 f"{self} is not text in UTF-8, UTF-16 or Windows-1252, and its extension is not "
                 "that of another format that mrfisher reads."
             )
-        return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        return text
+
+
+def with_line_feeds(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text

@@ -1,20 +1,28 @@
 """Tables with a row for each site, person or draw, as data frames."""
 
-from collections.abc import Callable, Collection
+import functools
+import re
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
 
-from mrfisher.data.frames import from_arrow, require_distinct
-from mrfisher.data.numerals import Text, are_missing, to_numbers
+from mrfisher.data.cells import MISSING_WORDS
+from mrfisher.data.frames import require_distinct
+from mrfisher.data.numerals import Text, are_missing, shown_marks, to_numbers
 from mrfisher.io.headers import split_header
-from mrfisher.io.sheets import Sheet, read_sheet
+from mrfisher.io.matrices import is_matrix
+from mrfisher.io.sheets import MEMORY_PER_BYTE, WORKBOOKS, Sheet, parse_sheet, read_sheet
 from mrfisher.io.sources import Source
+from mrfisher.io.typed_tables import TYPED_TABLES, read_typed_table
 from mrfisher.runtime.extras import optional_module
 from mrfisher.runtime.files import FilePath
-from mrfisher.runtime.resources import require_memory
+
+_OPENING = 2**16
+"""So many characters of a large file show its layout."""
 
 
 def read_table(path: FilePath, text: str | Collection[str] = ()) -> Any:
@@ -31,31 +39,114 @@ def read_table(path: FilePath, text: str | Collection[str] = ()) -> Any:
     source = Source.of(path)
     if source.format in TYPED_TABLES:
         return read_typed_table(source)
-    names, body = split_header(read_sheet(source))
-    return frame_of(names, body, [text] if isinstance(text, str) else text)
+    as_text = [text] if isinstance(text, str) else text
+    if source.format in WORKBOOKS:
+        return frame_of(*split_header(read_sheet(source)), as_text)
+    source.require_whole()
+    content = source.decoded(MEMORY_PER_BYTE)
+    frame = read_in_bulk(content, source, as_text)
+    if frame is None:
+        frame = frame_of(*split_header(parse_sheet(content, source)), as_text)
+    return frame
 
 
 def frame_of(names: list[str] | None, body: Sheet, text: Collection[str] = ()) -> Any:
-    """The first column is left out if it has no name: it holds the row names of R or pandas."""
-    pandas, source = optional_module("pandas", "tables"), body.source
     if not len(body):
-        raise ValueError(f"{source} has a header but no rows.")
-    named = [
-        (name or f"V{index + 1}", cells)
-        for index, (name, cells) in enumerate(
-            zip(names or [""] * len(body.columns), body.columns, strict=True)
-        )
-        if name or not names or (index and not are_missing(cells).all())
-    ]
-    require_distinct([name for name, _ in named], source)
-    kept_as_text = {name.casefold() for name in text}
-    parsed = {name: cells for name, cells in named if name.casefold() not in kept_as_text}
-    places = [f'{source}, column "{name}"' for name in parsed]
+        raise ValueError(f"{body.source} has a header but no rows.")
+    named = {name: body.columns[index] for name, index in _positions(names, body).items()}
+    parsed = {name: cells for name, cells in named.items() if not _is_among(name, text)}
+    places = [f'{body.source}, column "{name}"' for name in parsed]
     numbers = to_numbers(list(parsed.values()), places, body.separator)
-    columns = {name: cells.to_pandas() for name, cells in named if name not in parsed}
     for (name, cells), own in zip(parsed.items(), numbers, strict=True):
-        columns[name] = _words(cells).to_pandas() if own is None else np.array(own)
-    return pandas.DataFrame({name: columns[name] for name, _ in named}, copy=False)
+        named[name] = _words(cells) if own is None else own
+    return _frame(named)
+
+
+def read_in_bulk(content: str, source: Source, text: Collection[str] = ()) -> Any:
+    """A large table with a header, parsed straight into the types that its opening shows.
+
+    This is five times as fast as going through cells of text. It gives None if the file is small,
+    or if any later row is unlike the opening; `frame_of` then reads it, or names the fault.
+    """
+    if len(content) < 8 * _OPENING:
+        return None
+    try:
+        sheet = parse_sheet(content[: content.rfind("\n", 0, _OPENING) + 1], source)
+        names, body = split_header(sheet)
+        if is_matrix(names):
+            return None
+        opening = frame_of(names, body, text)
+        positions = _positions(names, body)
+        numeric = [positions[name] for name, own in opening.items() if own.dtype.kind in "if"]
+        marks = shown_marks([body.columns[index] for index in numeric])
+        has_comment = "#" in content and re.search(r'\n[ "]*#+\s', content[_OPENING // 2 :])
+        is_whole = len(body) + body.lines[0] - 1 == sheet.lines[-1]
+        if (
+            not (names and numeric and is_whole and "" not in names[1:])
+            or has_comment
+            or None in marks
+            or len(marks) > 1
+        ):
+            return None
+        kinds = [pa.large_string()] * len(body.columns)
+        for name, index in positions.items():
+            if index in numeric:
+                kinds[index] = pa.from_numpy_dtype(opening[name].dtype)
+        table = arrow_csv.read_csv(
+            pa.BufferReader(content.encode()),
+            arrow_csv.ReadOptions(
+                skip_rows=body.lines[0] - 1, column_names=list(map(str, range(len(kinds))))
+            ),
+            arrow_csv.ParseOptions(delimiter=body.separator),
+            arrow_csv.ConvertOptions(
+                column_types=dict(zip(map(str, range(len(kinds))), kinds, strict=True)),
+                null_values=[case for word in MISSING_WORDS for case in (word, word.upper())],
+                decimal_point="," if "," in marks else ".",
+                check_utf8=False,
+            ),
+        )
+    except ValueError:
+        return None
+    columns = {}
+    for name, index in positions.items():
+        columns[name] = column = table[index]
+        if index in numeric:
+            columns[name] = column.to_numpy()
+        else:
+            distinct = pc.unique(column)
+            if pc.any(pc.match_substring_regex(distinct, r"^\s|\s$|\n")).as_py():
+                return None
+            if not _is_among(name, text) and are_missing(distinct).any():
+                columns[name] = _words(column.combine_chunks())
+    if all(table[index].null_count for index in numeric):
+        is_blank = functools.reduce(pc.and_, (table[index].is_null() for index in numeric))
+        if pc.any(is_blank).as_py():
+            return None
+    return _frame(columns)
+
+
+def _frame(columns: dict[str, Any]) -> Any:
+    """From NumPy's numbers and Arrow's text, with no more copying than makes it writable."""
+    arrays = {
+        name: np.require(own, requirements="W") if isinstance(own, np.ndarray) else own.to_pandas()
+        for name, own in columns.items()
+    }
+    return optional_module("pandas", "tables").DataFrame(arrays, copy=False)
+
+
+def _positions(names: list[str] | None, body: Sheet) -> dict[str, int]:
+    """Each column by name. An unnamed first one holds the row names of R or pandas."""
+    kept = [
+        (name or f"V{index + 1}", index)
+        for index, name in enumerate(names or [""] * len(body.columns))
+        if name or not names or (index and not are_missing(body.columns[index]).all())
+    ]
+    require_distinct([name for name, _ in kept], body.source)
+    return dict(kept)
+
+
+def _is_among(name: str, names: Collection[str]) -> bool:
+    return name.casefold() in map(str.casefold, names)
 
 
 def _words(cells: Text) -> Text:
@@ -64,79 +155,3 @@ def _words(cells: Text) -> Text:
     if missing.any() and pc.count_distinct(cells).as_py() == len(cells):
         missing &= pc.not_equal(cells, "NA").to_numpy(zero_copy_only=False)
     return pc.if_else(pa.array(missing), None, cells) if missing.any() else cells
-
-
-def read_typed_table(source: Source) -> Any:
-    """From a format that stores each column's type."""
-    with source.library_errors():
-        frame = TYPED_TABLES[source.format](source)
-    if frame.index.names != [None]:
-        frame = frame.reset_index(drop=set(frame.index.names) <= set(frame.columns))
-    if not len(frame):
-        raise ValueError(f"{source} has no rows.")
-    return frame.reset_index(drop=True)
-
-
-def _read_parquet(source: Source) -> Any:
-    from pyarrow import parquet
-
-    source.require_whole()
-    with parquet.ParquetFile(source.path) as file:
-        about = file.metadata
-        stored = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
-        require_memory(2 * stored + 24 * about.num_rows * about.num_columns, f"Reading {source}")
-        return from_arrow(file.read())
-
-
-def _read_feather(source: Source) -> Any:
-    source.require_whole()
-    with pa.ipc.open_file(str(source.path)) as file:
-        batches = []
-        for index in range(file.num_record_batches):
-            batches.append(file.get_batch(index))
-            require_memory(3 * batches[0].nbytes * (file.num_record_batches - index), str(source))
-        return from_arrow(pa.Table.from_batches(batches, file.schema))
-
-
-def _read_stata(source: Source) -> Any:
-    """Value labels become categories. If only some values have one, the numbers are kept."""
-    source.require_whole()
-    require_memory(10 * source.path.stat().st_size, f"Reading {source}")
-    pandas = optional_module("pandas", "tables")
-    frame = pandas.read_stata(source.path)
-    partly = [
-        name
-        for name, column in frame.items()
-        if column.dtype.name == "category"
-        and not all(isinstance(value, str) for value in column.cat.categories)
-    ]
-    if partly:
-        frame[partly] = pandas.read_stata(source.path, columns=partly, convert_categoricals=False)
-    return frame
-
-
-def _read_layer(source: Source) -> Any:
-    """The attributes of a map's features. Points also give their coordinates, as x and y."""
-    pyogrio = optional_module("pyogrio", "tables")
-    # GDAL goes by content, and some of its formats point to other files or to the network.
-    with source.path.open("rb") as file:
-        if not file.read(6).startswith((b"SQLite", b"\0\0\x27\x0a")):
-            raise ValueError("it does not start as one does")
-    path = source.path.resolve()
-    layer = source.chosen([name for name, _ in pyogrio.list_layers(path)], "layer")
-    about = pyogrio.read_info(path, layer)
-    require_memory(100 * about["features"] * (len(about["fields"]) + 1), f"Reading {source}")
-    frame = from_arrow(pyogrio.read_arrow(path, layer, read_geometry=False)[1])
-    is_placed = {"x", "y"} & {name.casefold() for name in frame.columns}
-    if (about["geometry_type"] or "").startswith("Point") and not is_placed:
-        frame["x"], frame["y"] = pyogrio.read_bounds(path, layer)[1][:2]
-    return frame
-
-
-TYPED_TABLES: dict[str, Callable[[Source], Any]] = {
-    "parquet": _read_parquet,
-    "feather": _read_feather,
-    "dta": _read_stata,
-    "gpkg": _read_layer,
-    "shp": _read_layer,
-}
