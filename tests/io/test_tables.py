@@ -40,6 +40,10 @@ WRITERS = {
     "t.csv.xz": TABLE.to_csv,
     "r.txt": lambda path: TABLE.to_csv(path, sep=" ", index_label=False, na_rep="NA"),
     "titled.csv": typed('Survey of 2019\n# by "A, B\nYear,2019\n\n'),
+    "total.csv": typed(suffix="Total,18,12,7823.75,\n"),
+    "units.csv": lambda path: path.write_bytes(
+        TABLE.to_csv(index=False).replace("\n", "\n,km,km,m,\n", 1).encode()
+    ),
     "joined.csv": lambda path: path.write_bytes(
         (TABLE[:6].to_csv(index=False) + TABLE[6:].to_csv(index=False)).encode()
     ),

@@ -16,6 +16,7 @@ from mrfisher.io.sheets import Sheet
 
 MOST_TITLE_ROWS = 50
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 200, 60
+_TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _NO_COINCIDENCE = 7
 """So many values that count up are a numbering. Fewer could be answers on a scale."""
 
@@ -44,6 +45,8 @@ def split_header(
     names = None if header is None else sheet.rows([header])[0]
     first = start if header is None else header + 1
     evidence.require_plain_comments(first, header)
+    if header is not None and evidence.holds_units(first):
+        first += 1
     body = sheet.kept(slice(first, len(sheet) - evidence.footer_rows()))
     if not len(body):
         return names, body
@@ -163,13 +166,26 @@ class _Evidence:
                     "row of data. Delete it, or put its first cell in quotation marks."
                 )
 
+    def holds_units(self, index: int) -> bool:
+        """Whether the row has units or descriptions, and no data, above columns of numbers."""
+        cells = self.head[index] if index + 1 < len(self.head) else []
+        above = [cell for cell, own in zip(cells, self._is_numeric, strict=False) if own and cell]
+        words = [cell for cell in above if not is_missing_word(cell)]
+        is_dashes = set(cells) - {""} == {"-"}
+        has_number = any(_magnitude(cell) is not None for cell in cells)
+        return not has_number and len(above) > 1 and (is_dashes or len(words) > 1)
+
     def footer_rows(self) -> int:
-        """How many rows at the end are notes: lone phrases below a column of numbers."""
+        """How many rows at the end are totals, or lone phrases below a column of numbers."""
+
+        def is_footer(row: list[str]) -> bool:
+            if row and _TOTAL.fullmatch(row[0]):
+                return any(self._is_numeric) and row[0].casefold() not in self._recurring
+            return self._is_numeric[0] and len(row) == 1 < self._width and " " in row[0]
+
         size = len(self._sheet)
-        if not (self._is_numeric[0] and self._width > 1):
-            return 0
         last = self._sheet.rows(np.arange(size - 1, max(size - 10, size // 2), -1), 2)
-        return len(list(takewhile(lambda row: len(row) == 1 and " " in row[0], last)))
+        return len(list(takewhile(is_footer, last)))
 
     def _heads_one_of_two(self, index: int, start: int) -> bool:
         """R writes one name above its row names and a single column."""

@@ -120,7 +120,7 @@ def _read_cells(source: Source, words: Mapping[str, int] | None, may_have_names:
     else:
         source.require_whole()
         text = source.decoded(sheets.MEMORY_PER_BYTE)
-        if re.match(r"\s*(ncols|nrows)[ \t]+\d+\s*\n\s*(ncols|nrows)", text, re.IGNORECASE):
+        if re.match(r"\s*(ncols|nrows)[ \t]+\d+\s+(ncols|nrows)", text, re.IGNORECASE):
             with source.library_errors():
                 return read_ascii_grid(with_line_feeds(text), source)
         if not may_have_names and (frame := tables.read_in_bulk(text, source)) is not None:

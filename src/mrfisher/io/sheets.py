@@ -246,7 +246,8 @@ def _read_workbook(source: Source) -> Sheet:
         ]
         sheet = partial(workbook.get_sheet_by_name, load_merged_cells=False)
         if len(shown) > 1 and source.part is None:
-            shown = [name for name in shown if sheet(name).height]
+            # A sheet with one column of notes, or with nothing, is not the table.
+            shown = [name for name in shown if sheet(name).width > 1] or shown
         rows = sheet(source.chosen(shown, "sheet")).to_python(skip_empty_area=False)
     columns = [pa.array(map(_as_text, own), pa.string()) for own in zip(*rows, strict=True)]
     return _without_margins(

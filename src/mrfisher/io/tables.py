@@ -79,11 +79,15 @@ def read_in_bulk(content: str, source: Source, text: Collection[str] = ()) -> An
         positions = _positions(names, body)
         numeric = [positions[name] for name, own in opening.items() if own.dtype.kind in "if"]
         marks = shown_marks([body.columns[index] for index in numeric])
+        has_total = re.search(
+            r"(?im)^\W*(grand )?(totals?|sum|mean|average)\b", content[-2000:].partition("\n")[2]
+        )
         has_comment = "#" in content and re.search(r'\n[ "]*#+\s', content[_OPENING // 2 :])
         is_whole = len(body) + body.lines[0] - 1 == sheet.lines[-1]
         if (
             not (names and numeric and is_whole and "" not in names[1:])
             or has_comment
+            or has_total
             or None in marks
             or len(marks) > 1
         ):
