@@ -11,8 +11,8 @@ import warnings
 import numpy as np
 
 import mrfisher as mrf
-from mrfisher.sampling.columns import columns_of
-from mrfisher.sampling.cuda import CudaSampler, require_gpu
+from mrfisher.kernels.columns import columns_of
+from mrfisher.kernels.cuda import CudaSampler, require_gpu
 
 IS_SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 TRIPLE = mrf.Table([(0, 1, 2)], np.eye(27)[5].reshape(3, 3, 3) + np.eye(3))

@@ -4,11 +4,11 @@ import numpy as np
 from timing import header, machine_scale, peer, row, seconds, versus, versus_header
 
 import mrfisher as mrf
+from mrfisher.kernels.columns import columns_of
+from mrfisher.mcmc.chains import Chains
+from mrfisher.mcmc.choice import Chooser, Demand
+from mrfisher.mcmc.job import Job
 from mrfisher.runtime.execution import running
-from mrfisher.sampling.chains import Chains
-from mrfisher.sampling.choice import Chooser, Demand
-from mrfisher.sampling.columns import columns_of
-from mrfisher.sampling.job import Job
 
 R_POTTS_SECONDS = {3: 10.4, 4: 26.5}
 

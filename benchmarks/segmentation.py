@@ -9,7 +9,7 @@ from brain import noisy_brain
 from timing import header, machine_scale, peer, row, seconds, versus, versus_header
 
 import mrfisher as mrf
-from mrfisher.hidden.learner import Copies, Learner
+from mrfisher.hidden.stochastic_em import Copies, StochasticEM
 from mrfisher.runtime.execution import running
 
 LARGE = """
@@ -32,8 +32,8 @@ def beside_peers():
     values = mrf.sample(model, [0.8, 0, 1, 2, 0.6], seed=0).reshape(-1, 1)
     with running(0, 1, None, 600) as run:
         copies = Copies.of(model.graph, model.graph.edges, None, 1)
-        learner = Learner(copies, model.emission, values, 3, run)
-        ours = 1e3 * seconds(lambda _: list(learner.iterations(100, run))) / 100
+        em = StochasticEM(copies, model.emission, values, 3, run)
+        ours = 1e3 * seconds(lambda _: list(em.iterations(100, run))) / 100
     theirs = "bayesImageS (recorded, scaled)", 48 * machine_scale()
     versus("Hidden Potts iteration, 512×512, K = 3", ours, *theirs, "ms", 20)
     image, mask, _ = noisy_brain()

@@ -5,6 +5,7 @@ from .bounds.curve import bound_curve as bound_curve
 from .bounds.curve_result import Curve as Curve
 from .bounds.result import Bound as Bound
 from .data.rasters import Raster as Raster
+from .engines.custom import ExponentialFamily as ExponentialFamily
 from .estimators.fit import fit as fit
 from .estimators.regression import Dataset as Dataset
 from .estimators.regression import autologistic as autologistic
@@ -48,6 +49,7 @@ from .learning.decomposable import chow_liu as chow_liu
 from .learning.decomposable import decomposable as decomposable
 from .learning.log_linear import log_linear as log_linear
 from .learning.sparse_networks import sparse_network as sparse_network
+from .mcmc.draws import sample as sample
 from .models.emissions import LabelNoise as LabelNoise
 from .models.emissions import Normal as Normal
 from .models.emissions import Poisson as Poisson
@@ -69,8 +71,6 @@ from .runtime.errors import OutOfReachError as OutOfReachError
 from .runtime.errors import TooLargeError as TooLargeError
 from .runtime.progress import watch_progress as watch_progress
 from .runtime.version import __version__ as __version__
-from .sampling.custom import ExponentialFamily as ExponentialFamily
-from .sampling.draws import sample as sample
 from .studies.efficiency import efficiency as efficiency
 from .studies.efficiency import efficiency_of as efficiency_of
 from .studies.paper import reproduce as reproduce

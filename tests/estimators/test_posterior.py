@@ -7,8 +7,8 @@ from zoo import ZOO
 
 import mrfisher as mrf
 from mrfisher.estimators.posterior import kernel_mode
+from mrfisher.mcmc.simulator import Simulator
 from mrfisher.runtime.execution import running
-from mrfisher.sampling.simulator import Simulator
 
 METHODS = "exchange", "auxiliary", "abc"
 ISING = mrf.ising(torus(32))

@@ -85,7 +85,7 @@ def test_sums_over_nearby_tiles_agree_with_sums_over_the_whole(monkeypatch):
         return mrf.bound(hidden, [0.6, 0, 1, 0.4], rtol=0.025, seed=0)
 
     local = bound()
-    monkeypatch.setattr("mrfisher.sampling.lanes.tiled._LEAST_TILES", 10**6)
+    monkeypatch.setattr("mrfisher.kernels.simd.tiled._LEAST_TILES", 10**6)
     whole = bound()
     assert (
         abs(local.fisher - whole.fisher) < 4 * np.hypot(local.fisher_error, whole.fisher_error)

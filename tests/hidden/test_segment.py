@@ -8,7 +8,7 @@ from scipy import ndimage, stats
 
 import mrfisher as mrf
 from mrfisher.hidden.chain import Chain, in_words, on_sites
-from mrfisher.hidden.words import lay_out
+from mrfisher.hidden.layout import lay_out
 from mrfisher.runtime.remote import InThisThread
 
 RNG = np.random.default_rng(0)

@@ -35,7 +35,7 @@ def stopping_at(count):
     ],
 )
 def test_an_interrupted_run_resumes_to_the_same_result(call, tmp_path, monkeypatch):
-    monkeypatch.setattr("mrfisher.sampling.chains._LEG_NANOSECONDS", 1e7)
+    monkeypatch.setattr("mrfisher.mcmc.chains._LEG_NANOSECONDS", 1e7)
     call(seed=0)  # Compiling reports progress too.
     stages = []
     with mrf.watch_progress(lambda *report: stages.append(report)):

@@ -9,7 +9,7 @@ import pytest
 
 import mrfisher as mrf
 from mrfisher.cli import main
-from mrfisher.sampling.columns import columns_of
+from mrfisher.kernels.columns import columns_of
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
 
@@ -26,7 +26,7 @@ def test_the_kernels_compile_to_ptx(states, monkeypatch):
     pytest.importorskip("numba_cuda")
     from numba import cuda, typeof
 
-    from mrfisher.sampling.cuda import CudaSampler, kernels
+    from mrfisher.kernels.cuda import CudaSampler, kernels
 
     # Device functions ask the GPU for its generation, even when it is given.
     hopper = SimpleNamespace(compute_capability=(9, 0))

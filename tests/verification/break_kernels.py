@@ -8,21 +8,21 @@ import tempfile
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-SAMPLERS = "sampling/test_samplers.py"
+SAMPLERS = "mcmc/test_samplers.py"
 
 # The file, a piece of it, what that becomes, and the tests that should notice.
 BREAKS = [
     ("runtime/random.py", "(b >> 11)", "(b >> 12)", "runtime/test_random.py"),
-    ("sampling/bits/words.py", "undecided & random_bits(streams)", "undecided & (random_bits(streams) | 1)", SAMPLERS),
-    ("sampling/bits/local.py", "for back in range(last):", "for back in range(1):", SAMPLERS),
-    ("sampling/bits/flood.py", "wanted = images if rule.repels[term] else labels", "wanted = labels", SAMPLERS),
-    ("sampling/bits/tally.py", "(before & low[place]) | (half & carry)", "before & low[place]", SAMPLERS),
-    ("sampling/bits/varying.py", "* DIGITS - 1 - step", "* DIGITS - 1 - (step ^ (step > 1))", "studies/test_efficiency.py"),
-    ("sampling/lanes/numbers.py", "(others + 1.0)", "(others + 1.03)", SAMPLERS),
-    ("sampling/lanes/many_states.py", "for earlier in range(link):", "for earlier in range(min(link, 1)):", SAMPLERS),
-    ("sampling/lanes/swendsen_wang.py", "gain[parent] += own_gain", "gain[parent] += 0.95 * own_gain", SAMPLERS),
-    ("sampling/lanes/multibondic.py", "< math.exp(gain)", "< math.exp(gain / 4)", "sampling/test_hard_regimes.py"),
-    ("sampling/lanes/multibondic.py", "min(gain, 1.0)", "1.0", "sampling/test_hard_regimes.py"),
+    ("kernels/multispin/bitwise.py", "undecided & random_bits(streams)", "undecided & (random_bits(streams) | 1)", SAMPLERS),
+    ("kernels/multispin/local.py", "for back in range(last):", "for back in range(1):", SAMPLERS),
+    ("kernels/multispin/wolff.py", "wanted = images if rule.repels[term] else labels", "wanted = labels", SAMPLERS),
+    ("kernels/multispin/tally.py", "(before & low[place]) | (half & carry)", "before & low[place]", SAMPLERS),
+    ("kernels/multispin/varying.py", "* DIGITS - 1 - step", "* DIGITS - 1 - (step ^ (step > 1))", "studies/test_efficiency.py"),
+    ("kernels/simd/numbers.py", "(others + 1.0)", "(others + 1.03)", SAMPLERS),
+    ("kernels/simd/many_states.py", "for earlier in range(link):", "for earlier in range(min(link, 1)):", SAMPLERS),
+    ("kernels/simd/swendsen_wang.py", "gain[parent] += own_gain", "gain[parent] += 0.95 * own_gain", SAMPLERS),
+    ("kernels/simd/multibondic.py", "< math.exp(gain)", "< math.exp(gain / 4)", "mcmc/test_hard_regimes.py"),
+    ("kernels/simd/multibondic.py", "min(gain, 1.0)", "1.0", "mcmc/test_hard_regimes.py"),
     ("learning/chains.py", "_times(ahead, back, states, sums)", "_times(ahead, steps, states, sums)", "learning/test_crf.py"),
     ("exact/elimination/merging.py", "(own[entry] + between)", "(own[entry] + 0.999 * between)", "exact/test_elimination.py"),
     ("exact/elimination/decoding.py", "uniforms[", "0.95 * uniforms[", "inference/test_questions.py"),

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from mrfisher.bounds.engines import Request
 from mrfisher.bounds.prior_average import averages
 from mrfisher.bounds.prior_information import prior_information
-from mrfisher.diagnostics.moments import Moments
+from mrfisher.engines.planner import Request
 from mrfisher.models.family import Family
 from mrfisher.models.identifiability import require_identifiable
+from mrfisher.models.moments import Moments
 from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError
@@ -81,8 +81,10 @@ def bayesian_bound(
 
     def with_prior(expected: Moments) -> Moments:
         total = observations * expected.covariance + np.diag(own)
-        slack = observations * expected.slack + np.diag(own_error)
-        return Moments(expected.method, own, own, total, observations * expected.deviations, slack)
+        error_limit = observations * expected.error_limit + np.diag(own_error)
+        return Moments(
+            expected.method, own, own, total, observations * expected.deviations, error_limit
+        )
 
     with running(seed, workers, executor, max_seconds) as run:
         require_identifiable(model)

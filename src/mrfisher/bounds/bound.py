@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfisher.bounds.engines import Request, compute_moments
 from mrfisher.bounds.result import Bound
+from mrfisher.engines.planner import Request, compute_moments
+from mrfisher.mcmc.job import check_device
 from mrfisher.models.family import Family, checked_family
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
@@ -18,7 +19,6 @@ from mrfisher.runtime.checkpoints import Where
 from mrfisher.runtime.errors import ConvergenceError, OutOfReachError
 from mrfisher.runtime.execution import Run, at_least, checkpointing, running
 from mrfisher.runtime.pieces import Record
-from mrfisher.sampling.job import check_device
 
 
 def bound(

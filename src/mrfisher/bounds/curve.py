@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 
 from mrfisher.bounds.bound import as_record, bound_within, from_record
 from mrfisher.bounds.curve_result import Curve
-from mrfisher.bounds.engines import Request, moments_of_sizes
 from mrfisher.bounds.result import Bound
+from mrfisher.engines.planner import Request, moments_of_sizes
+from mrfisher.mcmc.job import check_device
 from mrfisher.models.family import Family, checked_family
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.runtime.arrays import Floats
@@ -18,7 +19,6 @@ from mrfisher.runtime.checkpoints import Where
 from mrfisher.runtime.errors import ConvergenceError, OutOfReachError
 from mrfisher.runtime.execution import at_least, checkpointing, running
 from mrfisher.runtime.pieces import Record, run_pieces
-from mrfisher.sampling.job import check_device
 
 
 def bound_curve(

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from mrfisher.bounds.engines import Request, summable_moments
-from mrfisher.diagnostics.moments import Moments
+from mrfisher.engines.planner import Request, summable_moments
 from mrfisher.models.identifiability import information_at_zero
 from mrfisher.models.model import Model
+from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrfisher.bounds.engines import Request, summable_moments
 from mrfisher.bounds.mean_curve import MeanCurve
-from mrfisher.diagnostics.moments import Moments
-from mrfisher.diagnostics.summary import widening
+from mrfisher.engines.planner import Request, summable_moments
+from mrfisher.mcmc.summary import widening
 from mrfisher.models.family import Family
 from mrfisher.models.model import Model
+from mrfisher.models.moments import Moments
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
@@ -139,7 +139,7 @@ def _by_quasi_random_points(
     lines_through = np.add.outer(*[np.isin(range(size), ridged).astype(int)] * 2)
 
     def information(theta: Floats) -> Floats:
-        """With its slack."""
+        """With its error_limit."""
         seen.append(point := summable_moments(model, model.checked_theta(theta), rough, run))
         rows, crossed = np.zeros((2, size, size)), np.zeros((size, size))
         for axis in ridged:
@@ -151,7 +151,7 @@ def _by_quasi_random_points(
             here = _excess(point.covariance[[axis]], np.ones(1), axis, line.crest)
             crossed += (line.in_ridges - here) / len(ridged)
         by_lines = (rows + rows.swapaxes(1, 2)) / np.maximum(lines_through, 1)
-        return np.where(lines_through, by_lines, [point.covariance + crossed, point.slack])
+        return np.where(lines_through, by_lines, [point.covariance + crossed, point.error_limit])
 
     sequences = [
         qmc.Sobol(size, seed=np.random.default_rng(run.new_seed())) for _ in range(_SCRAMBLES)
@@ -167,9 +167,9 @@ def _by_quasi_random_points(
                     sums[index] += weight * information(np.array(theta))
                 weights[index] += weight
         count += more
-        mean, slack = sums.sum(axis=0) / weights.sum()
+        mean, error_limit = sums.sum(axis=0) / weights.sum()
         deviations = (sums[:, 0] - weights[:, None, None] * mean) * scale / weights.mean()
-        yield Moments(_methods(seen), np.zeros(size), np.zeros(size), mean, deviations, slack)
+        yield Moments(_methods(seen), np.zeros(size), np.zeros(size), mean, deviations, error_limit)
 
 
 def _towards_the_tails(point: Floats) -> tuple[Floats, float]:

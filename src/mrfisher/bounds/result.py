@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from mrfisher.diagnostics.moments import Moments
 from mrfisher.graphs.sites import counted
 from mrfisher.models.family import Family
 from mrfisher.models.identifiability import require_full_rank
+from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.reporting import Result, Table, with_error
 from mrfisher.runtime.version import __version__

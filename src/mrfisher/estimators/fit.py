@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfisher.bounds.engines import METHODS as ENGINES
 from mrfisher.data.labels import observe
+from mrfisher.engines.planner import METHODS as ENGINES
 from mrfisher.estimators.methods import POSTERIOR_METHODS, Fitting
 from mrfisher.estimators.posterior import Settings
 from mrfisher.estimators.result import Fit

@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from mrfisher.diagnostics.moments import Moments
+from mrfisher.engines.conditional import Conditional, ConditionalMoments
 from mrfisher.estimators.likelihood import FINE_RTOL, Likelihood, precision_after
-from mrfisher.estimators.newton import Point, Terrain, Unbounded, maximize, terrain_of
-from mrfisher.estimators.unseen import Given, Unseen
+from mrfisher.estimators.newton import Point, StepMetric, Unbounded, maximize, step_metric
 from mrfisher.models.emissions import Emission
 from mrfisher.models.model import Model
+from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import NoEstimateError
 
@@ -27,7 +27,7 @@ _NEAR = 1.5
 class IncompleteLikelihood:
     """Of the images in `unseen`, and of further fields whose statistics are `whole`."""
 
-    def __init__(self, unseen: Unseen, whole: Floats, engine: str) -> None:
+    def __init__(self, unseen: ConditionalMoments, whole: Floats, engine: str) -> None:
         self._unseen, self._whole = unseen, whole
         self._model: Model = unseen.model
         self._emission: Emission = unseen.emission
@@ -46,25 +46,25 @@ class IncompleteLikelihood:
 
         names = (*self._model.names, *self._emission.names(self._model.states))
         try:
-            top = maximize(objective, start, self._terrain, reach=1.0)
+            top = maximize(objective, start, self._metric, reach=1.0)
         except Unbounded as failure:
             raise _flat_error(
-                names, failure.direction * self._terrain(start).largest_changes
+                names, failure.direction * self._metric(start).largest_changes
             ) from None
         if self._shares[0] < _LEAST_SHARE:
             raise _flat_error(
-                names, self._directions[:, 0] * self._terrain(top.theta).largest_changes
+                names, self._directions[:, 0] * self._metric(top.theta).largest_changes
             )
         if (self._inside(top.theta + top.step, top.theta) != top.theta + top.step).any():
-            raise _flat_error(names, top.step * self._terrain(top.theta).largest_changes)
+            raise _flat_error(names, top.step * self._metric(top.theta).largest_changes)
         return top
 
-    def _terrain(self, theta: Floats) -> Terrain:
+    def _metric(self, theta: Floats) -> StepMetric:
         from scipy.linalg import block_diag
 
-        field = terrain_of(self._model)
+        field = step_metric(self._model)
         own = self._emission.information(theta[self._size :], self._model.states).max(axis=0)
-        return Terrain(
+        return StepMetric(
             block_diag(field.per_site, np.diag(4 * own)), np.append(field.largest_changes, own**0.5)
         )
 
@@ -103,7 +103,7 @@ class IncompleteLikelihood:
         )
 
     def _combined(
-        self, theta: Floats, field: Point, given: Given, ridge: Floats, is_fine: bool
+        self, theta: Floats, field: Point, given: Conditional, ridge: Floats, is_fine: bool
     ) -> tuple[Point, float]:
         """The point, and the relative error of its covariance."""
         from scipy.linalg import block_diag, eigh

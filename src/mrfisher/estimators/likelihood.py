@@ -4,11 +4,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from mrfisher.bounds.engines import Request, compute_moments, eliminated
-from mrfisher.diagnostics.moments import Moments
-from mrfisher.estimators.newton import Point, maximize, terrain_of
+from mrfisher.engines.planner import Request, compute_moments, eliminated
+from mrfisher.estimators.newton import Point, maximize, step_metric
 from mrfisher.exact.choice import EXACT_ENGINES, without_sampling
 from mrfisher.models.model import Model
+from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import OutOfReachError
 from mrfisher.runtime.execution import Run
@@ -47,7 +47,7 @@ class Likelihood:
             uphill /= np.sqrt(uphill @ first.gradient)
             tries = (objective(first.theta + errors * uphill, first) for errors in (1.5, 4))
             start = next((own for own in tries if own.distance < first.distance / 4), first)
-        return maximize(objective, start, terrain_of(self._model), reach=1.0)
+        return maximize(objective, start, step_metric(self._model), reach=1.0)
 
     def at(self, theta: Floats, rtol: float, needs_fine: bool = True, share: float = 1) -> Point:
         """If only a `share` of the information will be left, it is that much more precise."""
@@ -58,7 +58,7 @@ class Likelihood:
         is_plain = moments.sampling and "reweighted" not in moments.method
         wanted = _WANTED_NOISE * np.sqrt(share)
         if is_fine and is_plain and _noise(error, deviation) > 1.5 * wanted:
-            from mrfisher.sampling.means import sampled_mean
+            from mrfisher.engines.means import sampled_mean
 
             mean, error = sampled_mean(self._model, theta, count / wanted**2, self._run)
         truncation = np.inf if moments.sampling else moments.relative_error
@@ -89,7 +89,7 @@ class Likelihood:
             if flat := eliminated(model, theta, _EXACT_SECONDS, run):
                 return flat  # Sampling could not resolve it either.
         if engine in ("auto", "monte-carlo") and len(theta) > _MANY_PARAMETERS:
-            from mrfisher.sampling.means import pooled_moments
+            from mrfisher.engines.means import pooled_moments
 
             draws = len(theta) * _DRAWS_PER_PARAMETER / (1 if is_fine else 4)
             return pooled_moments(model, theta, draws, run)

@@ -9,7 +9,6 @@ import numpy as np
 from mrfisher.data.labels import Observed
 from mrfisher.estimators import acceptance, sandwich
 from mrfisher.estimators.blocks import blocks_of, scatter
-from mrfisher.estimators.check import check_fit, statistic_sums
 from mrfisher.estimators.existence import (
     require_beaten,
     require_interior,
@@ -17,6 +16,7 @@ from mrfisher.estimators.existence import (
     seen_share,
     unbounded_error,
 )
+from mrfisher.estimators.goodness_of_fit import check_fit, statistic_sums
 from mrfisher.estimators.likelihood import Likelihood
 from mrfisher.estimators.newton import Point, Unbounded
 from mrfisher.estimators.posterior import (
@@ -85,7 +85,7 @@ class Fitting:
         return self._result("mle", top.method, theta, top.covariance, noise, log_likelihood=value)
 
     def by_posterior(self, method: str, given_prior: Any, settings: Settings) -> Fit:
-        from mrfisher.sampling.simulator import Simulator
+        from mrfisher.mcmc.simulator import Simulator
 
         if self.observed.missing is not None:
             raise ValueError(
@@ -226,14 +226,16 @@ class Fitting:
             raise unbounded_error(self.model, failure.direction, "mle") from None
 
     def _incomplete_top(self, start: Floats, engine: str, penalty: float) -> Point:
+        from mrfisher.engines.conditional import ConditionalMoments
         from mrfisher.estimators.incomplete import IncompleteLikelihood
-        from mrfisher.estimators.unseen import Unseen
 
         labels, missing = self.observed.labels, self.observed.missing
         assert missing is not None
         has_gaps = missing.any(axis=1)
         values = np.where(missing, np.nan, labels)[has_gaps, :, None]
-        unseen = Unseen(self.model, NoNoise(), values, labels[has_gaps], engine, self.run)
+        unseen = ConditionalMoments(
+            self.model, NoNoise(), values, labels[has_gaps], engine, self.run
+        )
         # If no site has all its neighbours, the start is 0, where the likelihood may have a dip.
         start = np.where(start == 0, 0.5 / self.model.largest_changes, start)
         likelihood = IncompleteLikelihood(unseen, self._statistics[~has_gaps], engine)

@@ -82,7 +82,7 @@ class Unbounded(Exception):
         self.direction = direction
 
 
-class Terrain(NamedTuple):
+class StepMetric(NamedTuple):
     """What makes a step in θ long.
 
     Attributes:
@@ -94,14 +94,14 @@ class Terrain(NamedTuple):
     largest_changes: Floats
 
 
-def terrain_of(model: Model) -> Terrain:
-    return Terrain(4 * information_at_zero(model) / model.graph.size, model.largest_changes)
+def step_metric(model: Model) -> StepMetric:
+    return StepMetric(4 * information_at_zero(model) / model.graph.size, model.largest_changes)
 
 
 def maximize(
     objective: Objective,
     start: Floats | Point,
-    terrain: Terrain | Callable[[Floats], Terrain],
+    metric: StepMetric | Callable[[Floats], StepMetric],
     reach: float,
 ) -> Point:
     """The last point, whose own `step` leads to the maximum.
@@ -115,7 +115,7 @@ def maximize(
     """
     point = start if isinstance(start, Point) else objective(start, None)
     for done in range(_MOST_STEPS):
-        per_site, largest_changes = terrain(point.theta) if callable(terrain) else terrain
+        per_site, largest_changes = metric(point.theta) if callable(metric) else metric
         is_felt = abs(point.step) * largest_changes > _LARGE_LOCAL_CHANGE
         is_large = (is_felt & (abs(point.step) > _LARGE_SHARE * abs(point.theta))).any()
         if is_large and point.gradient @ point.step < _VANISHING_GAIN:

@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
-from mrfisher.diagnostics.mixing import MAX_SPREAD
-from mrfisher.diagnostics.summary import Summary, summarize
 from mrfisher.estimators import acceptance
+from mrfisher.mcmc.mixing import MAX_SPREAD
+from mrfisher.mcmc.simulator import Simulator
+from mrfisher.mcmc.summary import Summary, summarize
 from mrfisher.models.priors import Prior
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run, at_least
-from mrfisher.sampling.simulator import Simulator
 
 CHAINS = 32
 _FIRST_BURN_IN = 24

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrfisher.estimators.newton import Point, Unbounded, maximize, terrain_of
+from mrfisher.estimators.newton import Point, Unbounded, maximize, step_metric
 from mrfisher.graphs.sites import link_matrix
 from mrfisher.models.features import Features
 from mrfisher.models.model import Model
@@ -77,8 +77,8 @@ class Pseudolikelihood:
     def maximum(self, penalty: float = 0, start: Floats | None = None) -> Point:
         """The point from which one last step reaches the maximum, or else Unbounded."""
         start = np.zeros(len(self.model.names)) if start is None else start
-        terrain = terrain_of(self.model)
-        point = maximize(lambda theta, _: self.at(theta).penalized(penalty), start, terrain, 4)
+        metric = step_metric(self.model)
+        point = maximize(lambda theta, _: self.at(theta).penalized(penalty), start, metric, 4)
         # A direction that no site's label bears on has no gradient to give it away.
         freedom = np.diag(point.covariance) * np.maximum(np.diag(point.information), 1e-9)
         if freedom.max() > 1e11:

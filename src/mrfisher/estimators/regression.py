@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mrfisher.data.labels import encode_present
-from mrfisher.data.survey import Dropping, Rows, read_survey
+from mrfisher.data.site_tables import Dropping, Rows, read_site_table
 from mrfisher.estimators.fit import fit
 from mrfisher.estimators.result import Fit
 from mrfisher.inference.questions import marginals
@@ -88,7 +88,7 @@ def autologistic(
             an error. "covariates" leaves rows with the latter out of the field, and True both.
         lattice: `neighbors`, `offsets` or `periodic` for the grid.
     """
-    survey = read_survey(formula, data, (coordinates, graph, id), drop_missing, coding, lattice)
+    survey = read_site_table(formula, data, (coordinates, graph, id), drop_missing, coding, lattice)
     sites, design = survey.sites, survey.design
     labels, shown = encode_present(survey.values, survey.unseen, None, survey.coding)
     terms: list[Term] = [

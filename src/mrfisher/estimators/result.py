@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from mrfisher.estimators.check import FitCheck
+from mrfisher.estimators.goodness_of_fit import FitCheck
 from mrfisher.graphs import Graph
 from mrfisher.graphs.sites import counted
 from mrfisher.models.family import Family

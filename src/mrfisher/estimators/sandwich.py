@@ -50,7 +50,7 @@ def bootstrap(
     pseudo: Pseudolikelihood, theta: Floats, penalty: float, replicates: int, run: Run
 ) -> tuple[Floats, int]:
     """The covariance of estimates from data simulated at θ, and how many had no estimate."""
-    from mrfisher.sampling.draws import draw_labels
+    from mrfisher.mcmc.draws import draw_labels
 
     model, observations = pseudo.model, len(pseudo.labels)
     fields = draw_labels(model, theta, replicates * observations, "monte-carlo", run)

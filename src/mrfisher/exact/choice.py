@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from mrfisher.diagnostics.moments import Moments
 from mrfisher.exact.closed_form import offer_closed_form
 from mrfisher.exact.corner_transfer import offer_corner_transfer
 from mrfisher.exact.offer import FULL_PRECISION, Declined, Offer
 from mrfisher.graphs import Lattice
 from mrfisher.models.model import Model
+from mrfisher.models.moments import Moments
 from mrfisher.models.terms import Agreement
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import OutOfReachError, TooLargeError

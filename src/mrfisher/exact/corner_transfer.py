@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from mrfisher.diagnostics.moments import Moments
 from mrfisher.exact.corners import Cuts, Tiling
 from mrfisher.exact.differences import Derivatives, Stencil
 from mrfisher.exact.offer import Declined, Offer
 from mrfisher.exact.rectangle import Rectangle, as_rectangle
 from mrfisher.models.model import Model
+from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
 

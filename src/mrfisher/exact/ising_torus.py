@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from mrfisher.diagnostics.moments import Moments
 from mrfisher.exact.jets import Jet, arithmetic
 from mrfisher.exact.offer import FULL_PRECISION, POLISHING_SECONDS, Offer
 from mrfisher.exact.rectangle import Rectangle
+from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from mrfisher.diagnostics.moments import Moments
+from mrfisher.models.moments import Moments
 from mrfisher.runtime.execution import Run
 
 FULL_PRECISION = 1e-8

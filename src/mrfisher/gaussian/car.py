@@ -11,7 +11,7 @@ from scipy import optimize, sparse, special
 
 from mrfisher.data.frames import as_frame, is_frame
 from mrfisher.data.placement import matched_by_index
-from mrfisher.data.survey import NUMBERS, Dropping, read_survey
+from mrfisher.data.site_tables import NUMBERS, Dropping, read_site_table
 from mrfisher.estimators.regression import Dataset
 from mrfisher.gaussian.choice import Pencils
 from mrfisher.gaussian.family import GaussianField
@@ -182,7 +182,9 @@ def autonormal(
 ) -> Dataset:
     """A conditional autoregression with its data, from a table as in `autologistic`."""
     require_symmetric(graph)
-    survey = read_survey(formula, data, (coordinates, graph, id), drop_missing, NUMBERS, lattice)
+    survey = read_site_table(
+        formula, data, (coordinates, graph, id), drop_missing, NUMBERS, lattice
+    )
     values = survey.sites.in_shape(survey.numbers(), np.nan)
     return Dataset(
         Autoregression(survey.sites, survey.design), values, (), survey.notes, survey.rows

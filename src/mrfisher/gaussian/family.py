@@ -11,13 +11,13 @@ from scipy.linalg import block_diag
 
 from mrfisher.data.observations import measured_on_sites
 from mrfisher.data.placement import matched_by_index
-from mrfisher.diagnostics.moments import Moments
 from mrfisher.estimators.result import Fit
 from mrfisher.gaussian.choice import Pencils
 from mrfisher.gaussian.likelihood import Likelihood, Pattern
 from mrfisher.gaussian.pencil import Pencil
 from mrfisher.graphs import Graph
 from mrfisher.models.family import Draws, SelfContained
+from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import NoEstimateError
 from mrfisher.runtime.execution import Run
@@ -111,14 +111,14 @@ class GaussianField(SelfContained):
         )
         scale = np.sqrt(np.diag(information))
         log_c = None if len(deviations) else (pencil.size * np.log(2 * np.pi) - traces.log_det) / 2
-        slack = _ROUNDING * np.outer(scale, scale) * (information != 0)
+        error_limit = _ROUNDING * np.outer(scale, scale) * (information != 0)
         return Moments(
             pencil.name,
             mean,
             mean_error + _ROUNDING * abs(mean),
             information,
             deviations,
-            slack,
+            error_limit,
             log_c,
         )
 

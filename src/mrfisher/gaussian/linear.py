@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from mrfisher.estimators.newton import Point, Terrain, maximize
+from mrfisher.estimators.newton import Point, StepMetric, maximize
 from mrfisher.gaussian.choice import Pencils
 from mrfisher.gaussian.family import GaussianField
 from mrfisher.gaussian.likelihood import Likelihood
@@ -176,7 +176,7 @@ def _climb(likelihood: Likelihood, start: Floats, held: int | None = None) -> Po
         information = information * (np.outer(is_free, is_free) | np.eye(count, dtype=bool))
         return Point(phi, gradient * is_free, information, value, "")
 
-    return maximize(objective, start, Terrain(np.zeros((count, count)), np.zeros(count)), 1.0)
+    return maximize(objective, start, StepMetric(np.zeros((count, count)), np.zeros(count)), 1.0)
 
 
 def _room(pencil: Pencil, inside: Floats, direction: Floats) -> float:

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from mrfisher.diagnostics.summary import widening
 from mrfisher.gaussian.pencil import NotPositive, Pencil, Traces, extreme_eigenvalues
+from mrfisher.mcmc.summary import widening
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError

@@ -7,7 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfisher.hidden.words import Words
+from mrfisher.hidden.layout import Layout
+from mrfisher.kernels.simd.numbers import (
+    CHAINS,
+    STREAMS,
+    exp_of_negative,
+    floats,
+    integers,
+    uniform,
+)
 from mrfisher.runtime.arrays import Array, Floats, Integers, aligned_zeros
 from mrfisher.runtime.jit import inline, specialized_kernel
 from mrfisher.runtime.random import STATE_WORDS, copy_streams, new_streams
@@ -20,14 +28,6 @@ from mrfisher.runtime.vectors import (
     scratch,
     vectors,
     where,
-)
-from mrfisher.sampling.lanes.numbers import (
-    CHAINS,
-    STREAMS,
-    exp_of_negative,
-    floats,
-    integers,
-    uniform,
 )
 
 _NO_LABEL = 255
@@ -51,7 +51,7 @@ class Sums(NamedTuple):
     curvature: Floats
 
 
-def in_words(words: Words, values: Array) -> Array:
+def in_words(words: Layout, values: Array) -> Array:
     """(D, sites) values as (words, D, lanes), with zeros in the spare lanes."""
     slots = np.zeros((len(values), words.slots), values.dtype)
     for row, own in zip(slots, values, strict=True):
@@ -59,7 +59,7 @@ def in_words(words: Words, values: Array) -> Array:
     return np.ascontiguousarray(slots.reshape(len(values), -1, CHAINS).swapaxes(0, 1))
 
 
-def on_sites(words: Words, values: Array) -> Array:
+def on_sites(words: Layout, values: Array) -> Array:
     """(words, K, lanes) values as (sites, K)."""
     return values.swapaxes(1, 2).reshape(words.slots, -1).take(words.slot_of, axis=0)
 
@@ -68,7 +68,7 @@ class Chain:
     """`features` are those of the data, `in_words`."""
 
     def __init__(
-        self, words: Words, features: Array, labels: Integers, seed: np.random.SeedSequence
+        self, words: Layout, features: Array, labels: Integers, seed: np.random.SeedSequence
     ) -> None:
         self._words, self._features = words, features
         self._labels = aligned_zeros((words.slots + 1,), np.uint8)
@@ -120,7 +120,7 @@ def _pass_for(states: int, size: int) -> Callable[..., None]:
     def run_pass(
         labels: Array,
         saved_streams: Array,
-        words: Words,
+        words: Layout,
         runs: Integers,
         features: Array,
         coupling: float,
@@ -181,7 +181,7 @@ def _pass_for(states: int, size: int) -> Callable[..., None]:
 
 
 @inline
-def _count_neighbors(counts: Pointer, states: int, labels: Array, words: Words, word: int) -> None:
+def _count_neighbors(counts: Pointer, states: int, labels: Array, words: Layout, word: int) -> None:
     for k in range(states):
         counts[k] = floats(0.0)
     for link in range(words.link_start[word], words.link_start[word + 1]):

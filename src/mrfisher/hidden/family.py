@@ -6,22 +6,22 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfisher.bounds.engines import Request
-from mrfisher.diagnostics.moments import Moments
+from mrfisher.engines.conditional import ConditionalMoments
+from mrfisher.engines.missing_information import Simulation
+from mrfisher.engines.planner import Request
 from mrfisher.estimators.result import Fit
-from mrfisher.estimators.unseen import Unseen
 from mrfisher.exact.choice import EXACT_ENGINES
 from mrfisher.hidden.fitting import fit_hidden, observed_values
-from mrfisher.hidden.information import Simulation
+from mrfisher.mcmc.draws import draw_labels
 from mrfisher.models.emissions import Emission, LabelNoise, is_seen
 from mrfisher.models.family import Draws, SelfContained
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
+from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import NotIdentifiableError, OutOfReachError
 from mrfisher.runtime.execution import Run, at_least, running
 from mrfisher.runtime.resources import require_memory
-from mrfisher.sampling.draws import draw_labels
 
 
 class Hidden(SelfContained):
@@ -85,7 +85,7 @@ class Hidden(SelfContained):
         likeliest = np.tensordot(emission.natural(psi, self.states), features, 1).argmax(axis=0)
         counts, labels = np.zeros((self.states, self.graph.size)), np.arange(self.states)
         with running(seed, workers, None, max_seconds) as run:
-            unseen = Unseen(self.model, emission, values, likeliest, "monte-carlo", run)
+            unseen = ConditionalMoments(self.model, emission, values, likeliest, "monte-carlo", run)
             while counts[:, 0].sum() < draws:
                 counts += (unseen.draws(own, psi) == labels[:, None]).sum(axis=0)
         return np.moveaxis(self.graph.in_shape(counts / counts.sum(axis=0), 0), 0, -1)

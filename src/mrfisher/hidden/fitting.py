@@ -8,16 +8,16 @@ import numpy as np
 
 from mrfisher.data.labels import observe
 from mrfisher.data.observations import measured_on_sites
+from mrfisher.engines.conditional import ConditionalMoments
 from mrfisher.estimators.incomplete import IncompleteLikelihood
 from mrfisher.estimators.likelihood import Likelihood
 from mrfisher.estimators.newton import Point
 from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
 from mrfisher.estimators.result import Fit
-from mrfisher.estimators.unseen import Unseen
 from mrfisher.hidden.chain import MAX_CLASSES
-from mrfisher.hidden.check import Picture, check_hidden, score_scatter
-from mrfisher.hidden.learner import Copies, Learner
+from mrfisher.hidden.goodness_of_fit import Residuals, check_hidden, score_scatter
 from mrfisher.hidden.sandwich import ROUGH, sandwich_errors
+from mrfisher.hidden.stochastic_em import Copies, StochasticEM
 from mrfisher.models.emissions import LabelNoise, is_seen
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
@@ -59,21 +59,21 @@ def fit_hidden(
         model.graph, pairs, model.features[0].weights if is_potts else None, len(values)
     )
     flat = values.reshape(-1, values.shape[-1])
-    learner = Learner(copies, hidden.emission, flat, model.states, run)
+    em = StochasticEM(copies, hidden.emission, flat, model.states, run)
     if method == "pseudolikelihood":
-        learner.settle(run, closely=True)
-        return pseudo_fit(hidden, learner, values, check, run)
+        em.settle(run, closely=True)
+        return pseudo_fit(hidden, em, values, check, run)
 
-    start = _start(model, learner, len(values), is_potts, engine, run)
-    labels = learner.chain.labels.reshape(len(values), -1)
-    unseen = Unseen(model, learner.emission, values, labels, engine, run)
+    start = _start(model, em, len(values), is_potts, engine, run)
+    labels = em.chain.labels.reshape(len(values), -1)
+    unseen = ConditionalMoments(model, em.emission, values, labels, engine, run)
     top = IncompleteLikelihood(unseen, np.empty((0, len(model.names))), engine).maximum(
         start, penalty
     )
     theta, noise, value = top.finish(
         np.where(np.arange(len(start)) < len(model.names), penalty, 0.0)
     )
-    if twins := learner.emission.twins(hidden.split(theta)[1], model.states, _TWIN_LOG_ODDS):
+    if twins := em.emission.twins(hidden.split(theta)[1], model.states, _TWIN_LOG_ODDS):
         raise NoEstimateError(
             f"No estimate exists: classes {twins[0]} and {twins[1]} come out alike, so the data "
             "show fewer classes. Use fewer states.",
@@ -85,12 +85,12 @@ def fit_hidden(
         return result
     own, psi = hidden.split(theta)
     draws = unseen.draws(own, psi)
-    picture = Picture(model, learner.emission, psi, values)
-    result = replace(result, check=check_hidden(picture, draws[0], run))
+    residuals = Residuals(model, em.emission, psi, values)
+    result = replace(result, check=check_hidden(residuals, draws[0], run))
     if (
         result.check is None
         or result.check.passed
-        or (meat := score_scatter(picture, draws)) is None
+        or (meat := score_scatter(residuals, draws)) is None
     ):
         return result
     robust = np.sqrt(np.diag(top.covariance @ meat @ top.covariance))
@@ -98,16 +98,16 @@ def fit_hidden(
 
 
 def _start(
-    model: Model, learner: Learner, count: int, is_potts: bool, engine: str, run: Run
+    model: Model, em: StochasticEM, count: int, is_potts: bool, engine: str, run: Run
 ) -> Floats:
     """By EM steps on drawn labels, which cost far less than Newton's."""
     top: Point | None = None
-    is_noise = isinstance(learner.emission, LabelNoise)
+    is_noise = isinstance(em.emission, LabelNoise)
     for _ in range(_MOST_EM_STEPS):
         # Under the wrong field, or with label noise, the first labels can only get worse.
         if is_potts and not (is_noise and top is None):
-            learner.settle(run)
-        labels = learner.chain.labels.reshape(count, -1)
+            em.settle(run)
+        labels = em.chain.labels.reshape(count, -1)
         last = top or Pseudolikelihood(model, labels).maximum(penalty=1.0)
         seen = model.statistics(model.graph.in_shape(labels.astype(np.int16))).mean(axis=0)
         top = Likelihood(model, seen, count, engine, run).maximum(last, 1.0, fine=False)
@@ -115,22 +115,20 @@ def _start(
         change = theta - last.theta - last.step
         if not is_potts or change @ top.information @ change < 9:
             break
-        learner.hold(theta[0])
-    return np.append(theta, np.maximum(learner.theta[1:], 0.03 if is_noise else -np.inf))
+        em.hold(theta[0])
+    return np.append(theta, np.maximum(em.theta[1:], 0.03 if is_noise else -np.inf))
 
 
-def pseudo_fit(hidden: Hidden, learner: Learner, values: Floats, check: bool, run: Run) -> Fit:
-    """The learner's estimate. Its errors do not rest on the model."""
-    covariance, noise, roughness = sandwich_errors(learner, run)
+def pseudo_fit(hidden: Hidden, em: StochasticEM, values: Floats, check: bool, run: Run) -> Fit:
+    """The stochastic EM estimate. Its errors do not rest on the model."""
+    covariance, noise, roughness = sandwich_errors(em, run)
     engine = "stochastic EM, sandwich"
-    result = _result(
-        hidden, values, "pseudolikelihood", engine, learner.theta, covariance, noise, run
-    )
-    empty = [f"Class {k} is empty: the image shows fewer classes." for k in learner.empty_classes]
+    result = _result(hidden, values, "pseudolikelihood", engine, em.theta, covariance, noise, run)
+    empty = [f"Class {k} is empty: the image shows fewer classes." for k in em.empty_classes]
     rough = ["The errors are rough: the classes overlap so much that chains mix slowly."]
-    picture = Picture(hidden.model, learner.emission, learner.theta[1:], values)
-    labels = learner.chain.labels.reshape(len(values), -1)
-    verdict = check_hidden(picture, labels, run) if check else None
+    residuals = Residuals(hidden.model, em.emission, em.theta[1:], values)
+    labels = em.chain.labels.reshape(len(values), -1)
+    verdict = check_hidden(residuals, labels, run) if check else None
     is_off = verdict is not None and not verdict.passed
     robust = result.stderr if is_off else None
     notes = (*empty, *rough * (roughness > 2 * ROUGH))

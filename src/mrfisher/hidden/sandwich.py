@@ -1,4 +1,4 @@
-"""Errors for the learner's estimate that allow for the unseen labels, and for a wrong model.
+"""Errors for the stochastic EM estimate that allow for the unseen labels, and for a wrong model.
 
 The estimate solves E[u | image] = 0, with u the pseudo-likelihood's score and the emission's.
 The slope of that mean is the slope of u, less the covariance of u with the true score given the
@@ -14,7 +14,7 @@ import numpy as np
 from mrfisher.estimators.blocks import scatter
 from mrfisher.graphs.tiles import nearby_tiles, with_nearby
 from mrfisher.hidden.chain import Chain
-from mrfisher.hidden.learner import RIDGE, Learner
+from mrfisher.hidden.stochastic_em import RIDGE, StochasticEM
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
@@ -46,30 +46,30 @@ class _Batch(NamedTuple):
     curvature: float
 
 
-def sandwich_errors(learner: Learner, run: Run) -> Errors:
+def sandwich_errors(em: StochasticEM, run: Run) -> Errors:
     """The slope is a small difference where classes overlap, so it is sampled until it is firm."""
-    sites, batches = len(learner.copies.tile_of), list[_Batch]()
+    sites, batches = len(em.copies.tile_of), list[_Batch]()
     each = int(np.clip(_UPDATES_PER_BATCH / sites, _LEAST_SWEEPS, _MOST_SWEEPS))
-    stream = itertools.islice(_batches(learner, each, run), 2, None)
+    stream = itertools.islice(_batches(em, each, run), 2, None)
     while True:
         batches += itertools.islice(stream, max(len(batches), _LEAST_BATCHES))
-        errors = _errors(learner, batches)
+        errors = _errors(em, batches)
         is_spent = len(batches) >= _MOST_BATCHES or 2 * len(batches) * each * sites > _MOST_UPDATES
         if errors.roughness < ROUGH or is_spent or run.budget.left <= 0:
             return errors
 
 
-def _batches(learner: Learner, sweeps: int, run: Run) -> Iterator[_Batch]:
-    coupling, natural = learner.theta[0], learner.natural
-    slopes = learner.emission.slopes(learner.theta[1:], learner.states)
-    nearby = nearby_tiles(learner.copies.tile_of, learner.copies.pairs)
-    twin = Chain(learner.words, learner.features, learner.chain.labels, run.new_seed())
+def _batches(em: StochasticEM, sweeps: int, run: Run) -> Iterator[_Batch]:
+    coupling, natural = em.theta[0], em.natural
+    slopes = em.emission.slopes(em.theta[1:], em.states)
+    nearby = nearby_tiles(em.copies.tile_of, em.copies.pairs)
+    twin = Chain(em.words, em.features, em.chain.labels, run.new_seed())
 
     def step() -> _Batch:
         progress.report("Measuring the errors")
-        for chain in learner.chain, twin:
+        for chain in em.chain, twin:
             chain.sweep(coupling, natural, run.threads)
-        both = [chain.measure(coupling, natural, run.threads) for chain in (learner.chain, twin)]
+        both = [chain.measure(coupling, natural, run.threads) for chain in (em.chain, twin)]
         own = [np.einsum("tkd,pkd->tp", sums.features, slopes) for sums in both]
         first, second = (np.column_stack([s.score, o]) for s, o in zip(both, own, strict=True))
         gaps = np.column_stack([both[0].agreement - both[1].agreement, own[0] - own[1]])
@@ -84,10 +84,10 @@ def _mean(batches: list[_Batch]) -> _Batch:
     return _Batch._make(np.mean(parts, axis=0) for parts in zip(*batches, strict=True))
 
 
-def _errors(learner: Learner, batches: list[_Batch]) -> Errors:
-    theta, whole, count = learner.theta, _mean(batches), len(batches)
-    by_class = learner.emission.information(theta[1:], learner.states)
-    complete = np.append(whole.curvature + RIDGE, learner.counts @ by_class)
+def _errors(em: StochasticEM, batches: list[_Batch]) -> Errors:
+    theta, whole, count = em.theta, _mean(batches), len(batches)
+    by_class = em.emission.information(theta[1:], em.states)
+    complete = np.append(whole.curvature + RIDGE, em.counts @ by_class)
     # An empty class says nothing of its own parameters.
     known = np.append(True, complete[1:] > by_class.max(axis=0))
     block, units = np.ix_(known, known), np.sqrt(np.outer(complete[known], complete[known]))

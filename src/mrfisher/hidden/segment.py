@@ -8,13 +8,13 @@ import numpy as np
 
 from mrfisher.estimators.result import Fit
 from mrfisher.graphs.sites import counted
-from mrfisher.hidden.check import Picture
 from mrfisher.hidden.family import Hidden
 from mrfisher.hidden.fitting import pseudo_fit, require_classes
+from mrfisher.hidden.goodness_of_fit import Residuals
 from mrfisher.hidden.images import extreme_sites, on_graph, on_lattice
-from mrfisher.hidden.learner import Copies, Learner
-from mrfisher.hidden.seeding import pooled
+from mrfisher.hidden.mixtures import pooled
 from mrfisher.hidden.segmentation import Posterior, Segmentation
+from mrfisher.hidden.stochastic_em import Copies, StochasticEM
 from mrfisher.models.emissions import Normal
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Agreement
@@ -74,23 +74,23 @@ def segment(
 
     with running(seed, workers, None, max_seconds) as run:
         emission = Normal(shared_sd is not False, values.shape[1])
-        learner = Learner(Copies.of(sites, sites.edges, weights, 1), emission, values, classes, run)
-        is_settled, blur = learner.settle(run), _blur(model, learner, values)
+        em = StochasticEM(Copies.of(sites, sites.edges, weights, 1), emission, values, classes, run)
+        is_settled, blur = em.settle(run), _blur(model, em, values)
         ratio = _UNEQUAL_IF_BLURRED if blur else _UNEQUAL
         if shared_sd is None and (
-            _deviations_differ(learner, ratio) or (not blur and _is_patchy(model, learner, values))
+            _deviations_differ(em, ratio) or (not blur and _is_patchy(model, em, values))
         ):
-            separate = learner.branch(run)
+            separate = em.branch(run)
             separate.separate_deviations()
             has_settled = separate.settle(run)
             if _deviations_differ(separate, ratio):
-                learner, is_settled, blur = separate, has_settled, _blur(model, separate, values)
-        labeller = learner.branch(run)
+                em, is_settled, blur = separate, has_settled, _blur(model, separate, values)
+        labeller = em.branch(run)
         if coupling is not None:
             labeller.hold(coupling)
             labeller.settle(run)
         elif blur:
-            labeller.hold(learner.theta[0] * (1 - _EASING * blur))
+            labeller.hold(em.theta[0] * (1 - _EASING * blur))
             labeller.see(pooled(values, sites.edges, weights, _POOLING * blur), run)
         chances = labeller.probabilities(3 * labeller.window, run)
 
@@ -114,7 +114,7 @@ def segment(
     if not is_settled:
         notes.append("The estimates were still drifting: some classes may not be distinct.")
     labels = sites.in_shape(chances.argmax(axis=1).astype(np.int8))
-    hidden = Hidden(model, learner.emission)
+    hidden = Hidden(model, em.emission)
     return Segmentation(
         labels=labels,
         coupling=float(labeller.theta[0]),
@@ -123,7 +123,7 @@ def segment(
         _posterior=Posterior(_by_cell(chances, labels >= 0), hidden, given),
         notes=tuple(notes),
         seed=run.seed,
-        _measure=partial(_fit, hidden, learner, values, run.seed, workers, max_seconds),
+        _measure=partial(_fit, hidden, em, values, run.seed, workers, max_seconds),
     )
 
 
@@ -133,35 +133,35 @@ def _by_cell(chances: Array, inside: Booleans) -> Array:
     return cells.reshape(*inside.shape, -1)
 
 
-def _blur(model: Model, learner: Learner, values: Floats) -> float:
+def _blur(model: Model, em: StochasticEM, values: Floats) -> float:
     """From 0 to 1, how plainly neighbours' residuals correlate.
 
     They do where classes blend into each other. The pseudo-likelihood then feeds on its own smooth
     labels, and wears thin structures away, while plain averaging does better.
     """
-    picture = Picture(model, learner.emission, learner.theta[1:], values[None])
-    correlation, error = picture.neighbor_correlation(learner.chain.labels[None])
+    residuals = Residuals(model, em.emission, em.theta[1:], values[None])
+    correlation, error = residuals.neighbor_correlation(em.chain.labels[None])
     return float(np.clip((correlation - 3 * error) / _FULL_BLUR, 0, 1))
 
 
-def _is_patchy(model: Model, learner: Learner, values: Floats) -> bool:
+def _is_patchy(model: Model, em: StochasticEM, values: Floats) -> bool:
     """Whether the size of the residuals varies from place to place."""
-    picture = Picture(model, learner.emission, learner.theta[1:], values[None])
-    correlation, error = picture.neighbor_correlation(learner.chain.labels[None], of_sizes=True)
+    residuals = Residuals(model, em.emission, em.theta[1:], values[None])
+    correlation, error = residuals.neighbor_correlation(em.chain.labels[None], of_sizes=True)
     return correlation > 0.03 + 3 * error
 
 
-def _deviations_differ(learner: Learner, ratio: float) -> bool:
-    counts, deviations = learner.counts, learner.class_deviations
+def _deviations_differ(em: StochasticEM, ratio: float) -> bool:
+    counts, deviations = em.counts, em.class_deviations
     margins = 2 / np.sqrt(2 * np.maximum(counts, 0.1))[:, None]
     logs = np.log(deviations)
     return bool(((logs - margins).max(axis=0) - (logs + margins).min(axis=0)).max() > np.log(ratio))
 
 
 def _fit(
-    hidden: Hidden, learner: Learner, values: Floats, seed: int, workers: int | None, seconds: float
+    hidden: Hidden, em: StochasticEM, values: Floats, seed: int, workers: int | None, seconds: float
 ) -> Fit:
     with running(seed, workers, None, seconds) as run:
         run.streams.spawn(100)  # Past the streams that made the labels.
-        learner.settle(run, closely=True)
-        return pseudo_fit(hidden, learner, values[None], True, run)
+        em.settle(run, closely=True)
+        return pseudo_fit(hidden, em, values[None], True, run)

@@ -18,12 +18,12 @@ from scipy.special import logsumexp, softmax
 from mrfisher.inference.averages import WANTED_ERROR, Averaging, Statistic, jackknife
 from mrfisher.inference.population import Annealer, Strength, as_rows, set_rows
 from mrfisher.inference.solver import Found
+from mrfisher.kernels.simd.numbers import CHAINS
 from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory
-from mrfisher.sampling.lanes.numbers import CHAINS
 
 _RUNS = 16
 _LARGEST_PENALTY = 12.0

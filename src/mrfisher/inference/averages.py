@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from mrfisher.diagnostics.summary import widening
 from mrfisher.inference.solver import Found, Solver
+from mrfisher.mcmc.summary import widening
 from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Array, Booleans, Floats
 

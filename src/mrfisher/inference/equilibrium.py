@@ -8,21 +8,21 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import logsumexp
 
-from mrfisher.diagnostics.mixing import MAX_SPREAD, first_labels, objection
-from mrfisher.diagnostics.summary import ratio, summarize, widening
 from mrfisher.inference.averages import WANTED_ERROR, Averaging, Statistic, jackknife
 from mrfisher.inference.population import Annealer, Strength
 from mrfisher.inference.solver import Found
+from mrfisher.kernels.columns import columns_of
+from mrfisher.kernels.sampler import Block
+from mrfisher.kernels.simd.numbers import CHAINS
+from mrfisher.kernels.simd.sampler import LaneSampler
+from mrfisher.kernels.simd.swendsen_wang import allows_clusters
+from mrfisher.mcmc.mixing import MAX_SPREAD, first_labels, mixing_failure
+from mrfisher.mcmc.summary import ratio, summarize, widening
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Array, Floats
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory
-from mrfisher.sampling.columns import columns_of
-from mrfisher.sampling.lanes.numbers import CHAINS
-from mrfisher.sampling.lanes.sampler import LaneSampler
-from mrfisher.sampling.lanes.swendsen_wang import allows_clusters
-from mrfisher.sampling.sampler import Block
 
 _LEAST_SITES = 2000
 _BLOCKS = 2
@@ -80,7 +80,7 @@ class Equilibrium(Averaging):
             spreads = ratio(means.var(axis=0).sum(axis=1), (whole * (1 - whole)).sum(axis=1))
             totals = [summarize(own[1][:, None], None, halves[0][1][0, :, 0], 0) for own in halves]
             is_loose = spreads.mean() < MAX_SPREAD / 2 and spreads.max() < _STUCK
-            if is_loose and not objection(totals[0], totals[1], self._field.states):
+            if is_loose and not mixing_failure(totals[0], totals[1], self._field.states):
                 return True
             if self._window > _FIRST_WINDOW and self._is_spent(self._window * cost):
                 break

@@ -10,6 +10,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mrfisher.kernels.simd.gibbs import Neighborhoods, gibbs_sweep_for, neighborhoods
+from mrfisher.kernels.simd.numbers import CHAINS, STREAMS, integers
+from mrfisher.kernels.simd.sampler import gibbs_cost
 from mrfisher.models.factors import Factors
 from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Array, Floats, Integers, aligned_zeros
@@ -25,9 +28,6 @@ from mrfisher.runtime.vectors import (
     vectors,
     where,
 )
-from mrfisher.sampling.lanes.gibbs import Neighborhoods, gibbs_sweep_for, neighborhoods
-from mrfisher.sampling.lanes.numbers import CHAINS, STREAMS, integers
-from mrfisher.sampling.lanes.sampler import gibbs_cost
 
 MOST_STATES = 256
 

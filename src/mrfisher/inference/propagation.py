@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfisher.inference.reduction import Reduced
+from mrfisher.kernels.simd.numbers import CHAINS, exp_of_negative, floats, log_of
 from mrfisher.runtime.arrays import Array, Floats, Integers, starts
 from mrfisher.runtime.jit import inline, specialized_kernel
 from mrfisher.runtime.resources import require_memory
 from mrfisher.runtime.vectors import Pointer, convert, gather, scalars, scratch, vectors, where
-from mrfisher.sampling.lanes.numbers import CHAINS, exp_of_negative, floats, log_of
 
 LOG_OF_ZERO = -1000.0
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mrfisher.bounds.result import Bound
 from mrfisher.data.frames import as_frame, is_frame
-from mrfisher.diagnostics.batches import batch_moments
+from mrfisher.mcmc.batch_means import batch_moments
 from mrfisher.models.identifiability import require_full_rank
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError

@@ -3,10 +3,10 @@
 import numpy as np
 from scipy import optimize, sparse
 
-from mrfisher.diagnostics.moments import Moments
 from mrfisher.learning.chains import Sequences
 from mrfisher.learning.examples import Examples
 from mrfisher.learning.weights import Contrasts
+from mrfisher.models.moments import Moments
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import Run

@@ -9,9 +9,8 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from mrfisher.bounds.engines import Request, compute_moments
 from mrfisher.data.labels import Observed
-from mrfisher.diagnostics.moments import Moments
+from mrfisher.engines.planner import Request, compute_moments
 from mrfisher.estimators.methods import Fitting
 from mrfisher.graphs import Lattice
 from mrfisher.inference.likeliest import most_likely
@@ -23,6 +22,7 @@ from mrfisher.learning.weights import Contrasts, Weights
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field, weigh_features
 from mrfisher.models.model import checked_states
+from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import NotIdentifiableError
 from mrfisher.runtime.execution import Run, at_least, running

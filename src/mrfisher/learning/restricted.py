@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mrfisher.diagnostics.moments import Moments
-from mrfisher.estimators.newton import Point, Terrain, Unbounded, maximize
+from mrfisher.estimators.newton import Point, StepMetric, Unbounded, maximize
 from mrfisher.estimators.result import Fit
 from mrfisher.exact.elimination import passes
 from mrfisher.exact.offer import Declined
@@ -18,6 +17,7 @@ from mrfisher.models.factors import Factors
 from mrfisher.models.family import Draws, SelfContained
 from mrfisher.models.field import Field
 from mrfisher.models.markov_networks import assemble
+from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats, Integers, starts
 from mrfisher.runtime.errors import NoEstimateError, OutOfReachError
 from mrfisher.runtime.execution import Run, running
@@ -165,7 +165,7 @@ class Restricted(SelfContained):
 
         try:
             top = maximize(
-                objective, np.zeros(size), Terrain(np.eye(size) / size, np.ones(size)), 1.0
+                objective, np.zeros(size), StepMetric(np.eye(size) / size, np.ones(size)), 1.0
             )
         except Unbounded as failure:
             moving = [

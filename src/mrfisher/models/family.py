@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfisher.diagnostics.moments import Moments
 from mrfisher.graphs import Sites
 from mrfisher.graphs.sites import counted
+from mrfisher.models.moments import Moments
 from mrfisher.models.terms import LARGEST_NUMBER
 from mrfisher.runtime.arrays import Array, Floats
 from mrfisher.runtime.execution import Run

@@ -8,17 +8,17 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfisher.bounds.bound import bound_within, from_record
-from mrfisher.bounds.engines import Request
 from mrfisher.data.frames import as_frame, column_named
+from mrfisher.engines.planner import Request
 from mrfisher.estimators.fit import methods_of
 from mrfisher.estimators.posterior import Settings
+from mrfisher.mcmc.job import check_device
 from mrfisher.models.family import Family, checked_family
 from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.checkpoints import Where
 from mrfisher.runtime.execution import at_least, checked_seed, checkpointing, running
 from mrfisher.runtime.pieces import run_pieces
-from mrfisher.sampling.job import check_device
 from mrfisher.studies.replicates import Tuning
 from mrfisher.studies.scores import response_from, score
 from mrfisher.studies.study import Study

@@ -13,13 +13,13 @@ from mrfisher.estimators.existence import require_interior
 from mrfisher.estimators.methods import Fitting
 from mrfisher.estimators.posterior import Settings, Walk, kernel_mode
 from mrfisher.exact.choice import EXACT_ENGINES, without_sampling
+from mrfisher.mcmc.simulator import Simulator
 from mrfisher.models.model import Model
 from mrfisher.models.priors import Prior
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError, NoEstimateError, OutOfReachError
 from mrfisher.runtime.execution import Run
-from mrfisher.sampling.simulator import Simulator
 from mrfisher.studies.replicates import Replicates, Tuning
 
 _DRAWS, _BURN_IN = 1000, 50

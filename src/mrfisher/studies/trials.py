@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from mrfisher.bounds.bound import as_record, bound_within
-from mrfisher.bounds.engines import Request
 from mrfisher.bounds.result import Bound
+from mrfisher.engines.planner import Request
 from mrfisher.estimators.methods import POSTERIOR_METHODS
+from mrfisher.kernels.multispin.bitwise import LANES
+from mrfisher.mcmc.draws import draw_labels
 from mrfisher.models.family import Family, SelfContained
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run, running
 from mrfisher.runtime.pieces import Record
-from mrfisher.sampling.bits.words import LANES
-from mrfisher.sampling.draws import draw_labels
 from mrfisher.studies.label_replicates import LabelReplicates
 from mrfisher.studies.replicates import OwnReplicates, Replicates, Tuning
 

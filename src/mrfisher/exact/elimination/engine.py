@@ -4,12 +4,12 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from mrfisher.diagnostics.moments import Moments
 from mrfisher.exact.elimination import orders, passes
 from mrfisher.exact.elimination.factors import scopes_of, table_cells, tables_at
 from mrfisher.exact.elimination.plan import Plan
 from mrfisher.exact.offer import Declined, Offer
 from mrfisher.models.model import Model
+from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory

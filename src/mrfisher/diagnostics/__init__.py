@@ -1,1 +1,0 @@
-"""Moments with their errors, and the judgement of Markov chains."""

@@ -1,0 +1,124 @@
+"""The Monte Carlo engine: the paper's Algorithm 1, and the ways round it where it is slow."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from mrfisher.engines.local_covariance import local_moments
+from mrfisher.engines.rare_events import Jumps, find_jumps
+from mrfisher.engines.reweighting import ImportanceWeights, warmer_theta
+from mrfisher.engines.slope import slope_moments
+from mrfisher.kernels.columns import columns_of
+from mrfisher.kernels.multispin.layout import suits_bit_lanes
+from mrfisher.mcmc.burn_in import BurnIn, Race
+from mrfisher.mcmc.choice import Chooser, Demand
+from mrfisher.mcmc.driver import MEANINGLESS_ERROR, Goal, sample_until
+from mrfisher.mcmc.job import Job
+from mrfisher.mcmc.multicanonical import across_barrier, may_be_first_order
+from mrfisher.mcmc.summary import Summary, ratio
+from mrfisher.models.model import Model
+from mrfisher.models.moments import SMALLEST_VARIANCE, Moments
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import ConvergenceError
+from mrfisher.runtime.execution import Run
+
+_LEAST_CHAINS = 128
+"""Enough that an error taken from their scatter is itself good to 6%."""
+_LEAST_SLOW_CHAINS = 32
+"""Where burn-in is very dear: on huge fields, for a rough answer, or across a barrier."""
+_HUGE_FIELD = 2**21
+_LOOSE_RTOL = 0.03
+_SWEEPS_BEFORE_SUSPICION = 64
+_DEAR_WINDOW = 1024
+_LIVELY_VARIANCE = 100
+"""A count of edges that varies more than this is not frozen."""
+
+
+def sampled_moments(model: Model, theta: Floats, method: str, goal: Goal, run: Run) -> Moments:
+    """A named sampler gives the sample covariance. "monte-carlo" may do whatever is best."""
+    job = Job(model, theta, method, columns_of(model.features, model.states), run)
+    is_free = method == "monte-carlo"
+    for shortcut in _shortcuts(job) if is_free and goal.samples is None else ():
+        if moments := shortcut(job, goal):
+            return moments
+    # At a loose rtol the burn-in would be nearly all the work.
+    is_dear = model.graph.size >= _HUGE_FIELD or (goal.samples is None and goal.rtol >= _LOOSE_RTOL)
+    demand = Demand(_LEAST_SLOW_CHAINS if is_dear else _LEAST_CHAINS, goal.draws)
+    burn_in = _equilibrate(job, demand)
+    jumps = _jumps(burn_in)
+    if is_free and jumps and (warmer := warmer_theta(jumps)) is not None:
+        _require_measurable(jumps, model)
+        burn_in, jumps = _warmed(burn_in, warmer, demand), None
+    name = burn_in.chains.sampler.name + ", reweighted" * bool(burn_in.chains.job.log_weights)
+
+    def estimate(summary: Summary, discarded: int) -> Moments:
+        moments = summary.moments(name, discarded)
+        return jumps.widen(moments) if jumps else moments
+
+    # A dear window that has passed every test is too good to waste.
+    is_long = burn_in.window.sweeps >= _DEAR_WINDOW and burn_in.chains.job.log_weights is not None
+    moments = sample_until(goal, burn_in, estimate, keep_window=is_long and goal.samples is None)
+    if moments.relative_error > MEANINGLESS_ERROR:
+        raise ConvergenceError(_too_little_seen(moments, job, goal), moments)
+    return moments
+
+
+def _shortcuts(job: Job) -> list[Callable[[Job, Goal], Moments | None]]:
+    """The slope needs six sets of chains for each parameter, cheap only for the plainest models."""
+    model, most_states = job.model, 8 if len(job.theta) == 1 else 4
+    anywhere = np.ones_like(job.theta)
+    is_sparse = max(len(part.scopes) for part in model.features) <= 6 * model.graph.size
+    if is_sparse and model.states <= most_states and suits_bit_lanes(model, anywhere):
+        return [slope_moments, local_moments]
+    return [local_moments, slope_moments]
+
+
+def _equilibrate(job: Job, demand: Demand) -> BurnIn:
+    race = Race(Chooser(job, demand), [job.theta])
+    is_slow = job.method == "monte-carlo" and race.leader(_SWEEPS_BEFORE_SUSPICION).failure
+    if is_slow and may_be_first_order(job):
+        return across_barrier(job, replace(demand, chains=_LEAST_SLOW_CHAINS)) or race.winner()
+    return race.winner()
+
+
+def _jumps(burn_in: BurnIn) -> Jumps | None:
+    """The rare jumps, unless they cannot matter: counts of edges jump little."""
+    features = burn_in.chains.job.model.features
+    is_plain = all(part.kind == "agreement" and part.weights is None for part in features)
+    is_lively = burn_in.window.chain_variances.mean(axis=0).min() > _LIVELY_VARIANCE
+    if burn_in.chains.job.log_weights or (is_plain and is_lively):
+        return None
+    return find_jumps(burn_in.chains, clusters=not is_plain)
+
+
+def _require_measurable(jumps: Jumps, model: Model) -> None:
+    variances = jumps.chances(jumps.flips @ jumps.theta) @ jumps.flips**2
+    if variances.min() < SMALLEST_VARIANCE and jumps.flips[:, variances.argmin()].any():
+        raise ConvergenceError(
+            f'The field is so frozen that the information on "{model.names[variances.argmin()]}" '
+            f"is below {SMALLEST_VARIANCE:g}, too small to compute with. Move θ towards 0."
+        )
+
+
+def _warmed(frozen: BurnIn, warmer: Floats, demand: Demand) -> BurnIn:
+    job = frozen.chains.job
+    seen = job.model.statistics(job.model.graph.in_shape(frozen.chains.labels(4).astype(np.int64)))
+    shift = job.theta - warmer
+    cooling = ImportanceWeights(job.columns.orbit[0], shift, seen[np.argmax(seen @ shift)])
+    return Race(Chooser(replace(job, log_weights=cooling), demand), [warmer]).winner()
+
+
+def _too_little_seen(moments: Moments, job: Job, goal: Goal) -> str:
+    assert moments.sampling is not None
+    variances = np.diag(moments.covariance)
+    errors = np.where(variances > 0, ratio(np.diag(moments.covariance_error), variances), np.inf)
+    limit = "max_seconds" if goal.samples is None else "samples"
+    opening = f"In {moments.sampling.samples:,} sweeps,"
+    if errors.max() < MEANINGLESS_ERROR and moments.sampling.ess.max() < 20 * len(errors):
+        return f"{opening} the {len(errors)} parameters are too many to measure. Raise {limit}."
+    advice = "" if job.method == "monte-carlo" else ', or use method="monte-carlo"'
+    return (
+        f'{opening} "{job.model.names[errors.argmax()]}" changed too seldom to measure its '
+        f"information, which rests on rare events. Raise {limit}{advice}."
+    )

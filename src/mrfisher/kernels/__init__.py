@@ -1,0 +1,1 @@
+"""The samplers' hot loops: multi-spin coding, SIMD lanes and CUDA."""

@@ -1,0 +1,140 @@
+"""The bit-lane sampler: how its sweeps are put together, and how labels go in and out."""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+
+from mrfisher.kernels.multispin import rules
+from mrfisher.kernels.multispin.bitwise import PARTS, WORD_BYTES, planes_for, word
+from mrfisher.kernels.multispin.folding import Edges
+from mrfisher.kernels.multispin.layout import Layout
+from mrfisher.kernels.multispin.links import Links
+from mrfisher.kernels.multispin.local import local_sweep_for
+from mrfisher.kernels.multispin.tally import Tallies, tally_for
+from mrfisher.kernels.multispin.wolff import Bonding, bonding, wolff_move_for, wolff_room
+from mrfisher.kernels.sampler import Block, Sampler
+from mrfisher.runtime.arrays import Array, Floats, Integers, aligned_zeros
+from mrfisher.runtime.jit import specialized_kernel
+from mrfisher.runtime.random import STATE_WORDS, copy_streams, new_streams
+from mrfisher.runtime.vectors import scalars, scratch, vectors
+
+
+class BitSampler(Sampler):
+    """Local sweeps, each after a cluster move if `wolff`. `eager` allows Metropolis flips.
+
+    Chain c of a block lives in part c % PARTS of each word.
+    """
+
+    def __init__(self, layout: Layout, theta: Floats, eager: bool, wolff: bool) -> None:
+        self._layout = layout
+        couplings, external = layout.couplings @ theta, layout.external @ theta
+        order = layout.order_at(theta)
+        eagerness = _eagerness(layout, couplings) if eager and order == rules.OWN_FIRST else 0.0
+        self._rules = rules.tabulate(
+            layout.shapes, layout.classes(order), couplings, external, order, eagerness
+        )
+        self._bonding = bonding(couplings, layout.folding)
+        words, edges, states = layout.folding.words, len(layout.edges.first), layout.states
+        self._planes = planes_for(states)
+        self._room = wolff_room(layout.edges, words, states) if wolff else 0
+        self._sizes = states, len(couplings), max(int(layout.shapes.max()), 1), order
+
+        self.name = ("wolff+" if wolff else "") + ("metropolis" if eagerness else "gibbs")
+        self.chains, self.is_symmetric = layout.folding.chains, not np.ptp(external)
+        groups = np.diff(self._rules.start)[layout.links.kinds].sum()
+        local = (states - 1) * (7 * words + 7 * groups) + (1 + 3 * states) * edges
+        self.sweep_cost = float(
+            local + wolff * 60 * edges + 3 * self.chains * len(layout.tallies.term)
+        )
+        self.block_bytes = WORD_BYTES * (words * self._planes + self._room)
+
+    def start(self, seed: np.random.SeedSequence, first_labels: Integers) -> Block:
+        folding, states = self._layout.folding, self._layout.states
+        generator = np.random.default_rng(seed)
+        labels = aligned_zeros((folding.words, self._planes, PARTS), np.uint64)
+        for plane in range(self._planes):
+            labels[:, plane] = generator.bit_generator.random_raw((folding.words, PARTS))
+        if states < 2**self._planes:
+            _fold_into_range(labels, states)
+        wanted = first_labels.reshape(-1, PARTS)
+        lanes = np.where(wanted >= 0, self._layout.tallies.chain_lanes[:, None], np.uint64(0))
+        for plane in range(self._planes):
+            labels[:, plane] &= ~lanes.sum(axis=0)
+            labels[:, plane] |= lanes.sum(axis=0, where=(wanted >> plane & 1) == 1)
+        return Block(labels, new_streams(seed, PARTS))
+
+    def advance(self, block: Block, sweeps: int) -> Floats:
+        layout = self._layout
+        out = np.empty((sweeps, len(layout.tallies.term), self.chains))
+        room = aligned_zeros((self._room, PARTS), np.uint64)
+        _sweeps_for(*self._sizes)(
+            block.labels,
+            block.streams,
+            layout.links,
+            self._rules,
+            layout.edges,
+            self._bonding,
+            layout.tallies,
+            room,
+            out,
+        )
+        return out
+
+    def labels(self, block: Block, chains: int) -> Integers:
+        folding = self._layout.folding
+        labels = np.zeros((chains, len(folding.word_of)), np.uint8)
+        for plane in range(self._planes):
+            # Little-endian bytes, so that bit b of a part is bit b % 8 of its byte b // 8.
+            octets = block.labels[:, plane].astype("<u8").view(np.uint8)
+            for chain in range(chains):
+                bit = folding.bit_of + np.uint8(chain // PARTS)
+                held = octets[folding.word_of, 8 * (chain % PARTS) + (bit >> 3)]
+                labels[chain] |= (held >> (bit & 7) & 1) << plane
+        return labels
+
+
+def _eagerness(layout: Layout, couplings: Floats) -> float:
+    """Near Metropolis for strong couplings. With weak ones it would flip every site in step."""
+    degrees = layout.shapes[layout.links.kinds, :, 0].mean(axis=0)
+    return float(np.clip(degrees @ abs(couplings) / 2 - 0.5, 0, 0.99))
+
+
+def _fold_into_range(labels: Array, states: int) -> None:
+    """Clear the top bit of labels that are too large. A start need not be exactly uniform."""
+    too_large = np.zeros_like(labels[:, 0])
+    for plane in range(labels.shape[1]):
+        if (states - 1) >> plane & 1:
+            too_large &= labels[:, plane]
+        else:
+            too_large |= labels[:, plane]
+    labels[:, -1] &= ~too_large
+
+
+@functools.cache
+def _sweeps_for(states: int, terms: int, degree: int, order: int) -> Callable[..., None]:
+    local_sweep = local_sweep_for(states, terms, degree, order)
+    wolff_move, tally = wolff_move_for(states), tally_for(states)
+
+    @specialized_kernel(states, terms, degree, order)
+    def run_sweeps(
+        labels: Array,
+        saved_streams: Array,
+        links: Links,
+        local_rules: rules.Rules,
+        edges: Edges,
+        bond_rule: Bonding,
+        tallies: Tallies,
+        room: Array,
+        out: Floats,
+    ) -> None:
+        words, streams = vectors(labels, PARTS), scratch(STATE_WORDS, word(0))
+        copy_streams(vectors(saved_streams, PARTS), streams)
+        for sweep in range(len(out)):
+            if len(room):
+                wolff_move(words, len(labels), streams, edges, bond_rule, vectors(room, PARTS))
+            local_sweep(words, streams, links, local_rules)
+            tally(words, edges, tallies, scalars(out[sweep]))
+        copy_streams(streams, vectors(saved_streams, PARTS))
+
+    return run_sweeps

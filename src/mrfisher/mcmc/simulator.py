@@ -1,0 +1,135 @@
+"""Simulate whole data sets at many values of θ at once, starting from the real data."""
+
+import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mrfisher.kernels.columns import columns_of
+from mrfisher.kernels.multispin.bitwise import LANES
+from mrfisher.kernels.multispin.folding import fold
+from mrfisher.kernels.multispin.layout import Layout, suits_bit_lanes
+from mrfisher.kernels.multispin.varying import VaryingBits
+from mrfisher.kernels.simd.numbers import CHAINS
+from mrfisher.kernels.simd.swendsen_wang import allows_clusters
+from mrfisher.kernels.simd.varying import VaryingSampler
+from mrfisher.mcmc.burn_in import BurnIn, Race
+from mrfisher.mcmc.choice import Chooser, Demand
+from mrfisher.mcmc.job import Job
+from mrfisher.models.model import Model
+from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.execution import Run
+from mrfisher.runtime.resources import require_memory
+
+_CORRELATION_TIMES = 2.5
+"""What is left of the start after this long is about e⁻⁵."""
+_MOST_PILOT_SWEEPS = 2048
+_WIDE_LOG_ODDS = 2
+
+
+class Simulator:
+    """Call it with a θ for each chain, and get the total Φ of a data set simulated there.
+
+    Args:
+        labels: The (chains, observations, sites) data from which each chain's simulations start.
+        likely: Values of θ that bracket those to come.
+        sweeps: Gibbs sweeps for each field. None measures what the `likely` values need.
+    """
+
+    def __init__(
+        self, model: Model, labels: Integers, likely: Floats, sweeps: int | None, run: Run
+    ):
+        scopes = sum(part.scopes.size for part in model.features)
+        size = 40.0 * len(model.names) * (scopes + model.graph.size * model.states)
+        require_memory(size + 2 * labels.size, "Simulating")
+        job = Job(
+            model,
+            likely.mean(axis=0),
+            "monte-carlo",
+            columns_of(model.features, 1),
+            run,
+            products=False,
+        )
+        in_bits = _in_bits(job, likely, sweeps) if len(labels) >= LANES else None
+        self._sampler: VaryingBits | VaryingSampler
+        self._sampler, self._sweeps = in_bits or _in_lanes(job, likely, sweeps)
+        self.name = f"{self._sweeps} sweeps of {self._sampler.name}"
+        self._run, self._order, width = run, job.columns.orbit[0], self._sampler.chains
+        # The last block is filled up with repeats.
+        self._chains = (np.arange(math.ceil(len(labels) / width) * width) % len(labels)).reshape(
+            -1, width
+        )
+        self._starts = [
+            [self._sampler.pack(fields) for fields in labels[chains].swapaxes(0, 1)]
+            for chains in self._chains
+        ]
+        self._blocks = [
+            self._sampler.start(run.new_seed(), np.zeros(width, int)) for _ in self._chains
+        ]
+        with run.budget.paused():
+            self._sampler.advance_at(self._blocks[0], likely[[0] * width], 1)
+
+    def __call__(self, thetas: Floats) -> Floats:
+        totals = self._run.threads.map(partial(self._simulate, thetas), range(len(self._blocks)))
+        return np.concatenate(list(totals))[: len(thetas)]
+
+    def _simulate(self, thetas: Floats, index: int) -> Floats:
+        block, own = self._blocks[index], thetas[self._chains[index]]
+        total = np.zeros(own.shape)
+        for start in self._starts[index]:
+            block.labels[:] = start
+            total += self._sampler.advance_at(block, own, self._sweeps)[:, self._order]
+        return total
+
+
+def _in_bits(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingBits, int] | None:
+    """Gibbs in bit lanes, if the model fits there and local moves are enough."""
+    generic = _generic(job.model)
+    if not suits_bit_lanes(job.model, generic):
+        return None
+    if sweeps is None and _may_meet_walls(job.model, likely):
+        return None
+    layout = Layout(job.model, job.columns, fold(job.model.graph, 1))
+    if not layout.serves(generic):
+        return None
+    if sweeps is None:
+        chooser = Chooser(replace(job, method="gibbs"), Demand(2 * CHAINS, 0))
+        pilot = Race(chooser, [_slowest(job.model, likely)]).leader(_MOST_PILOT_SWEEPS)
+        if pilot.failure:
+            return None
+        sweeps = _sweeps_to_forget(pilot)
+    return VaryingBits(layout, generic), sweeps
+
+
+def _in_lanes(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingSampler, int]:
+    clusters = False
+    if sweeps is None:
+        thetas = np.unique([*likely, _slowest(job.model, likely)], axis=0)
+        pilot = Race(Chooser(job, Demand(2 * CHAINS, 0), bits=False), list(thetas)).winner()
+        sweeps, clusters = _sweeps_to_forget(pilot), pilot.chains.sampler.name != "gibbs"
+        clusters = clusters or _may_meet_walls(job.model, likely)
+    return VaryingSampler(job.model, job.columns, clusters), sweeps
+
+
+def _generic(model: Model) -> Floats:
+    """A θ in which no parameter is 0, or equals another."""
+    return np.sqrt(np.arange(len(model.names)) + np.pi)
+
+
+def _may_meet_walls(model: Model, likely: Floats) -> bool:
+    """Whether a coupling is so loosely known that it may stray to where only clusters can move."""
+    is_coupling = [part.arity > 1 for part in model.features for _ in part.table]
+    widths = np.ptp(likely, axis=0) * model.typical_changes * is_coupling
+    return bool(widths.max() > _WIDE_LOG_ODDS) and allows_clusters(model.at(_generic(model)))
+
+
+def _slowest(model: Model, likely: Floats) -> Floats:
+    """The strongest couplings with the weakest external field, where a phase can trap a chain."""
+    is_external = np.array([part.kind == "count" for part in model.features for _ in part.table])
+    strongest = likely[(abs(likely) @ ~is_external).argmax()]
+    return np.where(is_external, np.clip(0, likely.min(axis=0), likely.max(axis=0)), strongest)
+
+
+def _sweeps_to_forget(pilot: BurnIn) -> int:
+    return math.ceil(_CORRELATION_TIMES * pilot.window.sweeps * pilot.window.spread.max()) + 1

@@ -1,1 +1,0 @@
-"""Markov chain samplers, and the one driver that runs them."""
