@@ -125,3 +125,12 @@ def test_unclear_gwt_files_are_refused(tmp_path, text, message):
     (tmp_path / "w.gwt").write_text(text)
     with pytest.raises(ValueError, match=message):
         mrf.read_graph(tmp_path / "w.gwt")
+
+
+@pytest.mark.parametrize("text", [
+    "s u\ns v\nu v\nu t\n", "V1,V2\nV2,V3\nV3,V4\nV4,V1\n",
+    "from,to\n" + "Site 0,1\nSite 1,1\nSite 2,3\nSite 3,3\n",
+    "(0, 0) (1, 0) {}\n(0, 0) (0, 1) {}\n(1, 0) (1, 1) {}\n(0, 1) (1, 1) {}\n",
+])  # fmt: skip
+def test_nodes_may_have_any_names(read, text):
+    assert len(read(text).edges) == 4

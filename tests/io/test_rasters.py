@@ -66,6 +66,12 @@ FILES = {
         HOLED,
     ),
     "masked.tif": (lambda path: save_map(path, GREY, mask=INSIDE), HOLED),
+    "lerc.tif": (lambda path: save_map(path, HOLED, compress="lerc", nodata=np.nan), HOLED),
+    "both.tif": (lambda path: save_map(path, GREY, nodata=0, mask=INSIDE), HOLED),
+    "na.asc": (
+        lambda path: path.write_text("ncols 3 nrows 1 xllcorner 0 yllcorner 0 cellsize 1\n0 NA 2"),
+        [[0, np.nan, 2]],
+    ),
     "scaled.tif": (lambda path: save_map(path, GREY, scale=0.5), GREY / 2),
     "bands.tif": (lambda path: save_map(path, DEEP, interleave="band"), DEEP),
     "grid.asc": (lambda path: save_map(path, GREY * INSIDE, "AAIGrid", nodata=0), HOLED),
@@ -214,3 +220,14 @@ def test_a_row_of_missing_values_is_not_dropped_in_silence():
     pd.DataFrame(values).to_csv("a.csv", header=False, index=False)
     with pytest.raises(ValueError, match="line 4 is followed by an empty row"):
         mrf.read_image("a.csv")
+
+
+def test_what_is_written_keeps_its_axes_and_gaps():
+    series = np.random.default_rng(0).normal(size=(3, 4, 5, 2))
+    image = nibabel.Nifti1Image(series, np.diag([2, 2, 3, 1]))
+    mrf.write_image("s.nii", np.moveaxis(series, -1, 0), like=image)
+    assert np.array_equal(nibabel.load("s.nii").get_fdata(), series)
+    mrf.write_image("m.tif", np.ma.masked_array(GREY / 1, ~INSIDE))
+    np.testing.assert_array_equal(mrf.read_image("m.tif"), HOLED)
+    with pytest.raises(ValueError, match="shape"):
+        mrf.write_image("t.tif", GREY.T, like=GREY)

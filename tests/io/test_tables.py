@@ -173,3 +173,29 @@ def test_a_large_table_is_read_as_a_small_one_is(tmp_path, monkeypatch, last):
         except ValueError as error:
             outcomes.append(str(error))
     assert outcomes[0] == outcomes[1]
+
+
+@pytest.mark.parametrize("header, first, row", [
+    ("site,present", "Plot 99,0", "Plot {0},{1}"),
+    ("id,cover", "plotA,NA", "N{0}x,0.5"),
+    ("site,conc", "A0,<0.5", "B{0},0.5"),
+    ("name,party", "Ann,Green", "{2}{3},Lab"),
+    ("site,forest", "p99,forest", "p{0},forest"),
+    ("county,2019", "Kent,5", "{2}{3},{0}"),
+    ("county,2019,2020", "Kent,1500,2700", "{2}{3},1{0}00,2{0}0"),
+    ("id,0", "p99,0.5", "p{0},0.{0}"),
+    ("id,1,2", "99,4,4", "{0},{1},3"),
+    ("x,y,2020,2019", "9,9,1,1", "{0},{1},{1},3"),
+    ("A,B,C", "A,B,B", "B,A,A"),
+    ("# of birds,x,y", "3,9,9", "{1},{0},{0}"),
+    ("n,address", '1,"1 High St\nKent,UK"', "{0},Essex"),
+])  # fmt: skip
+def test_the_header_is_found_and_no_row_is_lost(read, header, first, row):
+    rows = [row.format(i, i % 2, "bcdfg"[i % 5], "aeiouy"[i // 5]) for i in range(30)]
+    table = read("\n".join([header, first, *rows]))
+    assert list(table) == header.split(",") and {len(own) for own in table.values()} == {31}
+
+
+def test_row_names_of_r_beside_a_mostly_empty_column(read):
+    rows = [f"{i + 1}\t{i % 3}\t{'' if i else 7}" for i in range(9)]
+    assert read("\n".join(["x\tz", *rows]))["x"] == [0, 1, 2] * 3

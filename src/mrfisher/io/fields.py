@@ -29,19 +29,29 @@ def write_image(path: FilePath, values: Any, like: Any = None) -> None:
             classes or channels.
         like: The image that they came from. A GeoTIFF or NIfTI file keeps its position.
     """
-    values, path = np.asarray(values), Path(path)
+    is_whole = np.ma.asarray(values).dtype.kind in "biu"
+    values = np.ma.asarray(values).astype(int) if is_whole else np.ma.asarray(values, float)
+    values, path = values.filled(-1 if is_whole else np.nan), Path(path)
     source = as_raster(values if like is None else like).trimmed()
-    ndim = values.ndim if like is None else source.values.ndim - bool(source.has_channels)
-    ndim -= source.is_series
+    space = source.shape[source.is_series : -1 if source.has_channels else None]
+    if source.is_series and values.shape[1:] == space:
+        check_format(path, MEASUREMENT_FORMATS, len(space), len(values))
+        return write_fields(
+            path, values, None, int(values.max()) + 2 if is_whole else 0, source.place
+        )
+    if source.has_channels is None and values.shape == space[:-1]:
+        space = space[:-1]
+    ndim = values.ndim if like is None else len(space)
+    if like is not None and (values.shape[:ndim] != space or values.ndim > ndim + 1):
+        raise ValueError(f"The values have shape {values.shape}, but the image has {space}.")
     if values.ndim > ndim:
         check_format(path, PROBABILITY_FORMATS, ndim)
-        write_channels(path, values, source.place)
+        write_channels(path, values.astype(float), source.place)
     else:
-        is_labels = values.dtype.kind in "biu"
-        check_format(path, LABEL_FORMATS if is_labels else MEASUREMENT_FORMATS, ndim)
+        check_format(path, LABEL_FORMATS if is_whole else MEASUREMENT_FORMATS, ndim)
         if format_of(path) == "npy":
             return write_channels(path, values, None)
-        states = max(int(values.max()) + 1, 2) if is_labels else 0
+        states = max(int(values.max()) + 1, 2) if is_whole else 0
         write_fields(path, values[None], None, states, source.place)
 
 

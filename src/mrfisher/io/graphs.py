@@ -114,6 +114,8 @@ def _folded(name: str) -> str:
 
 def _ends(names: list[str]) -> tuple[int, int] | None:
     folded = list(map(_folded, names))
+    if "v3" in folded:  # R's names for a matrix say nothing of its third column.
+        return None
     found = next((pair for pair in _END_NAMES if set(pair) <= set(folded)), None)
     return found and (folded.index(found[0]), folded.index(found[1]))
 
@@ -126,6 +128,8 @@ def _without_networkx_data(text: str) -> tuple[str, bool]:
         return found[1] + (given[1] if given else "1")
 
     text, count = _NETWORKX_DATA.subn(weight, text) if "}" in text else (text, 0)
+    if count and text.startswith("("):  # The nodes of a grid are tuples.
+        text = re.sub(r"\(.*?\)", r'"\g<0>"', text)
     return text, count > 0
 
 

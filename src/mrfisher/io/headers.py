@@ -1,6 +1,7 @@
 """Tell a sheet's title and header from its data. Every kind of sheet uses this one rule."""
 
 import re
+import string
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -16,6 +17,7 @@ from mrfisher.io.sheets import Sheet
 
 MOST_TITLE_ROWS = 50
 _SAMPLED_ROWS, _SAMPLED_COLUMNS = 200, 60
+_YEARS = range(1800, 2101)
 _TOTAL = re.compile(r"(grand )?(totals?|sum|mean|average):?", re.IGNORECASE)
 _NO_COINCIDENCE = 7
 """So many values that count up are a numbering. Fewer could be answers on a scale."""
@@ -36,7 +38,7 @@ def split_header(
             taken for names.
     """
     evidence = _Evidence(sheet)
-    header = next((i for i, row in enumerate(evidence.head) if is_known and is_known(row)), None)
+    header = evidence.known_header(is_known) if is_known else None
     start = evidence.first_row_like_data()
     if header is None:
         header = evidence.worded_header(start)
@@ -45,14 +47,15 @@ def split_header(
     names = None if header is None else sheet.rows([header])[0]
     first = start if header is None else header + 1
     evidence.require_plain_comments(first, header)
-    if header is not None and evidence.holds_units(first):
+    while header is not None and evidence.holds_units(first):
         first += 1
+    names = names or evidence.commented_header(first)
     body = sheet.kept(slice(first, len(sheet) - evidence.footer_rows()))
     if not len(body):
         return names, body
     if names and any(_magnitude(name) is None for name in names if name):
         body = _without_repeats(body, names)
-    if names and len(body) and _lacks_corner(names, body):
+    if names and header is not None and len(body) and _lacks_corner(names, sheet, header, body):
         names = ["", *names]
     return _squared(names, body, has_short_rows)
 
@@ -78,6 +81,23 @@ class _Evidence:
             for cells in (_present(self._sample, index) for index in range(_SAMPLED_COLUMNS))
         ]
 
+    def known_header(self, is_known: Callable[[list[str]], bool]) -> int | None:
+        """The first row with names that the caller expects, unless they are among the values."""
+        for index, row in enumerate(self.head):
+            if is_known(row):
+                values = {cell for own in self.head + self._sample if own != row for cell in own}
+                return index if values.isdisjoint(filter(None, row)) else None
+        return None
+
+    def commented_header(self, first: int) -> list[str] | None:
+        """A comment just above the data with a word for each column, as NumPy writes its header."""
+        lines = self._sheet.lines
+        cells = dict(self._sheet.comments).get(lines[min(first, len(lines) - 1)] - 1, [])
+        if len(cells) != self._width or self._width < 2 or self._sheet.separator == " ":
+            return None
+        names = [re.sub(r"^#+ +(?!of )", "", cells[0]), *map(str.strip, cells[1:])]
+        return names if self.is_heading(names[:_SAMPLED_COLUMNS]) else None
+
     def first_row_like_data(self) -> int:
         """Above a header, a short row such as "Year, 2019" is a note, though it has a number."""
         start = len(list(takewhile(self.is_heading, self.head)))
@@ -99,23 +119,35 @@ class _Evidence:
             return (
                 2 * len(numbers) <= len(found)
                 or (len(numbers) > 2 and _rises(numbers))
+                or (starts_with_word and _is_numbering(numbers))
                 or (starts_with_word and self._is_numeric[0] and len(row) != self._width)
             )
-        if found or not cells:
+        if not cells:
             return False
+        words = [(cell, i) for i, cell in enumerate(row) if cell and not self._is_numeric[i]]
+        if any(self._lacks_the_usual_digit(*word) for word in words):
+            return not numbers or _is_numbering(numbers) or numbers == [0]
+        if found:  # Such as the word "county" before some years.
+            is_named = bool(words) and all(w.casefold() not in self._recurring for w, _ in words)
+            return is_named and self._are_years(row, numbers)
+        if len(row) > 2 and "".join(row).upper() == string.ascii_uppercase[: len(row)]:
+            return row[-1].casefold() not in self._recurring
         return 2 * sum(cell.casefold() in self._recurring for cell, _ in cells) < len(cells)
 
     def worded_header(self, start: int) -> int | None:
         """Among the rows above the data, the one with a different name for the most columns."""
 
-        def misfit(index: int) -> tuple[int, bool]:
+        def misfit(index: int) -> tuple[int, bool, bool]:
             names = set(self.head[index]) - {""}
-            return abs(len(names) - self._width), any(_magnitude(n) is not None for n in names)
+            is_prose = self._sheet.lines[index] in self._sheet.prose_lines
+            has_values = any(_magnitude(n) is not None or is_missing_word(n) for n in names)
+            return abs(len(names) - self._width), is_prose, has_values
 
         least = max(self._width - 1, min(self._width, 2))
-        # A title may split into as many cells as the header, so the last of equal rows wins. If
-        # nothing looks like data, as in a list of names, the first does.
-        order = range(start) if start == len(self.head) else reversed(range(start))
+        # Of equal rows the first wins, since the next may be odd data. But between spaces, any
+        # title can split into as many cells as the header.
+        is_last_best = self._sheet.separator == " " or self._width == 1
+        order = reversed(range(start)) if is_last_best and start < len(self.head) else range(start)
         wide = [i for i in order if len(self.head[i]) >= least or self._heads_one_of_two(i, start)]
         best = min(wide, key=misfit, default=None)
         is_title = best is not None and len(self.head[best]) > self._widest
@@ -187,10 +219,25 @@ class _Evidence:
         last = self._sheet.rows(np.arange(size - 1, max(size - 10, size // 2), -1), 2)
         return len(list(takewhile(is_footer, last)))
 
+    def _lacks_the_usual_digit(self, cell: str, index: int) -> bool:
+        """As "site" does above p1, p2 and p3."""
+        column = _present(self._sample, index)
+        is_numbered = len(column) > 4 and all(re.search(r"\d", own) for own in column)
+        return is_numbered and not re.search(r"\d", cell)
+
+    def _are_years(self, row: list[str], numbers: list[float]) -> bool:
+        """Consecutive ones, or a lone one, above values that are not all years."""
+        below = [_magnitude(own[-1]) for own in self._sample if len(own) == len(row)]
+        is_special = not all(value is None or value in _YEARS for value in below)
+        is_run = len(numbers) == 1 or _is_numbering(numbers)
+        is_far = len(numbers) > 1 or _is_unlike(row[-1], _present(self._sample, len(row) - 1))
+        return all(number in _YEARS for number in numbers) and is_special and is_run and is_far
+
     def _heads_one_of_two(self, index: int, start: int) -> bool:
         """R writes one name above its row names and a single column."""
         firsts = [row[0] for row in self.head[start:]]
         is_short = index == start - 1 and self._sheet.columns[-1][index].as_py() is None
+        is_short &= self._sheet.separator != ","  # There it could be a decimal comma.
         return self._width == 2 and is_short and len(firsts) > 9 and counts_up(firsts)
 
     @cached_property
@@ -230,6 +277,11 @@ def _rises(numbers: Sequence[float | None]) -> bool:
     return all(a is not None and b is not None and a < b for a, b in pairwise(numbers))
 
 
+def _is_numbering(numbers: list[float]) -> bool:
+    steps = {b - a for a, b in pairwise(numbers)}
+    return steps in ({1}, {-1}) and (len(numbers) > 2 or min(numbers) > 0)
+
+
 def _decimals(cell: str) -> int:
     return len(cell.replace(",", ".").partition(".")[2])
 
@@ -256,9 +308,12 @@ def _without_repeats(body: Sheet, names: list[str]) -> Sheet:
     return body.kept(~is_repeat)
 
 
-def _lacks_corner(names: list[str], body: Sheet) -> bool:
+def _lacks_corner(names: list[str], sheet: Sheet, header: int, body: Sheet) -> bool:
     """R writes no heading above its row names."""
-    is_wider = np.mean(body.widths == len(names) + 1) > 0.5
+    last = len(names)
+    if not (body.widths == last + 1).any() or sheet.columns[last][header].is_valid:
+        return False
+    is_wider = 2 * body.columns[last].null_count < len(body)
     return bool(is_wider and pc.count_distinct(body.columns[0]).as_py() == len(body))
 
 

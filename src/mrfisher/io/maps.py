@@ -1,5 +1,6 @@
 """Rasters with a place on the earth: GeoTIFF files and ASCII grids, through GDAL."""
 
+import itertools
 import re
 import warnings
 from collections.abc import Iterator
@@ -9,11 +10,13 @@ from typing import Any
 
 import numpy as np
 
+from mrfisher.data.cells import as_number
 from mrfisher.data.rasters import Place, Raster
 from mrfisher.io.sources import Source
 from mrfisher.runtime.arrays import Array
 from mrfisher.runtime.extras import optional_module
 
+_ASCII_GRID_KEY = re.compile(r"(?i)n(cols|rows)|[xy]ll(corner|center)|cellsize|d[xy]|nodata_value")
 _MAP_TAGS = 33550, 33922, 34264, 34735, 42112, 42113  # GeoTIFF's position, and GDAL's nodata.
 
 
@@ -26,6 +29,11 @@ def declares_a_map(page: Any, source: Source) -> bool:
     return any(tag in page.tags for tag in _MAP_TAGS) or any(own.exists() for own in beside)
 
 
+def read_bands(source: Source) -> Array:
+    with _rasterio() as rasterio, rasterio.open(source.path.resolve(), driver="GTiff") as dataset:
+        return dataset.read()
+
+
 def with_map_declarations(raster: Raster, source: Source) -> Raster:
     """The pixels of a TIFF file, with its nodata, scale and position."""
     with _rasterio() as rasterio, rasterio.open(source.path.resolve(), driver="GTiff") as dataset:
@@ -34,20 +42,26 @@ def with_map_declarations(raster: Raster, source: Source) -> Raster:
 
 def read_ascii_grid(text: str, source: Source) -> Raster:
     """Esri's format. Its coordinate reference system is in a .prj file beside it."""
-    cells = len(re.sub(r"(?m)^ *[a-zA-Z]\w*[ \t]+\S+ *$", "", text[:1000]).split())
-    with _rasterio() as rasterio, rasterio.MemoryFile(text.lstrip().encode(), ext=".asc") as file:
+    words = text.split()
+    keys = itertools.takewhile(_ASCII_GRID_KEY.fullmatch, words[:20:2])
+    header = dict(zip(map(str.lower, keys), words[1:20:2], strict=False))
+    # GDAL would read any word among the values as 0, so it is given only the header.
+    cells = ["nan" if word in ("NA", "*") else word for word in words[2 * len(header) :]]
+    values = np.array([cell.replace(",", ".") for cell in cells] if "," in text else cells, float)
+    shape = int(header["nrows"]), int(header["ncols"])
+    if values.size != shape[0] * shape[1]:
+        raise ValueError(
+            f"{source} has {values.size:,} values, but its header says {shape[0]:,} rows of "
+            f"{shape[1]:,}."
+        )
+    opening = "".join(f"{key} {value}\n" for key, value in header.items() if key != "nodata_value")
+    with _rasterio() as rasterio, rasterio.MemoryFile(f"{opening}0\n".encode(), ext=".asc") as file:
         projection = source.path.with_suffix(".prj")
         known = Source(projection).text(1) if projection.exists() else ""
         crs = rasterio.CRS.from_wkt(known) if "[" in known else None
-        with file.open(driver="AAIGrid", DATATYPE="Float64") as dataset:
-            source.require_room(dataset.shape)
-            cells += len(text.split()) - len(text[:1000].split())
-            if cells != dataset.width * dataset.height:
-                raise ValueError(
-                    f"{source} has {cells:,} values, but its header says {dataset.height:,} rows "
-                    f"of {dataset.width:,}."
-                )
-            return _declared(Raster(dataset.read(1)[..., None], True), dataset, crs)
+        with file.open(driver="AAIGrid") as dataset:
+            raster = _declared(Raster(values.reshape(shape), False), dataset, crs)
+    return replace(raster, missing=raster.values == as_number(header.get("nodata_value", "")))
 
 
 def as_geotiff(bands: Array, place: Place, nodata: float | None) -> bytes:
@@ -65,6 +79,7 @@ def as_geotiff(bands: Array, place: Place, nodata: float | None) -> bytes:
 
 def _declared(raster: Raster, dataset: Any, crs: Any) -> Raster:
     values, nodata = raster.values, dataset.nodata
+    missing = None
     if nodata is not None:
         is_code = values == (values.dtype.type(nodata) if values.dtype.kind == "f" else nodata)
         # In a colour picture one band can equal the code by chance, as pure red does with 0.
@@ -72,9 +87,9 @@ def _declared(raster: Raster, dataset: Any, crs: Any) -> Raster:
         missing = is_code
         if raster.has_channels:
             missing = is_code.all(axis=-1) if is_picture else is_code.any(axis=-1)
-    else:
-        has_mask = [flag.name for flag in dataset.mask_flag_enums[0]] == ["per_dataset"]
-        missing = dataset.dataset_mask() == 0 if has_mask else None
+    if [flag.name for flag in dataset.mask_flag_enums[0]] == ["per_dataset"]:
+        is_masked = dataset.dataset_mask() == 0
+        missing = is_masked if missing is None else missing | is_masked
     if set(dataset.scales) != {1} or any(dataset.offsets):
         bands = slice(values.shape[-1] if raster.has_channels else 1)
         values = values * np.array(dataset.scales[bands]) + np.array(dataset.offsets[bands])

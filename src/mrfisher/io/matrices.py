@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from mrfisher.data.cells import as_number, quoted
 from mrfisher.data.numerals import are_words, to_numbers
 from mrfisher.io.headers import counts_up
-from mrfisher.io.sheets import Sheet
+from mrfisher.io.sheets import WORKBOOKS, Sheet
 from mrfisher.runtime.arrays import Array
 from mrfisher.runtime.resources import require_memory
 
@@ -34,12 +34,16 @@ def matrix_of(
         raise ValueError(f"{body.source} has a header but no rows.")
     columns = body.columns[_has_row_names(names, body) :]
     cells = pa.concat_arrays(columns)
-    has_gap = body.has_empty_rows and (np.diff(body.lines) > 1).any()
+    gaps = np.flatnonzero(np.diff(body.lines) > 1)
+    # In a workbook, empty rows round the data are only a margin.
+    has_gap = body.has_empty_rows and (gaps.size or body.source.format not in WORKBOOKS)
     if has_gap and pc.min(pc.binary_length(cells)).as_py() == 0:
-        raise body.error(
-            int(np.argmax(np.diff(body.lines) > 1)),
-            " is followed by an empty row, which could be a blank line or a row of missing values. "
-            "Delete it, or write NA in its cells.",
+        where = (
+            f"line {body.lines[gaps[0]]} is followed by" if gaps.size else "it starts or ends with"
+        )
+        raise ValueError(
+            f"{body.source}: {where} an empty row, which could be a blank line or a row of missing "
+            "values. Delete it, or write NA in its cells."
         )
     for word, number in (words or {}).items():
         cells = pc.if_else(pc.equal(pc.utf8_lower(cells), word), str(number), cells)

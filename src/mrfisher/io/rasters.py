@@ -68,6 +68,11 @@ def read_matrix(path: FilePath) -> Any:
             rows, _, entries, *_ = io.mminfo(source.path)
             require_memory(100 * (rows + entries), f"Reading {source}")
             return io.mmread(source.path, spmatrix=False)
+        if source.format == "mat" and io.matlab.matfile_version(source.path)[0] < 2:
+            names = [name for name, _, kind in io.whosmat(source.path) if kind == "sparse"]
+            if names and source.part in (None, *names):
+                name = source.chosen(names, "array")
+                return io.loadmat(source.path, variable_names=[name], spmatrix=False)[name]
         if source.format == "npz":
             with zipfile.ZipFile(source.path) as archive:
                 sizes = {own.filename: own.file_size for own in archive.infolist()}
@@ -199,7 +204,7 @@ def _read_picture(source: Source) -> Raster:
         source.require_room((*image.size, len(image.getbands())))
         if getattr(image, "n_frames", 1) > 1 and image.format != "MPO":
             raise ValueError(f"{source} has {image.n_frames} frames. Save them as a TIFF stack.")
-        if image.format != "PNG" or image.mode == "1":
+        if image.format != "PNG" or (image.mode == "1" and not image.has_transparency_data):
             return from_pillow(image)
         # Pillow keeps only 8 bits of 16-bit colour.
         pixels = optional_module("imagecodecs", "images").png_decode(source.path.read_bytes())

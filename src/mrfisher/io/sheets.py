@@ -40,6 +40,7 @@ class Sheet:
         lines: Each row's line in the file.
         comments: The cells of each comment, by its line.
         has_empty_rows: Whether a row of empty cells, and not just a blank line, was left out.
+        prose_lines: Those of the first lines that have a space after each separator.
     """
 
     source: Source
@@ -48,6 +49,7 @@ class Sheet:
     separator: str = ","
     comments: tuple[tuple[int, list[str]], ...] = ()
     has_empty_rows: bool = False
+    prose_lines: frozenset[int] = frozenset()
 
     def __len__(self) -> int:
         return len(self.lines)
@@ -102,16 +104,25 @@ def parse_sheet(text: str, source: Source) -> Sheet:
         text = re.sub(rf'(?<=[{separator}]) +(?="[^"])', "", text)
     width = _commonest([len(_split(line, separator, source)) for line in sample] or [1])
     columns, lines = _parse(text, separator, width, source)
+    empty = separator * (width - 1)
     sheet = Sheet(
         source,
         [pc.utf8_trim_whitespace(column) for column in columns],
         lines,
         separator,
         tuple((line, _split(own, separator, source)) for line, own in comments),
-        has_empty_rows=width > 1 and f"\n{separator * (width - 1)}\n" in text,
+        has_empty_rows=width > 1
+        and (
+            f"\n{empty}\n" in text or text.startswith(f"{empty}\n") or text.endswith(f"\n{empty}")
+        ),
+        prose_lines=frozenset(
+            number
+            for number, line in enumerate(text[:10_000].split("\n", 60)[:60], 1)
+            if line.count(separator) == line.count(f"{separator} ")
+        ),
     )
     if '"' in text and len(lines) < text.count("\n", 0, -1) + 1:
-        _require_closed_quotes(sheet, width)
+        _require_closed_quotes(sheet, width, 1 if text.count('"') % 2 else 2)
     return _without_margins(sheet)
 
 
@@ -146,16 +157,22 @@ def _separator(lines: list[str]) -> str:
         return counts.count(_commonest(counts)) if counts and 3 * len(counts) >= len(bare) else 0
 
     best = max(_SEPARATORS, key=agreeing)
-    words = [line.split() for line in bare[-20:] if "," in line]
-    has_decimal_commas = best == "," and all(
-        len(own) > 1 and any(as_number(word.replace(",", ".")) is not None for word in own
-                             if re.search(r"\d,\d", word))
-        and not any(word.endswith(",") or word.count(",") > 1 for word in own)
-        for own in words
-    )  # fmt: skip
-    if agreeing(best) and not has_decimal_commas:
+    if agreeing(best) and not (best == "," and _has_spaced_decimal_commas(bare)):
         return best
     return " " if any(" " in line for line in bare[-2:]) else ","
+
+
+def _has_spaced_decimal_commas(lines: list[str]) -> bool:
+    """As in "0,5 1,25". "Plot 1,0" looks alike, but its header has a comma too."""
+    rows = [line.split() for line in lines[-20:] if "," in line]
+    marked = [word for row in rows for word in row if "," in word]
+    if min(map(len, rows), default=0) < 2 or not all(
+        re.fullmatch(r"\S*\d,\d\S*", w) for w in marked
+    ):
+        return False
+    is_numbers = all(as_number(word) is not None for row in rows for word in row)
+    has_header = any(len(line.split()) == len(rows[-1]) for line in lines[:20] if "," not in line)
+    return None not in map(as_number, marked) and (is_numbers or has_header)
 
 
 def _commonest(counts: list[int]) -> int:
@@ -215,11 +232,12 @@ def _parse(text: str, separator: str, width: int, source: Source) -> tuple[list[
     return columns, lines
 
 
-def _require_closed_quotes(sheet: Sheet, width: int) -> None:
+def _require_closed_quotes(sheet: Sheet, width: int, least_rows: int) -> None:
     """A quote that is never closed would swallow the rows below it into one cell."""
     swallowed = rf"\n(?:[^\n{sheet.separator}]*[{sheet.separator}]){{{min(width - 1, 500)}}}\S"
     for column in sheet.columns:
-        row = pc.index(pc.match_substring_regex(column, swallowed), True).as_py()
+        counts = pc.count_substring_regex(column, swallowed)
+        row = pc.index(pc.greater_equal(counts, least_rows), True).as_py()
         if row >= 0:
             raise sheet.error(row, ": a quotation mark opens a cell that runs over other rows.")
 

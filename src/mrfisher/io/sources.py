@@ -89,7 +89,7 @@ class Source:
         except Exception as error:
             if isinstance(error, ValueError) and str(error).startswith(str(self.path)):
                 raise
-            cause = str(error).partition("\n")[0] or type(error).__name__
+            cause = str(error).strip().partition("\n")[0] or type(error).__name__
             raise ValueError(f"{self} cannot be read as a .{self.format} file: {cause}") from None
 
     def text(self, memory_per_byte: int) -> str:

@@ -1,12 +1,13 @@
 """TIFF files: their pages, axes, colours and transparency."""
 
+import logging
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from mrfisher.data.rasters import Raster, upright
-from mrfisher.io.maps import declares_a_map, with_map_declarations
+from mrfisher.io.maps import declares_a_map, read_bands, with_map_declarations
 from mrfisher.io.sources import Source
 from mrfisher.runtime.arrays import Array
 from mrfisher.runtime.extras import optional_module
@@ -15,6 +16,9 @@ _MIN_IS_WHITE, _MIN_IS_BLACK, _RGB, _PALETTE, _YCBCR = 0, 1, 2, 3, 6
 _ORIENTATION_TAG = 274
 _JPEG_COMPRESSIONS = 6, 7, 34892
 _OPACITY_SAMPLES = 1, 2
+
+# tifffile complains of the usual nodata value for floats, which GDAL reads for us.
+logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
 
 
 def read_tiff(source: Source) -> Raster:
@@ -26,8 +30,11 @@ def read_tiff(source: Source) -> Raster:
             raise ValueError(f"{source} holds images that differ in shape or type: {shapes}.")
         series, page = images[0], images[0].keyframe
         source.require_room((len(images), *series.shape))
-        values, axes = np.stack([own.asarray() for own in images]), "Q" + series.axes
         is_map = declares_a_map(page, source)
+        if is_map and len(images) == len(series.pages) == 1 and series.shape == page.shape:
+            values, axes = read_bands(source), "SYX"  # Only GDAL knows its ways to store gaps.
+        else:
+            values, axes = np.stack([own.asarray() for own in images]), "Q" + series.axes
         sizes = series.coord_scales if len(images) == 1 else {}
         orientation = 1 if is_map else page.tags.valueof(_ORIENTATION_TAG, 1)
         # In a map or a micrograph, a palette only says how to display the measured values.
@@ -79,7 +86,7 @@ def _by_axes(values: Array, axes: str, sizes: dict[str, float], orientation: int
 def _with_opacity(raster: Raster) -> Raster:
     """Writers often mark a fourth band as opacity unasked. It is data unless it looks like one."""
     last = raster.values[..., -1]
-    opaque = np.iinfo(last.dtype).max if last.dtype.kind in "iu" else 1
-    if not last.any() or np.mean((last == 0) | (last == opaque)) < 0.9:
+    opaque = last.max()
+    if opaque not in (1, 255, 65535) or np.mean((last == 0) | (last == opaque)) < 0.9:
         return raster
     return replace(raster, values=raster.values[..., :-1], outside=last == 0)
