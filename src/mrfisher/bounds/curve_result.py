@@ -18,7 +18,18 @@ from mrfisher.runtime.version import __version__
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Curve(Result, Sequence[Bound]):
-    """A sequence of bounds."""
+    """The sequence of bounds that `bound_curve` returns.
+
+    Attributes:
+        bounds: The `Bound` at each point. Indexing or iterating over the curve gives the same.
+        seed: The seed that reproduces the result.
+
+    Examples:
+        >>> model = mrf.ising(mrf.Lattice((32, 32), periodic=True))
+        >>> curve = mrf.bound_curve(model, [0.5, 0.7, 0.9])
+        >>> [round(row["std"], 4) for row in curve.rows]
+        [0.0378, 0.0317, 0.0226]
+    """
 
     bounds: tuple[Bound, ...]
     seed: int
@@ -53,13 +64,40 @@ class Curve(Result, Sequence[Bound]):
         ]
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The `rows` as CSV, which is also written to `path` if there is one."""
+        """Format the `rows` as CSV.
+
+        Args:
+            path: A file to write the text to as well.
+
+        Returns:
+            The text.
+
+        Examples:
+            >>> model = mrf.ising(mrf.Lattice((32, 32), periodic=True))
+            >>> curve = mrf.bound_curve(model, [0.5, 0.7, 0.9])
+            >>> print(curve.to_csv())
+            point,shape,sites,parameter,theta,fisher,...
+            0,32x32,1024,agreement,0.5,...
+        """
         return write_rows(self.rows, path)
 
     def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
-        """Draw each parameter's variance bound with 95% error bars, and return the Axes.
+        """Draw each parameter's variance bound, with 95% error bars.
 
-        It goes against θ, or against the number of sites if sizes outnumber the values of θ.
+        The x axis is θ, or the number of sites if there are more sizes than values of θ.
+
+        Args:
+            path: A PNG, SVG or PDF file to save the figure in.
+            ax: The Axes to draw on. By default, those of a new figure.
+
+        Returns:
+            The Axes.
+
+        Examples:
+            >>> model = mrf.ising(mrf.Lattice((32, 32), periodic=True))
+            >>> curve = mrf.bound_curve(model, [0.5, 0.7, 0.9])
+            >>> curve.plot("curve.svg").get_xlabel()
+            'θ of agreement'
         """
         if not self.bounds:
             raise ValueError("The curve has no points to draw.")

@@ -20,20 +20,30 @@ class Bound(Result):
     """The Fisher information and the Cramér-Rao bound. Each `*_error` is one standard error.
 
     Attributes:
+        names: The names of the M parameters.
+        theta: (M,) their values.
         fisher: (M, M) information in all the observations together.
         covariance: (M, M) its inverse, the Cramér-Rao bound.
         std: (M,) the least standard deviation of an unbiased estimate of each parameter.
         mean: (M,) E[Φ] for one observation.
         relative_error: The largest relative error in a parameter's bound, to compare with `rtol`.
         log_c: The log of the normalising constant, unless the field was sampled.
-        method: What computed it.
+        method: The engine or sampler that computed it.
+        observations: The number of independent fields that the bound is for.
         ess, rhat: (M,) the effective sample size and R-hat of each statistic.
         samples: The retained sweeps, over all the `chains`.
         burn_in: The sweeps that each chain discarded first.
         model: The model, in words.
+        states, shape, sites: The field's number of labels, its shape and its number of sites.
+        seed: The seed that reproduces the result.
         complete_fisher: For a hidden field, the information if the labels were seen too.
         lost_share: (M,) the share of the information on each parameter that the noise costs: one
             less the ratio of the bounds with and without the labels.
+
+    Examples:
+        >>> result = mrf.bound(mrf.ising(mrf.Lattice((32, 32), periodic=True)), 0.7)
+        >>> result.method, result.std.round(4)
+        ('closed-form', array([0.0317]))
     """
 
     names: tuple[str, ...]
@@ -116,9 +126,27 @@ class Bound(Result):
         quantities: Callable[[Floats], Any] | Sequence[Any],
         names: Sequence[str] | None = None,
     ) -> Bound:
-        """The bound for a smooth function of θ, for some parameters, or for rows of combinations.
+        """The bound for functions of θ: ∇gᵀ I⁻¹ ∇g.
 
-        All the other parameters are unknown too, as nuisances.
+        Every parameter counts as unknown, so those that are not asked for are nuisance parameters.
+
+        Args:
+            quantities: A smooth function g of θ; the names of some parameters; or a matrix with a
+                linear combination of the parameters in each row.
+            names: A name for each quantity.
+
+        Returns:
+            The `Bound` whose parameters are these quantities.
+
+        Raises:
+            NotIdentifiableError: If the quantities do not vary independently with θ.
+
+        Examples:
+            The coupling J = θ / 2 of ±1 spins:
+
+            >>> model = mrf.ising(mrf.Lattice((32, 32), periodic=True))
+            >>> mrf.bound(model, 0.7).of(lambda theta: theta[0] / 2, "J").std.round(4)
+            array([0.0158])
         """
         if callable(quantities):
             if np.isnan(self.theta).any():
@@ -154,7 +182,21 @@ class Bound(Result):
         )
 
     def knowing(self, names: str | Sequence[str]) -> Bound:
-        """The bound for the other parameters, if these are known."""
+        """The bound for the remaining parameters when some are known.
+
+        Args:
+            names: The known parameter, or a list of them.
+
+        Returns:
+            The `Bound` from the remaining rows and columns of the information.
+
+        Examples:
+            >>> terms = [mrf.Agreement([(0, 1)], name="x"), mrf.Agreement([(1, 0)], name="y")]
+            >>> model = mrf.Model(mrf.Lattice((32, 32), periodic=True), 2, terms)
+            >>> result = mrf.bound(model, [0.7, 0.7])
+            >>> result.of("x").std.round(4), result.knowing("y").std.round(4)
+            (array([0.0646]), array([0.0552]))
+        """
         rest = sorted(set(range(len(self.names))) - set(self._indices(names)))
         if not rest:
             raise ValueError("No parameter is left.")

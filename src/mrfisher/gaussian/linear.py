@@ -26,13 +26,25 @@ _FAR_FROM_THE_EDGE = 100
 
 
 class Gaussian(GaussianField):
-    """The field with mean 0 and precision Σ θᵢ·qᵢ.
+    """The Gaussian field with mean 0 and precision Q = Σ θᵢ·qᵢ.
+
+    Its Fisher information is ½ tr(Q⁻¹qᵢQ⁻¹qⱼ). See Rue and Held (2005) for such fields.
 
     Args:
         matrices: The symmetric qᵢ, sparse or dense.
-        names: Of the parameters.
+        names: A name for each parameter. By default, "q1", "q2" and so on.
         graph: A Lattice, to give data its shape.
-        start: A valid θ for `fit` to start from, if the one nearest to the identity is not.
+        start: A valid θ for `fit` to start from. It is needed only if the precision nearest to the
+            identity is not positive definite.
+
+    Raises:
+        NotIdentifiableError: If the matrices are linearly dependent.
+
+    Examples:
+        For n independent sites with precision θ, the information is n / 2θ²:
+
+        >>> mrf.bound(mrf.Gaussian([np.eye(16)]), 2.0).fisher.round(6)
+        array([[2.]])
     """
 
     def __init__(
@@ -148,7 +160,21 @@ class _Profile:
 
 
 def precision_graph(precision: Any, tolerance: float = 1e-10) -> Graph:
-    """The graph that joins sites whose partial correlation, its weight, exceeds the tolerance."""
+    """The conditional independence graph of a Gaussian field.
+
+    Args:
+        precision: The symmetric precision matrix Q: sparse, dense, or a data frame whose columns
+            name the nodes.
+        tolerance: Two sites are joined if their partial correlation exceeds this in magnitude.
+
+    Returns:
+        The graph. Its weights are the partial correlations, −Qᵢⱼ / √(QᵢᵢQⱼⱼ).
+
+    Examples:
+        >>> graph = mrf.precision_graph([[4, -1, 0], [-1, 4, 2], [0, 2, 4]])
+        >>> graph.edges.tolist(), graph.weights.tolist()
+        ([[0, 1], [1, 2]], [0.25, -0.5])
+    """
     matrix = _symmetric(precision, "precision")
     if not (matrix.diagonal() > 0).all():
         raise ValueError("A precision matrix has a positive diagonal.")

@@ -26,8 +26,21 @@ class Graph(Sites):
         weights: A number for each listed pair.
 
     Attributes:
+        nodes: The nodes' names in order, or a range if they have only numbers.
+        size: The number of nodes.
+        edges: (E, 2) the positions in `nodes` of each edge's ends.
         weights: The weight of each edge, as given here, in the matrix or in networkx's "weight";
             otherwise 1. A model uses them only through `Agreement(weights=graph.weights)`.
+
+    Raises:
+        ValueError: If there is a self-loop, or an edge is listed twice with different weights.
+
+    Examples:
+        >>> graph = mrf.Graph([("a", "b"), ("b", "c"), ("c", "b")])
+        >>> graph.nodes
+        ('a', 'b', 'c')
+        >>> graph.edges.tolist()
+        [[0, 1], [1, 2]]
     """
 
     def __init__(
@@ -39,7 +52,20 @@ class Graph(Sites):
 
     @classmethod
     def from_numbers(cls, pairs: Integers, nodes: Iterable[Hashable], weights: Any = None) -> Self:
-        """With edges given by the nodes' positions, which is quicker than by name."""
+        """Build a graph from the positions of its edges' ends, which is quicker than by name.
+
+        Args:
+            pairs: (E, 2) integer array of positions in `nodes`.
+            nodes: The nodes' names in order.
+            weights: A number for each pair.
+
+        Returns:
+            The graph.
+
+        Examples:
+            >>> mrf.Graph.from_numbers(np.array([[0, 2]]), ["a", "b", "c"])
+            <Graph: the graph of 3 nodes and 1 edge>
+        """
         graph = cls.__new__(cls)
         graph._set_nodes(_node_list(nodes, pairs))
         graph._set_edges(pairs, weights)

@@ -25,6 +25,16 @@ class Lattice(Sites):
         neighbors: 4 or 8 in two dimensions; 6, 18 or 26 in three. By default, the nearest.
         offsets: Steps to the neighbours, in place of `neighbors`. A step implies its opposite.
         mask: True, or non-zero, in the cells that belong to the field.
+
+    Attributes:
+        size: The number of sites.
+        edges: (E, 2) the site numbers of the neighbouring pairs, each pair once.
+
+    Examples:
+        >>> mrf.Lattice((32, 32), periodic=True)
+        <Lattice: the 32×32 torus with 4 neighbours>
+        >>> len(mrf.Lattice((3, 3), neighbors=8).edges)
+        20
     """
 
     def __init__(
@@ -61,7 +71,21 @@ class Lattice(Sites):
         return Coordinates(self)
 
     def resized(self, size: int | Sequence[int]) -> Lattice:
-        """Of another shape. One number is the length of every side."""
+        """Make a lattice with the same neighbourhood and boundaries, but another shape.
+
+        Args:
+            size: The length of each axis, or one length for all.
+
+        Returns:
+            The new lattice.
+
+        Raises:
+            ValueError: If this lattice has a mask.
+
+        Examples:
+            >>> mrf.Lattice((4, 4), periodic=True).resized(16)
+            <Lattice: the 16×16 torus with 4 neighbours>
+        """
         if self.mask is not None:
             raise ValueError("Sizes need a lattice with no mask.")
         if np.size(size) not in (1, len(self.shape)):
@@ -85,7 +109,18 @@ class Lattice(Sites):
         return tuple(distinct.values())
 
     def pairs_along(self, offsets: Sequence[Offset]) -> Integers:
-        """The (E, 2) pairs of sites that distinct offsets join: by offset, then by first site."""
+        """List the pairs of sites that lie one of these steps apart.
+
+        Args:
+            offsets: Steps, no two of which join the same pairs. See `distinct_offsets`.
+
+        Returns:
+            (E, 2) site numbers, ordered by offset and then by first site.
+
+        Examples:
+            >>> mrf.Lattice((2, 2)).pairs_along([(0, 1)]).tolist()
+            [[0, 1], [2, 3]]
+        """
         require_memory(
             (24 + 16 * len(offsets)) * math.prod(self.shape), f"Building {self.describe()}"
         )

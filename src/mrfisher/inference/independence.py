@@ -15,7 +15,19 @@ from mrfisher.runtime.extras import optional_module
 
 
 def markov_graph(field: Field | Model) -> Any:
-    """The networkx graph that joins two variables if they share a factor."""
+    """The undirected graph that joins two variables if they share a factor.
+
+    Args:
+        field: A `Field` or a `Model`.
+
+    Returns:
+        A networkx graph whose nodes are the variables.
+
+    Examples:
+        >>> chain = mrf.ising(mrf.Graph([("a", "b"), ("b", "c")]))
+        >>> list(mrf.markov_graph(chain).edges)
+        [('a', 'b'), ('b', 'c')]
+    """
     graph, pairs = _networkx().Graph(), _cliques(field).interactions().tolist()
     graph.add_nodes_from(names := list(field.graph.variables))
     graph.add_edges_from((names[a], names[b]) for a, b in pairs)
@@ -23,7 +35,20 @@ def markov_graph(field: Field | Model) -> Any:
 
 
 def factor_graph(field: Field | Model) -> Any:
-    """The bipartite networkx graph of the variables and of ("factor", i) for each joint factor."""
+    """The bipartite graph that joins each factor of two or more variables to those variables.
+
+    Args:
+        field: A `Field` or a `Model`.
+
+    Returns:
+        A networkx graph. Factor i is the node ("factor", i). The attribute "bipartite" is 0 for a
+        variable and 1 for a factor.
+
+    Examples:
+        >>> chain = mrf.ising(mrf.Graph([("a", "b"), ("b", "c")]))
+        >>> list(mrf.factor_graph(chain)["factor", 0])
+        ['a', 'b']
+    """
     graph, cliques, names = _networkx().Graph(), _cliques(field), list(field.graph.variables)
     graph.add_nodes_from(names, bipartite=0)
     graph.add_nodes_from((("factor", index) for index in range(cliques.size)), bipartite=1)
@@ -33,14 +58,38 @@ def factor_graph(field: Field | Model) -> Any:
 
 
 def markov_blanket(field: Field | Model, variable: Any) -> set[Any]:
-    """The variables given which this one is independent of all the rest."""
+    """The variables given which one variable is independent of all the rest.
+
+    Args:
+        field: A `Field` or a `Model`.
+        variable: Its name, or on a lattice its coordinates.
+
+    Returns:
+        The set of its neighbours in the Markov graph.
+
+    Examples:
+        >>> sorted(mrf.markov_blanket(mrf.ising(mrf.Lattice((3, 3))), (0, 0)))
+        [(0, 1), (1, 0)]
+    """
     return set(markov_graph(field)[_known(field, [variable]).pop()])
 
 
 def separated(field: Field | Model, first: Any, second: Any, given: Any = ()) -> bool:
-    """Whether every path between two variables, or lists of them, passes through `given`.
+    """Test the global Markov property: whether `given` blocks every path from `first` to `second`.
 
-    If so, they are independent given those. Evidence already in a field does not count.
+    Args:
+        field: A `Field` or a `Model`.
+        first: A variable, or a list of them.
+        second: Another variable, or a list of them.
+        given: The variable or variables to condition on. Evidence already in a field is ignored.
+
+    Returns:
+        True if they are separated, and so conditionally independent.
+
+    Examples:
+        >>> chain = mrf.ising(mrf.Graph([("a", "b"), ("b", "c")]))
+        >>> mrf.separated(chain, "a", "c"), mrf.separated(chain, "a", "c", given="b")
+        (False, True)
     """
     graph = markov_graph(field)
     sources, targets, walls = (
@@ -53,11 +102,35 @@ def separated(field: Field | Model, first: Any, second: Any, given: Any = ()) ->
 
 
 def maximal_cliques(field: Field | Model) -> list[set[Any]]:
+    """The fully connected sets of variables in the Markov graph that lie in no larger one.
+
+    Args:
+        field: A `Field` or a `Model`.
+
+    Returns:
+        A set of variables for each clique, in no particular order.
+
+    Examples:
+        >>> model = mrf.ising(mrf.Graph([(0, 1), (1, 2), (0, 2), (2, 3)]))
+        >>> sorted(map(sorted, mrf.maximal_cliques(model)))
+        [[0, 1, 2], [2, 3]]
+    """
     return list(map(set, _networkx().find_cliques(markov_graph(field))))
 
 
 def is_chordal(field: Field | Model) -> bool:
-    """Whether every cycle of four or more has a chord, which makes a model decomposable."""
+    """Test whether every cycle of four or more variables in the Markov graph has a chord.
+
+    Args:
+        field: A `Field` or a `Model`.
+
+    Returns:
+        True if the graph is chordal, which makes its graphical model decomposable.
+
+    Examples:
+        >>> mrf.is_chordal(mrf.ising(mrf.Lattice((2, 2))))
+        False
+    """
     return bool(_networkx().is_chordal(markov_graph(field)))
 
 
@@ -67,7 +140,26 @@ def draw_graph(
     factors: bool = False,
     ax: Any = None,
 ) -> Any:
-    """Draw the Markov graph, or with `factors` the factor graph; return the Axes."""
+    """Draw the Markov graph or the factor graph, with Matplotlib.
+
+    Args:
+        field: A `Field` or a `Model`.
+        path: A PNG, SVG or PDF file to save the figure in.
+        factors: Whether to draw the factor graph, with a square for each factor.
+        ax: The Axes to draw on. By default, those of a new figure.
+
+    Returns:
+        The Axes.
+
+    Raises:
+        ValueError: If the graph has more than 1,000 nodes.
+
+    Examples:
+        >>> chain = mrf.ising(mrf.Graph([("a", "b"), ("b", "c")]))
+        >>> axes = mrf.draw_graph(chain, "chain.svg")
+        >>> [label.get_text() for label in axes.texts]
+        ['a', 'b', 'c']
+    """
     graph = factor_graph(field) if factors else markov_graph(field)
     return draw_network(graph, ax, None if path is None else Path(path))
 

@@ -16,7 +16,24 @@ type Neighbors = list[set[int]]
 
 
 def chow_liu(data: Any, smoothing: float = 0) -> Structure:
-    """The spanning tree with the highest likelihood. The arguments are those of `decomposable`."""
+    """Learn the tree-structured model with the highest likelihood (Chow and Liu, 1968).
+
+    It is the maximum spanning tree of the mutual information between pairs of variables.
+
+    Args:
+        data: Categorical, with a column for each variable: a data frame, a dictionary or an array.
+        smoothing: The total pseudo-count to spread evenly over each table, so that cells which the
+            data lack do not get probability 0.
+
+    Returns:
+        A `Structure`, with the tree's `edges`, its `log_likelihood` and the fitted `field`.
+
+    Examples:
+        >>> data = {"a": [0, 0, 0, 0, 1, 1, 1, 1], "b": [0, 0, 0, 1, 1, 1, 1, 1]}
+        >>> data["c"] = [0, 0, 1, 1, 1, 1, 1, 1]
+        >>> mrf.chow_liu(data).edges
+        [('a', 'b'), ('b', 'c')]
+    """
     from scipy.sparse.csgraph import minimum_spanning_tree
 
     table = Categories(data)
@@ -35,16 +52,34 @@ def decomposable(
     largest_clique: int = 8,
     smoothing: float = 0,
 ) -> Structure:
-    """A chordal model at its maximum-likelihood estimate, which has a closed form.
+    """Fit a model on a chordal graph by maximum likelihood, and by default choose the graph too.
+
+    The estimate has a closed form (Lauritzen, 1996). The search is stepwise, and keeps the graph
+    chordal at each step (Deshpande, Garofalakis and Jordan, 2001).
 
     Args:
         data: Categorical, with a column for each variable: a data frame, a dictionary or an array.
         edges: A chordal graph. By default, edges are added while one gains more log-likelihood
             than it costs, and any that later ones make needless are removed.
         penalty: The cost of each parameter. By default it is ½ log(rows), and each edge costs
-            another 2 log(variables) for being the best of many: the extended BIC.
-        largest_clique: In the search.
-        smoothing: So many imagined observations, spread evenly, keep unseen cells from being 0.
+            another 2 log(variables) for being the best of many: the extended BIC of Chen and Chen
+            (2008).
+        largest_clique: The most variables that the search may put in one clique.
+        smoothing: The total pseudo-count to spread evenly over each table, so that cells which the
+            data lack do not get probability 0.
+
+    Returns:
+        A `Structure`, with the `edges`, the maximal `cliques`, the `log_likelihood` and the fitted
+        `field`.
+
+    Raises:
+        ValueError: If `edges` is not chordal.
+
+    Examples:
+        >>> data = {"a": [0, 0, 0, 0, 1, 1, 1, 1], "b": [0, 0, 0, 1, 1, 1, 1, 1]}
+        >>> data["c"] = [0, 0, 1, 1, 1, 1, 1, 1]
+        >>> mrf.decomposable(data, penalty=1).cliques
+        [('a', 'b'), ('b', 'c')]
     """
     table = Categories(data)
     if edges is not None:

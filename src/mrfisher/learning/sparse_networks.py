@@ -16,14 +16,29 @@ _MOST_ITERATIONS, _SETTLED = 2000, 2e-4
 
 
 def sparse_network(data: Any, penalty: float | None = None) -> Structure:
-    """A binary network with few edges. For errors, fit `network(names, result.edges)`.
+    """Learn a binary network with few edges, by the pseudo-likelihood with a lasso penalty.
 
-    The lasso chooses the edges, and their couplings, for 0/1 variables, are then fitted without it.
+    The lasso chooses the edges (Höfling and Tibshirani, 2009), and their couplings are then fitted
+    without it. For standard errors, fit `network(result.variables, result.edges)`.
 
     Args:
         data: A column of two values for each variable: a data frame, a dictionary or an array.
         penalty: The cost of a unit of coupling, against the mean log pseudo-likelihood of a row.
-            By default the best by the extended BIC, which then also drops edges that do not pay.
+            By default it is chosen by the extended BIC (Chen and Chen, 2008), which also drops any
+            edge that gains less than it costs.
+
+    Returns:
+        A `Structure`, with the `edges` and the fitted `field`. Its `strengths` are the couplings
+        for 0/1 variables.
+
+    Raises:
+        ValueError: If a column does not have exactly two different values.
+
+    Examples:
+        >>> a = np.repeat([0, 0, 1, 1], [80, 20, 20, 80])
+        >>> b = np.repeat([0, 1, 0, 1], [80, 20, 20, 80])
+        >>> mrf.sparse_network({"a": a, "b": b, "unrelated": np.tile([0, 1], 100)}).edges
+        [('a', 'b')]
     """
     table = Categories(data)
     for name, size in zip(table.names, table.sizes, strict=True):

@@ -15,13 +15,19 @@ from mrfisher.runtime.version import __version__
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Structure(Result):
-    """`field` is the fitted distribution, with the data's names and values.
+    """A learned graph, with the distribution that was fitted on it.
 
     Attributes:
+        field: The fitted distribution, with the data's names and values.
+        variables: The names of the data's columns.
+        edges: The pairs of variables that are joined.
         strengths: For each edge, the log-likelihood that the pair alone would gain from it; or in
             a binary network, its coupling.
-        cliques: The maximal ones, for a decomposable model.
-        log_likelihood: For a decomposable model.
+        cliques: The maximal cliques of a decomposable model; otherwise None.
+        log_likelihood: The data's log-likelihood under a decomposable model; otherwise None.
+        parameters: The number of free parameters.
+        observations: The number of rows in the data.
+        method: How the graph was chosen.
     """
 
     _field: Field | None
@@ -50,7 +56,15 @@ class Structure(Result):
         return replace(result, _field=field_from(record["field"]) if record.get("field") else None)
 
     def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
-        """Draw the edges, with widths for their strengths; return the Axes."""
+        """Draw the graph, with each edge as wide as its strength.
+
+        Args:
+            path: A PNG, SVG or PDF file to save the figure in.
+            ax: The Axes to draw on. By default, those of a new figure.
+
+        Returns:
+            The Axes.
+        """
         target, names = None if path is None else Path(path), self.variables
         return draw_couplings(names, self.edges, self.strengths, self.table().title, ax, target)
 

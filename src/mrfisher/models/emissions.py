@@ -111,11 +111,17 @@ class Emission(ABC):
 
 
 class Normal(Emission):
-    """Normal noise. The parameters are each class's means, then the deviations in the same order.
+    """Normal noise, for `Hidden`: given label k, a site's value is N(mean(k), sd(k)²).
+
+    The parameters are each class's means, then the standard deviations in the same order.
 
     Args:
-        shared_sd: Whether all the classes have the same deviation.
+        shared_sd: Whether all the classes have the same standard deviation.
         channels: The number of values at each site. They are independent given the label.
+
+    Examples:
+        >>> mrf.Hidden(mrf.ising(mrf.Lattice((8, 8))), mrf.Normal(shared_sd=True)).names
+        ('agreement', 'mean(0)', 'mean(1)', 'sd')
     """
 
     def __init__(self, shared_sd: bool = False, channels: int = 1) -> None:
@@ -198,7 +204,14 @@ class Normal(Emission):
 
 
 class Poisson(Emission):
-    """Counts. The parameters are the classes' means."""
+    """Counts, for `Hidden`: given label k, a site's value is Poisson with its class's mean.
+
+    The parameters are those means.
+
+    Examples:
+        >>> mrf.Hidden(mrf.ising(mrf.Lattice((8, 8))), mrf.Poisson()).names
+        ('agreement', 'mean(0)', 'mean(1)')
+    """
 
     precision = np.float64
 
@@ -234,7 +247,14 @@ class Poisson(Emission):
 
 
 class LabelNoise(Emission):
-    """Labels of which a share is wrong, with every wrong label as likely as the others."""
+    """Misclassified labels, for `Hidden`. Every wrong label is equally likely.
+
+    The one parameter is the probability that a label is wrong, between 0 and 1 − 1/K.
+
+    Examples:
+        >>> mrf.Hidden(mrf.ising(mrf.Lattice((8, 8))), mrf.LabelNoise()).names
+        ('agreement', 'error rate')
+    """
 
     def describe(self) -> str:
         return "label noise"

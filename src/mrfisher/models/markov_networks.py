@@ -27,6 +27,19 @@ def markov_network(
         factors: (scope, table) pairs. A scope lists variables, and its table has an axis for each.
             Entries may be 0, and scopes may repeat.
         log: Whether the tables hold logs, with −∞ for 0.
+
+    Returns:
+        The field.
+
+    Raises:
+        ValueError: If a scope names an unknown variable, or a table has the wrong shape or an
+            entry that is negative, infinite or NaN.
+
+    Examples:
+        >>> factors = [("a", [1, 3]), (("a", "b"), [[2, 1], [1, 2]])]
+        >>> field = mrf.markov_network({"a": 2, "b": ["no", "yes"]}, factors)
+        >>> print(np.exp(field.score([1, 1])).round(6))  # The product of the factors: 3 × 2.
+        6.0
     """
     named = dict(variables if isinstance(variables, Mapping) else enumerate(variables))
     states = [_state_names(name, given) for name, given in named.items()]

@@ -42,12 +42,19 @@ class Network(Model):
 
 
 def network(variables: int | Iterable[Hashable], edges: Any = None, spins: bool = False) -> Network:
-    """p(x) ∝ exp(Σ τᵢxᵢ + Σ βᵢⱼxᵢxⱼ). The parameters are the thresholds τ, then the pairs i < j.
+    """The binary network p(x) ∝ exp(Σ τᵢxᵢ + Σ βᵢⱼxᵢxⱼ), where each pair has its own coupling.
 
     Args:
-        variables: Their number, or their names.
-        edges: The pairs that are coupled, in the order of their parameters. By default, all.
+        variables: The number of variables, or their names.
+        edges: The pairs that are coupled, in the order of their parameters. By default, all i < j.
         spins: Whether x is −1 or 1, not 0 or 1. Either way, the labels are 0 and 1.
+
+    Returns:
+        The model. Its parameters are the thresholds τ, then the couplings β.
+
+    Examples:
+        >>> mrf.network(["sleep", "anger", "worry"]).names
+        ('sleep', 'anger', 'worry', 'sleep:anger', 'sleep:worry', 'anger:worry')
     """
     nodes = range(variables) if isinstance(variables, int | np.integer) else list(variables)
     if edges is None:

@@ -47,6 +47,13 @@ class Agreement(Term):
         weights: A number for each pair, in the order of `graph.edges` or of
             `lattice.pairs_along(offsets)`.
         name: The parameter's name in results.
+
+    Examples:
+        Separate couplings along the rows and down the columns:
+
+        >>> terms = [mrf.Agreement([(0, 1)], name="across"), mrf.Agreement([(1, 0)], name="down")]
+        >>> mrf.Model(mrf.Lattice((2, 3)), 2, terms).statistics([[0, 0, 0], [0, 1, 1]])
+        array([3., 1.])
     """
 
     def __init__(
@@ -95,6 +102,11 @@ class Count(Term):
         state: The label to count.
         weights: A covariate for each site, in the graph's shape. Masked cells are ignored.
         name: The parameter's name in results.
+
+    Examples:
+        >>> model = mrf.Model(mrf.Lattice((2, 3)), 2, [mrf.Count(1)])
+        >>> model.statistics([[0, 0, 0], [0, 1, 1]])
+        array([2.])
     """
 
     def __init__(self, state: int, weights: ArrayLike | None = None, name: str | None = None):
@@ -131,6 +143,14 @@ class Table(Term):
             length P gives P parameters.
         weights: A number for each scope.
         name: The parameter's name in results, or a name for each parameter.
+
+    Examples:
+        The number of edges with a 1 at both ends:
+
+        >>> line = mrf.Lattice(4)
+        >>> both = mrf.Table(line.edges, [[0, 0], [0, 1]])
+        >>> mrf.Model(line, 2, [both]).statistics([1, 1, 1, 0])
+        array([2.])
     """
 
     def __init__(

@@ -17,7 +17,22 @@ def report(stage: str, done: float | None = None) -> None:
 
 @contextmanager
 def watch_progress(listener: Listener) -> Iterator[None]:
-    """Within this block, call `listener(stage, done)` as long computations advance."""
+    """Follow the progress of long computations within a `with` block.
+
+    Args:
+        listener: Called as `listener(stage, done)`, with a phrase for the current stage and the
+            share of it that is done, from 0 to 1, or None if that is unknown.
+
+    Yields:
+        Nothing. The listener is removed when the block ends.
+
+    Examples:
+        >>> stages = []
+        >>> with mrf.watch_progress(lambda stage, done: stages.append(stage)):
+        ...     _ = mrf.sparse_network({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]})
+        >>> stages[0]
+        "Following the lasso's path"
+    """
     token = _listener.set(listener)
     try:
         yield

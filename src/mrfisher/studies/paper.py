@@ -38,7 +38,24 @@ def paper_settings(states: int) -> dict[str, Any]:
 def reproduce(
     folder: str | os.PathLike[str], quick: bool = False, seed: int = 0, workers: int | None = None
 ) -> list[Path]:
-    """Write each figure as a PNG and a CSV, and return their paths. `quick` makes them small."""
+    """Redraw the figures of Pereyra et al. (2014), and save the numbers behind them.
+
+    The full run takes minutes, and the quick one about 10 seconds.
+
+    Args:
+        folder: Where to write the files. It is created if need be.
+        quick: Whether to use fewer points, smaller lattices and shorter chains.
+        seed: The seed for every simulation.
+        workers: The number of threads. By default, one for each core.
+
+    Returns:
+        The paths of a PNG and a CSV for each of the figures 1, 2, 3a and 3b.
+
+    Examples:
+        >>> paths = mrf.reproduce("figures", quick=True)  # doctest: +SKIP
+        >>> [path.name for path in paths[:2]]  # doctest: +SKIP
+        ['figure1.png', 'figure1.csv']
+    """
     folder = Path(folder)
     check_figure_path(folder / "figure1.png")
     folder.mkdir(parents=True, exist_ok=True)

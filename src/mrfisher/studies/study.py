@@ -16,7 +16,26 @@ from mrfisher.runtime.version import __version__
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Result):
-    """`rows` has a dictionary for each θ, estimator and parameter."""
+    """Estimators measured against the Cramér-Rao bound, by `efficiency` or `efficiency_of`.
+
+    Attributes:
+        rows: A dictionary for each θ, estimator and parameter, ready for a data frame. It has the
+            "bias", "variance", "mse", "bound" and "efficiency" (the bound over the variance), each
+            with its standard error, as in "bias_error". It also counts the "replicates" and their
+            "failures". "beats_bound" marks a variance significantly below the bound, and
+            "biased_bound" is the bound that allows for the estimator's bias.
+        notes: Remarks that are printed under the table.
+        observations: The number of independent fields in each data set.
+        model: The model, in words.
+        seed: The seed that reproduces the result.
+
+    Examples:
+        >>> model = mrf.ising(mrf.Lattice((32, 32), periodic=True))
+        >>> estimates = {"theta": [0.7] * 4, "estimate": [0.66, 0.70, 0.72, 0.76]}
+        >>> study = mrf.efficiency_of(model, estimates)
+        >>> round(study.rows[0]["bias"], 3), round(study.rows[0]["efficiency"], 2)
+        (0.01, 0.58)
+    """
 
     rows: list[dict[str, Any]]
     notes: tuple[str, ...]
@@ -26,11 +45,40 @@ class Study(Result):
     version: str = __version__
 
     def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
-        """The `rows` as CSV, which is also written to `path` if there is one."""
+        """Format the `rows` as CSV.
+
+        Args:
+            path: A file to write the text to as well.
+
+        Returns:
+            The text.
+
+        Examples:
+            >>> model = mrf.ising(mrf.Lattice((32, 32), periodic=True))
+            >>> estimates = {"theta": [0.7] * 4, "estimate": [0.66, 0.70, 0.72, 0.76]}
+            >>> study = mrf.efficiency_of(model, estimates)
+            >>> study.to_csv().split(",")[:4]
+            ['estimator', 'parameter', 'theta', 'bias']
+        """
         return write_rows(self.rows, path)
 
     def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
-        """Draw each estimator's variance, with 95% error bars, over the bound; return the Axes."""
+        """Draw each estimator's variance against θ, with 95% error bars, and the bound as a line.
+
+        Args:
+            path: A PNG, SVG or PDF file to save the figure in.
+            ax: The Axes to draw on. By default, those of a new figure.
+
+        Returns:
+            The Axes.
+
+        Examples:
+            >>> model = mrf.ising(mrf.Lattice((32, 32), periodic=True))
+            >>> estimates = {"theta": [0.7] * 4, "estimate": [0.66, 0.70, 0.72, 0.76]}
+            >>> study = mrf.efficiency_of(model, estimates)
+            >>> study.plot("study.svg").get_ylabel()
+            'variance'
+        """
         names = list(dict.fromkeys(row["parameter"] for row in self.rows))
         thetas = np.array([row["theta"] for row in self.rows]).reshape(-1, len(names))
         moving = int(np.ptp(thetas, axis=0).argmax())
