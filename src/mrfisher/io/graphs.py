@@ -45,6 +45,13 @@ def read_graph(path: FilePath) -> Graph:
 
     Returns:
         The graph. A column headed "weight" becomes its `weights`.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("roads.csv").write_text("source,target,weight\\nA,B,2\\nB,C,0.5\\n")
+        >>> graph = mrf.read_graph("roads.csv")
+        >>> graph.nodes, graph.weights.tolist()
+        (('A', 'B', 'C'), [2.0, 0.5])
     """
     source = Source.of(path)
     if source.format == "gal":

@@ -34,6 +34,14 @@ def load(path: FilePath) -> Any:
 
     Returns:
         The result; or from the command `infer`, a dictionary with one for each task.
+
+    Raises:
+        ValueError: If the file is damaged, or comes from a later version of mrfisher.
+
+    Examples:
+        >>> mrf.bound(mrf.ising(mrf.Lattice((32, 32), periodic=True)), 0.7).save("bound.json")
+        >>> mrf.load("bound.json").std.round(4)
+        array([0.0317])
     """
     text = Source.of(path).text(_MEMORY_PER_BYTE)
     try:

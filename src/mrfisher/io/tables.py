@@ -22,7 +22,7 @@ from mrfisher.runtime.extras import optional_module
 from mrfisher.runtime.files import FilePath
 
 _OPENING = 2**16
-"""So many characters of a large file show its layout."""
+"""The number of characters at the start of a large file from which its layout is inferred."""
 
 
 def read_table(path: FilePath, text: str | Collection[str] = ()) -> Any:
@@ -35,6 +35,12 @@ def read_table(path: FilePath, text: str | Collection[str] = ()) -> Any:
 
     Returns:
         The frame. A table with no header gets the column names V1, V2 and so on.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("plots.csv").write_text("plot,cover\\n007,0.5\\n012,0.25\\n")
+        >>> mrf.read_table("plots.csv", text="plot").to_dict("list")
+        {'plot': ['007', '012'], 'cover': [0.5, 0.25]}
     """
     source = Source.of(path)
     if source.format in TYPED_TABLES:

@@ -58,7 +58,24 @@ def read_uai(
     path: FilePath,
     evidence: FilePath | Mapping[int, int] | None = None,
 ) -> Field:
-    """The field in a MARKOV or BAYES file, given any `evidence`: a file, or {variable: state}."""
+    """Read a model in the format of the UAI inference competitions.
+
+    Args:
+        path: A MARKOV or BAYES file.
+        evidence: An evidence file, or {variable: state}, to condition on.
+
+    Returns:
+        The field. Its variables and their states are numbered from 0.
+
+    Raises:
+        ValueError: If the file is malformed. The message names the line.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("pair.uai").write_text("MARKOV  2  2 3  1  2 0 1  6  1 2 3 4 5 6")
+        >>> mrf.read_uai("pair.uai").sizes.tolist()
+        [2, 3]
+    """
     words = _Words(path)
     kinds = [word.upper() in ("MARKOV", "BAYES") for word in words.words[:200]]
     if not any(kinds):
@@ -92,7 +109,10 @@ def read_uai(
 
 
 def _read_tables(words: _Words, cells: list[int]) -> tuple[Floats, list[int]]:
-    """Their logs, and the word at which each starts. A declared size alone takes no memory."""
+    """The tables' logs, and the word at which each starts.
+
+    Nothing is allocated for a declared size until the file is known to hold that many entries.
+    """
     firsts, entries = [], []
     for factor, expected in enumerate(cells):
         declared = words.whole(f"the size of the table of factor {factor}", 0, math.inf)
@@ -131,7 +151,7 @@ def _read_tables(words: _Words, cells: list[int]) -> tuple[Floats, list[int]]:
 
 
 def _log_of(entry: str) -> float:
-    """Of a number, such as 1e-400, that may be too small or too large for a float."""
+    """The log of a number, such as 1e-400, that may be too small or too large for a float."""
     try:
         return float(Decimal(entry.replace(",", ".")).ln())
     except ArithmeticError:
@@ -158,7 +178,25 @@ def _require_conditional(
 
 
 def read_evidence(path: FilePath, field: Field) -> dict[int, int]:
-    """From `n variable state ...`, which may follow a count of 1 sample."""
+    """Read a UAI evidence file.
+
+    Args:
+        path: A file with the number of observed variables, then each one's number and state. A
+            count of 1 sample may come first.
+        field: The field that the evidence is about, to check the numbers against.
+
+    Returns:
+        {variable number: state number}.
+
+    Raises:
+        ValueError: If the file is malformed, or gives one variable two states.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> _ = Path("pair.evid").write_text("1  1 2")
+        >>> mrf.read_evidence("pair.evid", mrf.markov_network([2, 3], []))
+        {1: 2}
+    """
     words = _Words(path)
     if not words.left:
         return {}
@@ -176,7 +214,18 @@ def read_evidence(path: FilePath, field: Field) -> dict[int, int]:
 
 
 def write_uai(field: Field, path: FilePath) -> None:
-    """Write a MARKOV file with the same product of factors. Variables go by their site numbers."""
+    """Write a field as a UAI MARKOV file, with the same product of factors.
+
+    Args:
+        field: The field. The format has no names, so its variables and states become numbers.
+        path: The file to write.
+
+    Examples:
+        >>> field = mrf.markov_network({"a": 2, "b": ["no", "yes"]}, [("a", [1, 3])])
+        >>> mrf.write_uai(field, "pair.uai")
+        >>> mrf.read_uai("pair.uai").sizes.tolist()
+        [2, 2]
+    """
     factors = list(_plain_factors(field))
     lines = ["MARKOV", str(field.graph.size), _spaced(field.sizes.tolist()), str(len(factors))]
     lines += [_spaced([len(scope), *scope]) for scope, _ in factors]
@@ -185,7 +234,19 @@ def write_uai(field: Field, path: FilePath) -> None:
 
 
 def write_evidence(evidence: Mapping[Any, Any], path: FilePath, field: Field) -> None:
-    """Write {variable: state} for the file that `write_uai` makes of this field."""
+    """Write a UAI evidence file to go with the model that `write_uai` writes.
+
+    Args:
+        evidence: {variable: state}, by name or by number.
+        path: The file to write.
+        field: The field that the evidence is about.
+
+    Examples:
+        >>> field = mrf.markov_network({"a": 2, "b": ["no", "yes"]}, [("a", [1, 3])])
+        >>> mrf.write_evidence({"b": "yes"}, "pair.evid", field)
+        >>> mrf.read_evidence("pair.evid", field)
+        {1: 1}
+    """
     pairs = [
         (field.graph.site_of(name), field.label_of(name, state)) for name, state in evidence.items()
     ]
@@ -193,7 +254,7 @@ def write_evidence(evidence: Mapping[Any, Any], path: FilePath, field: Field) ->
 
 
 def _plain_factors(field: Field) -> Iterator[tuple[list[int], Floats]]:
-    """Log-tables. One too steep for its exponential to be a float comes in several equal parts."""
+    """Each scope with its log-table. A table whose exponential would overflow is split equally."""
     cliques, sizes = field.cliques, field.sizes
     single = (
         ([site], row[: sizes[site]])
