@@ -110,10 +110,10 @@ class Curve(Result, Sequence[Bound]):
             family = f"θ = {theta}" if by_size else _shape(bound)
             x = bound.sites if by_size else bound.theta[moving]
             for i, name in enumerate(bound.names):
-                label = ", ".join(
-                    [name] * (len(bound.names) > 1) + [family] * (min(shapes, values) > 1)
-                )
-                points[label or family].append(
+                parts = [name] if len(bound.names) > 1 else []
+                if min(shapes, values) > 1:
+                    parts.append(family)
+                points[", ".join(parts) or family].append(
                     (x, bound.covariance[i, i], bound.covariance_error[i, i])
                 )
         labels = {
@@ -121,7 +121,7 @@ class Curve(Result, Sequence[Bound]):
             "xlabel": "sites" if by_size else f"θ of {first.names[moving]}",
             "ylabel": "Cramér-Rao bound on the variance",
         }
-        lines = [Line.through(label, own) for label, own in points.items()]
+        lines = [Line.through(label, series) for label, series in points.items()]
         return draw_lines(lines, labels, by_size, ax, None if path is None else Path(path))
 
     def table(self) -> Table:
@@ -137,7 +137,7 @@ class Curve(Result, Sequence[Bound]):
             ]
             for row in self.rows
         ]
-        notes = [f"Seed {self.seed}."] * any(bound.samples for bound in self.bounds)
+        notes = [f"Seed {self.seed}."] if any(bound.samples for bound in self.bounds) else []
         return Table("Cramér-Rao bounds", header, rows, notes)
 
 

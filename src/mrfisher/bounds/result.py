@@ -160,7 +160,7 @@ class Bound(Result):
                 for h in np.diag(steps)
             ]
             slopes = np.reshape(gaps, (len(steps), -1)).T / (2 * steps)
-        elif isinstance(quantities, str) or all(isinstance(own, str) for own in quantities):
+        elif isinstance(quantities, str) or all(isinstance(item, str) for item in quantities):
             chosen = self._indices(quantities)
             slopes, value = np.eye(len(self.names))[chosen], self.theta[chosen]
             names = names or [self.names[index] for index in chosen]
@@ -213,7 +213,8 @@ class Bound(Result):
         return list(map(self.names.index, names))
 
     def _projected(self, rows: Floats, names: tuple[str, ...], theta: Floats) -> Bound:
-        moments = self._moments or Moments.computed(  # One that was loaded has only its errors.
+        # A bound that was loaded from a file has no Moments, so rebuild them from its errors.
+        moments = self._moments or Moments.computed(
             self.method,
             np.nan,
             self.mean,
@@ -246,8 +247,10 @@ class Bound(Result):
             header += ["ESS", "R-hat"]
             for row, ess, rhat in zip(rows, self.ess, self.rhat, strict=True):
                 row += [f"{ess:,.0f}", f"{rhat:.3f}"]
-            own = f"sweeps in {self.chains} chains; seed {self.seed}"
-            note += f" {self.samples:,} {own if self.sites else f'draws in {self.chains} batches'}."
+            if self.sites:
+                note += f" {self.samples:,} sweeps in {self.chains} chains; seed {self.seed}."
+            else:
+                note += f" {self.samples:,} draws in {self.chains} batches."
         data = f", {counted(self.observations, 'observation')}" if self.observations > 1 else ""
         return Table(f"Cramér-Rao bound for {self.model}{data}", header, rows, [note])
 

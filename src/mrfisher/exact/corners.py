@@ -1,4 +1,6 @@
-"""log C of a free rectangle by corner transfer matrices (Baxter; Nishino and Okunishi).
+"""log C of a rectangle with free edges, by the corner transfer matrix renormalisation group.
+
+The matrices are those of Baxter (1978), and the truncation is that of Nishino and Okunishi (1996).
 
 The lattice is tiled with faces, each holding half of its four edges, a quarter of its four sites
 and both diagonals. A quadrant grows by a row and a column of faces at each step, and the labels
@@ -37,13 +39,13 @@ class _Quadrant:
 
 @dataclass
 class Cuts:
-    """How many states each step kept, and the largest share of a value that any step dropped."""
+    """The truncations: how many states each step kept, and the largest relative value dropped."""
 
     kept: list[int]
     dropped: float = 0.0
 
     def add(self, values: Floats, chi: int) -> None:
-        """Keep about χ, cutting at the widest gap, and so never between equal values."""
+        """Keep about χ values, cutting at the widest gap so that equal ones stay together."""
         count = int(np.count_nonzero(values > _NEGLIGIBLE * values[0]))
         if count > chi:
             least = chi - chi // 6 - 1
@@ -186,7 +188,7 @@ def _exponentiated(energies: Floats) -> tuple[Floats, float]:
 
 
 def _extended(quadrant: _Quadrant, growth: Floats, faces: int) -> _Quadrant:
-    """Once a quadrant has settled, further steps change only its scales."""
+    """Extend a converged quadrant to `faces` × `faces`: further steps change only its scales."""
     steps = float(faces - quadrant.faces)
     strips = steps * quadrant.logs[1:].sum() + steps * (steps - 1) / 2 * growth[1:].sum()
     return replace(quadrant, faces=faces, logs=quadrant.logs + steps * growth + [strips, 0, 0])

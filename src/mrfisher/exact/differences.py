@@ -31,15 +31,17 @@ class Stencil:
 
     @classmethod
     def first_guess(cls, theta: Floats, deviations: Floats, reach: int) -> Stencil:
-        """log C can bend over as little as 1 / the standard deviation of Φ."""
+        """Steps of 0.1 / sd(Φ), since the curvature of log C can change over 1 / sd(Φ)."""
         return cls(theta, np.minimum(0.1 / deviations, _FIRST_STEP), reach)
 
     def retuned(self, values: Floats, noise: float) -> Stencil | None:
-        """Steps that balance the two errors better, or None if these are near enough."""
+        """Steps that better balance truncation and rounding error, or None if these are close."""
         _, (_, bend_errors) = self._quotients(values)
-        own = np.nan_to_num(bend_errors[np.equal(*np.transpose(self._axes))], nan=noise)
-        # An error lost in the noise says only that the step can grow.
-        factors = np.where(own < 8 * noise, 4, (8 * noise / (own + noise)) ** (0.5 / self.reach))
+        errors = np.nan_to_num(bend_errors[np.equal(*np.transpose(self._axes))], nan=noise)
+        # A truncation error below the rounding noise cannot be measured, so just enlarge the step.
+        factors = np.where(
+            errors < 8 * noise, 4, (8 * noise / (errors + noise)) ** (0.5 / self.reach)
+        )
         steps = np.minimum(self.steps * factors, _LARGEST_STEP)
         is_near = abs(np.log(steps / self.steps)).max() < 0.7
         return None if is_near else Stencil(self.theta, steps, self.reach)
@@ -63,19 +65,19 @@ class Stencil:
         """
         (slopes, slope_errors), (bends, bend_errors) = self._quotients(values)
         rows, columns = np.transpose(self._axes)
-        own = rows == columns
+        on_axis = rows == columns
 
         def matrix(along: Floats, sign: int) -> Floats:
-            mixed = (along + sign * (along[own][rows] + along[own][columns])) / 2
+            mixed = (along + sign * (along[on_axis][rows] + along[on_axis][columns])) / 2
             entries = np.empty((len(self.theta),) * 2)
-            entries[rows, columns] = entries[columns, rows] = np.where(own, along, mixed)
+            entries[rows, columns] = entries[columns, rows] = np.where(on_axis, along, mixed)
             return entries / np.outer(self.steps, self.steps)
 
         return Derivatives(
             float(values[0]),
-            slopes[own] / self.steps,
+            slopes[on_axis] / self.steps,
             matrix(bends, -1),
-            (slope_errors[own] + noise) / self.steps,
+            (slope_errors[on_axis] + noise) / self.steps,
             matrix(bend_errors + 4 * noise, 1),
         )
 

@@ -1,4 +1,4 @@
-"""The Ising rectangle with free edges, as free fermions.
+"""The Ising rectangle with free edges, as free fermions (Schultz, Mattis and Lieb, 1964).
 
 The transfer matrix from row to row is a product of independent modes with energies γ, and the
 free edge is a Gaussian state. By Wick's theorem the sum over labellings is then one determinant,
@@ -49,7 +49,7 @@ def offer_free(rectangle: Rectangle, theta: Floats, rtol: float) -> Offer:
 
 
 def _log_c(shape: tuple[int, ...], couplings: Floats) -> tuple[float, float]:
-    """log C, and the size of the largest terms in it."""
+    """log C, and the size of its largest terms, which sets the rounding error."""
     order = np.argsort(shape, kind="stable")
     (width, rows), (within, between) = np.take(shape, order).tolist(), couplings[order]
     # Flipping alternate rows or columns turns a repelling coupling into an attracting one.
@@ -73,9 +73,9 @@ def _log_c(shape: tuple[int, ...], couplings: Floats) -> tuple[float, float]:
     edge = within * rows * (width - 1) / 2 + width * math.log(2)
     steps = (rows - 1) * width * (math.log1p(math.exp(between)) - dual / 2) - width * dual / 2
     log_c = gauge + edge + steps + rows * gamma.sum() / 2 + np.linalg.slogdet(overlap / 2)[1]
-    # Each eigenvalue is as uncertain as the largest, which in deep order dwarfs the smallest.
-    shakiness = abs(signed).max() * (1 / np.cosh(gamma)).sum()
-    return float(log_c), rows * (width * (1 + within + between + dual) + shakiness)
+    # Every eigenvalue has the absolute error of the largest, which at strong coupling is huge.
+    eigenvalue_error = abs(signed).max() * (1 / np.cosh(gamma)).sum()
+    return float(log_c), rows * (width * (1 + within + between + dual) + eigenvalue_error)
 
 
 def _mode_matrix(width: int, within: float, dual: float) -> Floats:

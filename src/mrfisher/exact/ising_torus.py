@@ -1,8 +1,9 @@
-"""The Ising torus in closed form (Kaufman), for couplings of either sign.
+"""The Ising torus in closed form (Kaufman, 1949), for couplings of either sign.
 
 With x and y the tanh of half of each coupling, the sum over labellings is half of a signed sum of
 four products over wave numbers: periodic or antiperiodic along each axis. One product is
-subtracted: the doubly periodic one, except that a repelling axis of odd length swaps its roles.
+subtracted: the doubly periodic one, except that periodic and antiperiodic change places along an
+axis of odd length whose coupling is negative.
 """
 
 import math
@@ -19,7 +20,7 @@ from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory
 
 _ROUNDINGS = 16
-"""How many roundings of the largest term the error allows for."""
+"""The reported error, in units of the rounding error of the largest term."""
 
 
 def offer_torus(rectangle: Rectangle, theta: Floats, rtol: float) -> Offer:
@@ -46,10 +47,14 @@ def offer_torus(rectangle: Rectangle, theta: Floats, rtol: float) -> Offer:
 
 
 def _digits_lost(rectangle: Rectangle, theta: Floats) -> int:
-    """A guess at the cancellation: from freezing, and from walls that odd sides force."""
+    """Estimate how many decimal digits will cancel.
+
+    Digits cancel at strong coupling, and where a negative coupling along an odd side forces a
+    domain wall.
+    """
     couplings, (rows, columns) = rectangle.couplings[:2] @ theta, rectangle.shape
     strength = abs(couplings)
-    # A wall's free energy for each unit of its length (Onsager), or 0 in the disordered phase.
+    # The interface tension of Onsager (1944), which is 0 in the disordered phase.
     tension = np.maximum(strength + np.log(np.maximum(np.tanh(strength[::-1] / 2), 1e-300)), 0)
     twisted = (couplings < 0) & (np.array([rows, columns]) % 2 == 1)
     walls = (tension * twisted) @ np.array([columns, rows], float)
@@ -111,8 +116,11 @@ def _products(
     r = (wide + narrow) * 0.5
     decay = ((wide - narrow) * 0.5 * r**-1) ** length
 
-    unpaired = [(1 - x, y * (x + 1))] * (not antiperiodic)
-    unpaired += [(x + 1, y * (1 - x))] * (modes % 2 == antiperiodic)
+    unpaired = []
+    if not antiperiodic:  # k = 0.
+        unpaired.append((1 - x, y * (x + 1)))
+    if modes % 2 == antiperiodic:  # k = π.
+        unpaired.append((x + 1, y * (1 - x)))
     products = []
     for sign in -1, 1:
         paired = r.log() * length + (decay * sign + 1).log()

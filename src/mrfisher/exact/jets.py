@@ -1,4 +1,4 @@
-"""Numbers that carry their first and second derivatives, in floats or to any precision."""
+"""Second-order forward-mode automatic differentiation, in floats or to any precision."""
 
 from collections.abc import Callable
 from types import SimpleNamespace

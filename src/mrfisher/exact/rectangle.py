@@ -1,4 +1,4 @@
-"""Recognise a model that is the same everywhere on a whole 2-D lattice."""
+"""Recognise a translation-invariant model on an unmasked 2-D lattice."""
 
 from dataclasses import dataclass
 

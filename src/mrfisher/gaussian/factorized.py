@@ -1,7 +1,8 @@
 """Any sparse precision matrix, by factorising it.
 
-The traces are derivatives of log det Q. Steps at 45° into the complex plane give those to about 12
-digits from two factorisations for each direction, with no dense matrix.
+The traces are derivatives of log det Q. Complex steps at 45° give those to about 12 digits from two
+factorisations for each direction, with no dense matrix. Marginal variances use the recurrence of
+Takahashi, Fagan and Chin (1973).
 """
 
 import itertools
@@ -19,7 +20,7 @@ from mrfisher.runtime.jit import kernel
 
 _NO_PIVOTING = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
 _STEP = 2e-3
-"""As a share of the distance to the nearest singular matrix."""
+"""The complex step, as a share of the distance to the nearest singular matrix."""
 _NEEDS_NO_COUNT = 3500
 
 
@@ -32,7 +33,8 @@ class Factorized(Pencil):
         super().__init__(matrices)
         pattern: Any = sum(map(abs, matrices))
         pattern = sparse.csc_array(pattern + sparse.diags_array(1 + pattern.sum(axis=0)))
-        # Minimum degree is far slower on sites in no order. An empty factorisation gives its order.
+        # Minimum-degree ordering is far quicker on a banded matrix. SciPy exposes it only through a
+        # factorisation, so run an incomplete one that drops every entry.
         banded = csgraph.reverse_cuthill_mckee(pattern, symmetric_mode=True)
         empty = linalg.spilu(
             _reordered(pattern, banded), 1, 1, permc_spec="MMD_AT_PLUS_A", **_NO_PIVOTING
@@ -55,7 +57,7 @@ class Factorized(Pencil):
 
     def traces(self, phi: Floats, rtol: float = 0.01) -> Traces:
         count, log_det = len(phi), self.log_det(phi)
-        # Scaling φ only adds a constant, so one direction comes free.
+        # log det Q(cφ) = n log c + log det Q(φ), which gives the derivatives in one direction.
         free = int(np.argmax(abs(phi) * [abs(matrix).max() for matrix in self.matrices]))
         others = [index for index in range(count) if index != free]
         units = np.diag([0 if i == free else 1 / self._reach(phi, i) for i in range(count)])
@@ -83,10 +85,8 @@ class Factorized(Pencil):
     def variances(self, phi: Floats) -> tuple[Floats, Floats]:
         factor, pivots = self._factor(phi)
         lower = sparse.tril(factor.L, -1, "csc")
-        diagonal, columns = (
-            1 / pivots,
-            (lower.indptr.astype(np.int64), lower.indices.astype(np.int64)),
-        )
+        diagonal = 1 / pivots
+        columns = lower.indptr.astype(np.int64), lower.indices.astype(np.int64)
         _invert_within(*columns, lower.data, np.full(self.size, -1), np.zeros(lower.nnz), diagonal)
         return self._restored(diagonal[factor.perm_c]), np.zeros(self.size)
 
@@ -97,7 +97,7 @@ class Factorized(Pencil):
 
     def _decomposed(self, phi: Any) -> tuple[Any, Any]:
         progress.report("Factorising")
-        matrix = sum(weight * own for weight, own in zip(phi, self._ordered, strict=True))
+        matrix = sum(weight * term for weight, term in zip(phi, self._ordered, strict=True))
         try:
             factor = linalg.splu(matrix, "NATURAL", **_NO_PIVOTING)
         except RuntimeError:  # Exactly singular.
@@ -108,7 +108,7 @@ class Factorized(Pencil):
         if self._latest[0] != phi.tobytes():
             self._latest = b"", None
             factor, pivots = self._decomposed(phi)
-            entries = sum(w * own.diagonal() for w, own in zip(phi, self._ordered, strict=True))
+            entries = sum(w * term.diagonal() for w, term in zip(phi, self._ordered, strict=True))
             is_positive = (pivots[factor.perm_c] > 1e-11 * abs(entries)).all()
             if not (is_positive and np.array_equal(factor.perm_r, factor.perm_c)):
                 raise NotPositive
@@ -124,7 +124,7 @@ class Factorized(Pencil):
         return length
 
     def _along(self, phi: Floats, direction: Floats) -> tuple[float, float]:
-        """The slope of log det, and minus its curvature."""
+        """The first derivative of log det Q in this direction, and minus the second."""
         self._latest = b"", None  # One factor at a time in memory.
         step = _STEP * np.sqrt(1j) * direction
         ahead, behind = (np.log(self._decomposed(phi + way * step)[1]) for way in (1, -1))

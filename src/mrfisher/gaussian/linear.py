@@ -22,7 +22,7 @@ from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError, NoEstimateError
 
 _FAR_FROM_THE_EDGE = 100
-"""If so many errors stay inside the valid range, the likelihood is as good as normal."""
+"""Wald intervals serve if the precision stays positive definite for this many standard errors."""
 
 
 class Gaussian(GaussianField):
@@ -58,13 +58,13 @@ class Gaussian(GaussianField):
         self.names = tuple(names or (f"q{index + 1}" for index in range(len(listed))))
         if not listed or len(self.names) != len(listed):
             raise ValueError("Gaussian needs a list of matrices, and if names, one for each.")
-        own = list(map(_symmetric, listed, self.names, strict=True))
-        self.graph = Graph([], own[0].shape[0]) if graph is None else graph
-        if any(matrix.shape[0] != self.graph.size for matrix in own):
+        checked = list(map(_symmetric, listed, self.names, strict=True))
+        self.graph = Graph([], checked[0].shape[0]) if graph is None else graph
+        if any(matrix.shape[0] != self.graph.size for matrix in checked):
             raise ValueError(f"Each matrix needs {self.graph.size:,} rows, one for each site.")
-        self._products = np.array([[(a * b).sum() for a in own] for b in own])
+        self._products = np.array([[(a * b).sum() for a in checked] for b in checked])
         require_full_rank(self._products, self.names, "have matrices that are linearly dependent")
-        self.covariates, self.pencils = np.empty((self.graph.size, 0)), Pencils(own, self.graph)
+        self.covariates, self.pencils = np.empty((self.graph.size, 0)), Pencils(checked, self.graph)
         self._start = None if start is None else self.checked_theta(start)
 
     def describe(self) -> str:
@@ -99,7 +99,9 @@ class Gaussian(GaussianField):
         )
 
     def _maximum(self, likelihood: Likelihood) -> tuple[Floats, Any]:
-        nearest = np.linalg.solve(self._products, [own.trace() for own in self.pencils.matrices])
+        nearest = np.linalg.solve(
+            self._products, [matrix.trace() for matrix in self.pencils.matrices]
+        )
         tries = (
             [nearest, np.ones(len(nearest)), *np.eye(len(nearest))]
             if self._start is None
@@ -122,6 +124,8 @@ class Gaussian(GaussianField):
 
 
 class _Profile:
+    """Profile-likelihood confidence intervals."""
+
     def __init__(self, likelihood: Likelihood) -> None:
         self._likelihood = likelihood
 
@@ -140,7 +144,7 @@ class _Profile:
         found = {0.0: theta}
 
         def profile(steps: float) -> float:
-            # A valid precision stays so when it is scaled, which can reach where a step cannot.
+            # Scaling keeps a precision positive definite, so it is the last start to try.
             near, target = (
                 found[min(found, key=lambda t: abs(t - steps))],
                 theta[held] + steps * direction[held],
@@ -189,6 +193,7 @@ def precision_graph(precision: Any, tolerance: float = 1e-10) -> Graph:
 
 
 def _climb(likelihood: Likelihood, start: Floats, held: int | None = None) -> Point:
+    """Maximise the likelihood by Newton's method, with the parameter `held` fixed at its start."""
     count = len(start)
     is_free = np.arange(count) != held
 
@@ -197,7 +202,8 @@ def _climb(likelihood: Likelihood, start: Floats, held: int | None = None) -> Po
         while last and not likelihood.pencil.is_positive(phi + (phi - last.theta) / 4):
             phi = (phi + last.theta) / 2
         value, gradient, information, _ = likelihood.slopes(phi, likelihood.regression(phi))
-        if np.linalg.eigvalsh(information)[0] < 0:  # Unseen sites can make it so, far from the top.
+        # With missing sites, the observed information can be indefinite far from the maximum.
+        if np.linalg.eigvalsh(information)[0] < 0:
             information = likelihood.pencil.traces(phi).second * likelihood.observations / 2
         information = information * (np.outer(is_free, is_free) | np.eye(count, dtype=bool))
         return Point(phi, gradient * is_free, information, value, "")
@@ -225,7 +231,7 @@ def _symmetric(given: Any, name: str) -> Any:
         raise ValueError(f'"{name}" must be a square matrix of finite numbers, none of them huge.')
     gaps = abs(matrix - matrix.T).tocoo()
     if gaps.nnz and gaps.data.max() > 1e-9 * abs(matrix.data).max():
-        row, column = (int(own[gaps.data.argmax()]) for own in gaps.coords)
+        row, column = (int(indices[gaps.data.argmax()]) for indices in gaps.coords)
         raise ValueError(
             f'"{name}" is not symmetric: entries ({row}, {column}) and ({column}, {row}) differ.'
         )

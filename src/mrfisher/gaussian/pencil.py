@@ -19,7 +19,8 @@ class Traces(NamedTuple):
     """log det Q; its gradient tr(Q⁻¹qᵢ); and minus its Hessian, tr(Q⁻¹qᵢQ⁻¹qⱼ).
 
     Attributes:
-        first_scatter, second_scatter: Independent perturbations, as in `Moments`; often none.
+        first_scatter, second_scatter: Their Monte Carlo errors, as independent perturbations like
+            those of `Moments`. They are empty if the traces are exact.
     """
 
     log_det: float
@@ -34,7 +35,7 @@ class Traces(NamedTuple):
 
 
 class Pencil(ABC):
-    """Every method raises NotPositive where it must."""
+    """Linear algebra on Q(φ). A method that needs Q(φ) positive definite raises NotPositive."""
 
     name: str
 
@@ -78,7 +79,10 @@ class Pencil(ABC):
 def extreme_eigenvalues(
     apply: Callable[[Floats], Floats], size: int, rtol: float
 ) -> tuple[float, float]:
-    """By Lanczos's recurrence. Its ends converge without the orthogonalising that libraries do."""
+    """The least and greatest eigenvalue of a symmetric operator, by the method of Lanczos (1950).
+
+    The extreme eigenvalues converge without reorthogonalisation, so none is done.
+    """
     from scipy.linalg import eigvalsh_tridiagonal
 
     vector, earlier = np.random.default_rng(0).normal(size=size), np.zeros(size)

@@ -12,7 +12,7 @@ from mrfisher.gaussian.pencil import NotPositive, Pencil, Traces
 from mrfisher.runtime.arrays import Floats
 
 type Transform = Callable[[Floats, bool], Floats]
-"""Orthogonal, on (sites, n) columns; with True, its inverse."""
+"""An orthogonal transform of (sites, n) columns, or its inverse if the flag is True."""
 
 
 class Spectral(Pencil):
@@ -54,7 +54,11 @@ class Spectral(Pencil):
 def diagonalized(
     matrices: Sequence[Any], shape: tuple[int, ...], periodic: Sequence[bool] | None
 ) -> Spectral | None:
-    """Try sines and then cosines along the free axes. If `periodic` is None, try a torus too."""
+    """Find a fast transform that diagonalises all the matrices, or return None.
+
+    Free axes try the sine transform and then the cosine transform, and periodic axes use Hartley's.
+    If `periodic` is None, both free edges and a torus are tried.
+    """
     size = matrices[0].shape[0]
     wrappings = (
         [periodic] if periodic is not None else [[wraps] * len(shape) for wraps in (False, True)]
@@ -77,7 +81,7 @@ def diagonalized(
 
 
 def likely_shapes(matrices: Sequence[Any]) -> list[tuple[int, ...]]:
-    """Those of a lattice that would join a middle site to the sites that these matrices do."""
+    """Guess the shape of the lattice behind the matrices, from a central site's neighbours."""
     size = matrices[0].shape[0]
     site = (size + int(np.sqrt(size))) // 2 % size
     steps = {abs(int(other) - site) for matrix in matrices for other in matrix[[site]].indices}

@@ -1,4 +1,8 @@
-"""Precision matrices too large to factorise, by polynomials in them and random probes."""
+"""Precision matrices too large to factorise, by Chebyshev series and random probes.
+
+Traces use the estimator of Hutchinson (1989), and log determinants follow Han, Malioutov and Shin
+(2015).
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,10 +22,10 @@ _HIGHEST_DEGREE = 20_000
 
 
 class Stochastic(Pencil):
-    """The probes are the same at every φ, so that what they give is smooth in it.
+    """Stochastic trace estimates, with the same probes at every φ so that they are smooth in φ.
 
-    The log determinant and its gradient share a fixed number of them. That grows with the
-    `observations` to be fitted, whose own errors shrink.
+    The log determinant and its gradient share a fixed number of probes. That number grows with the
+    `observations` to be fitted, because the statistical error that it must stay below shrinks.
     """
 
     name = "stochastic traces"
@@ -60,13 +64,15 @@ class Stochastic(Pencil):
         return self._apply(lambda values: values**-0.5, phi, noise)
 
     def variances(self, phi: Floats) -> tuple[Floats, Floats]:
-        """Each site's variance given the rest is known, and only that of its mean is sampled."""
+        """Rao-Blackwellised: the conditional variance is exact, and only the rest is sampled."""
         matrix, random = self.at(phi), np.random.default_rng(self._seed)
-        own, squares = 1 / matrix.diagonal(), np.zeros(self.size)
+        conditional, squares = 1 / matrix.diagonal(), np.zeros(self.size)
         for _ in range(_MOST_PROBES // _PROBES_AT_ONCE):
             draws = self.color(phi, random.normal(size=(self.size, _PROBES_AT_ONCE)))
-            squares += ((draws - own[:, None] * (matrix @ draws)) ** 2).sum(axis=1) / _MOST_PROBES
-        return own + squares, squares * math.sqrt(2 / _MOST_PROBES)
+            squares += ((draws - conditional[:, None] * (matrix @ draws)) ** 2).sum(
+                axis=1
+            ) / _MOST_PROBES
+        return conditional + squares, squares * math.sqrt(2 / _MOST_PROBES)
 
     def _probes(self, batch: int) -> Floats:
         random = np.random.default_rng([self._seed, batch])

@@ -1,4 +1,4 @@
-"""Each site's neighbours, and classes of sites that hold no two neighbours."""
+"""Adjacency lists, and a graph colouring in which no two neighbours share a class."""
 
 from typing import NamedTuple
 
@@ -9,7 +9,11 @@ from mrfisher.runtime.jit import kernel
 
 
 class Adjacency(NamedTuple):
-    """Site i has the `neighbor`s from `start[i]` to `start[i + 1]`, each by way of an `edge`."""
+    """Adjacency lists in compressed sparse row form.
+
+    Site i's entries run from `start[i]` to `start[i + 1]`. Each has a `neighbor`, and the number of
+    the `edge` that leads to it.
+    """
 
     start: Integers
     neighbor: Integers
@@ -32,7 +36,7 @@ def _list_neighbors(ends: Integers, next_entry: Integers, graph: Adjacency) -> N
 
 
 def color_classes(graph: Adjacency) -> Integers:
-    """A greedy class for each site. On a lattice with nearest neighbours it is the checkerboard."""
+    """Each site's class in a greedy colouring: on a nearest-neighbour lattice, a checkerboard."""
     classes = np.full(len(graph.start) - 1, -1, np.int64)
     seen_by = np.full(np.diff(graph.start).max() + 1, -1, np.int64)
     _color(graph.start, graph.neighbor, classes, seen_by)

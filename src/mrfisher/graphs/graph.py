@@ -46,9 +46,9 @@ class Graph(Sites):
     def __init__(
         self, edges: Any, nodes: int | Iterable[Hashable] | None = None, weights: Any = None
     ) -> None:
-        pairs, own_nodes, own_weights = _unpack(edges)
-        self._set_nodes(_node_list(own_nodes if nodes is None else nodes, pairs))
-        self._set_edges(self.locate(pairs, 2), own_weights if weights is None else weights)
+        pairs, carried_nodes, carried_weights = _unpack(edges)
+        self._set_nodes(_node_list(carried_nodes if nodes is None else nodes, pairs))
+        self._set_edges(self.locate(pairs, 2), carried_weights if weights is None else weights)
 
     @classmethod
     def from_numbers(cls, pairs: Integers, nodes: Iterable[Hashable], weights: Any = None) -> Self:
@@ -149,11 +149,11 @@ class Graph(Sites):
 
 
 def require_symmetric(matrix: Any, ids: Sequence[Any] | None = None) -> None:
-    """Refuse a sparse matrix in which a neighbour does not answer in kind."""
+    """Raise ValueError if a sparse matrix is not symmetric, naming the worst pair of nodes."""
     if hasattr(matrix, "nnz") and matrix.shape[0] == matrix.shape[1]:
         gaps = (matrix.astype(float) - matrix.T.astype(float)).tocoo()
         if gaps.nnz and gaps.data.max() > _ROUNDING * abs(matrix.astype(float)).max():
-            ends = [int(own[gaps.data.argmax()]) for own in (gaps.row, gaps.col)]
+            ends = [int(indices[gaps.data.argmax()]) for indices in (gaps.row, gaps.col)]
             raise asymmetry_error(*(ids[end] if ids else end for end in ends))
 
 
@@ -167,7 +167,7 @@ def asymmetry_error(one: Any, other: Any) -> ValueError:
 
 def _unpack(edges: Any) -> tuple[Any, Any, Any]:
     """The pairs in any accepted kind of graph, with the nodes and weights that it carries."""
-    # Whoever passes such an object has imported its library, so we need not.
+    # An object from networkx or SciPy implies that its library is loaded, so neither is imported.
     networkx, sparse = sys.modules.get("networkx"), sys.modules.get("scipy.sparse")
     if networkx and isinstance(edges, networkx.Graph):
         weights = [weight for *_, weight in edges.edges(data="weight", default=1)]

@@ -56,7 +56,7 @@ class Lattice(Sites):
         self.periodic = tuple(np.broadcast_to(np.asarray(periodic, bool), sides.shape).tolist())
         if neighbors is not None and offsets is not None:
             raise ValueError("Give neighbors or offsets, not both.")
-        # On a very small torus some steps coincide, and only the distinct ones are `offsets`.
+        # On a very small torus some steps join the same pairs. `offsets` leaves out the repeats.
         self.steps = _neighborhood(len(sides), neighbors) if offsets is None else offsets
         self.offsets = self.distinct_offsets(self.steps)
         self.mask = None if mask is None else _checked_mask(mask, self.shape)
@@ -152,7 +152,10 @@ class Lattice(Sites):
         return starts // 2 if self._is_own_opposite(offset) else starts
 
     def solid_box(self) -> tuple[int, ...]:
-        """The shape of some box that lies wholly inside the mask; no side is doubled past 32."""
+        """The shape of some box that lies wholly inside the mask, with sides of at most 32.
+
+        Without a mask, it is the whole lattice.
+        """
         if self.mask is None:
             return self.shape
         corners, sides = self.mask, [1] * len(self.shape)
@@ -205,7 +208,7 @@ class Lattice(Sites):
 
 
 class Coordinates(Sequence[Offset]):
-    """Those of each site of a lattice, worked out when they are asked for."""
+    """The coordinates of each site of a lattice, computed on first use."""
 
     def __init__(self, lattice: Lattice) -> None:
         self._lattice = lattice
@@ -226,7 +229,7 @@ class Coordinates(Sequence[Offset]):
 
 
 def _neighborhood(ndim: int, neighbors: int | None) -> list[Offset]:
-    """Unit steps along at most so many axes at once that a cell has `neighbors` neighbours."""
+    """The offsets that give a cell `neighbors` neighbours: along one axis, then diagonally."""
     sizes = np.cumsum([math.comb(ndim, axes) * 2**axes for axes in range(1, ndim + 1)]).tolist()
     if neighbors is not None and neighbors not in sizes:
         choices = " or ".join(map(str, sizes))

@@ -43,7 +43,7 @@ class Sites(ABC):
 
     @property
     def uneven_weights(self) -> Floats | None:
-        """Those of the edges, or None if they are all 1."""
+        """The edges' weights, or None if they are all 1."""
         return None
 
     def site_of(self, variable: Any) -> int:
@@ -54,7 +54,7 @@ class Sites(ABC):
 
     @cached_property
     def numbers(self) -> Integers:
-        """0..size−1, unless that is more than a field can have."""
+        """The site numbers 0..size−1. Raises TooLargeError if there are too many to list."""
         require_memory(16 * self.size, f"Listing the sites of {self.describe()}")
         if self.size > MAX_SITES:
             raise TooLargeError(f"A field can have at most {MAX_SITES:,} sites.")
@@ -99,5 +99,5 @@ def whole_numbers(values: Any, what: str) -> Integers:
 
 
 def counted(number: int, noun: str) -> str:
-    """Such as "1 edge" or "9,016 edges"."""
+    """A number with its noun, such as "1 edge" or "9,016 edges"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -29,9 +29,9 @@ def nearby_tiles(tile_of: Integers, pairs: Integers) -> Any:
 
 
 def tiles_within(tile_of: Integers, pairs: Integers, links: int) -> Any:
-    """A sparse matrix of ones for tiles that a path of at most so many pairs joins.
+    """A sparse matrix with a 1 for each two tiles that are at most `links` edges apart.
 
-    None if each site is within reach of very many tiles, as where there are hubs or long links.
+    It is None if each site is that near to very many tiles, as with hubs or long-range edges.
     """
     from scipy import sparse
 
@@ -72,7 +72,10 @@ def _boxes(lattice: Lattice, size: float) -> Integers:
 
 
 def _neighborhoods(graph: Sites, size: float) -> Integers:
-    """Nodes join the nearest centre, one to each run of `size` nodes. Other islands stay whole."""
+    """Voronoi cells round random centres, one centre to each `size` consecutive nodes.
+
+    A connected component that has no centre goes into one tile whole.
+    """
     from scipy.sparse import csgraph
 
     links = link_matrix(graph.edges, graph.size)

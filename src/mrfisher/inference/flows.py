@@ -1,4 +1,4 @@
-"""The greatest flow through a network, by Boykov and Kolmogorov's two search trees."""
+"""Maximum flow and minimum cut, by the two search trees of Boykov and Kolmogorov (2004)."""
 
 from typing import NamedTuple
 
@@ -16,15 +16,18 @@ _FAR = 2**30
 
 
 class Network(NamedTuple):
-    """Node i has the arcs from `start[i]` to `start[i + 1]`, each with its opposite, a `sister`.
+    """A residual graph, with the state of the search.
+
+    Node i has the arcs from `start[i]` to `start[i + 1]`.
 
     Attributes:
-        spare: The capacity that is left on each arc.
-        excess: That from the source to each node; if negative, from the node to the sink.
+        head, sister: Each arc's end node, and the arc that runs the opposite way.
+        spare: The residual capacity of each arc.
+        excess: The same from the source to each node; if negative, from the node to the sink.
         tree, parent: Each node's search tree, and its arc towards the root.
         stamp, depth: When a node's distance from its root was last known, and that distance.
-        queue, is_queued: The nodes from which the trees may grow.
-        orphans: Those that have lost their parent.
+        queue, is_queued: The active nodes, from which the trees may grow.
+        orphans: The nodes whose arc to their parent has been saturated or removed.
     """
 
     start: Integers
@@ -42,7 +45,7 @@ class Network(NamedTuple):
 
 
 def network_of(field: Field) -> Network:
-    """With each coupling as the capacity of both its arcs."""
+    """The flow network of a field, with each coupling as the capacity of its arcs both ways."""
     size, arcs = field.graph.size, field.pairs.size
     require_memory(32 * arcs + 50 * size, "The graph cut")
     start, head, sister = (

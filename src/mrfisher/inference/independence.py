@@ -92,11 +92,11 @@ def separated(field: Field | Model, first: Any, second: Any, given: Any = ()) ->
         (False, True)
     """
     graph = markov_graph(field)
-    sources, targets, walls = (
-        _known(field, [own] if own in graph or np.isscalar(own) else own)
-        for own in (first, second, given)
+    sources, targets, observed = (
+        _known(field, [group] if group in graph or np.isscalar(group) else group)
+        for group in (first, second, given)
     )
-    graph.remove_nodes_from(walls)
+    graph.remove_nodes_from(observed)
     parts = _networkx().connected_components(graph)
     return not any(part & sources and part & targets for part in parts)
 

@@ -1,4 +1,8 @@
-"""Loopy belief propagation, for sums or for maxima, with 16 like factors in each vector."""
+"""Loopy belief propagation (Pearl, 1988), as sum-product or max-product on a factor graph.
+
+The messages are those of Kschischang, Frey and Loeliger (2001). Each SIMD word updates 16 factors
+of the same shape, one in each lane.
+"""
 
 import functools
 from collections.abc import Callable
@@ -17,14 +21,17 @@ LOG_OF_ZERO = -1000.0
 
 
 class Group(NamedTuple):
-    """Factors of one shape, padded to whole words with factors on spare states.
+    """Factors of one shape, padded to whole words with dummy factors that touch no real site.
+
+    A seat is a position in a factor's scope, a slot is one state of one seat, and a cell is an
+    entry of the factor's table.
 
     Attributes:
         first_slot: (arity + 1) where each seat's states start among a factor's slots.
         slot_of: (cells, arity) the slot of each seat's state in each cell.
         places: (words, arity, lanes) where each seat's beliefs start.
-        tables: (words, cells, lanes).
-        messages: (words, slots, lanes) logs, from the factors to their sites.
+        tables: (words, cells, lanes) log-potentials.
+        messages: (words, slots, lanes) log-messages from the factors to their sites.
     """
 
     factors: int
@@ -47,7 +54,10 @@ class Group(NamedTuple):
 
 
 class FactorGraph:
-    """`beliefs` are each free site's own log-potentials plus its messages, site after site."""
+    """Messages and beliefs for the sites whose labels are not fixed.
+
+    `beliefs` holds each site's unary log-potentials plus its incoming messages, site after site.
+    """
 
     def __init__(self, reduced: Reduced) -> None:
         factors, self.constant = reduced.potentials
@@ -67,7 +77,10 @@ class FactorGraph:
                 self.groups.append(self._group(shape, sites[keys == key], factors.tables[cells]))
 
     def propagate(self, iterations: int, damping: float, maxima: bool) -> float:
-        """Gives the largest change in a message in the last iteration."""
+        """Update every message, and return the largest change in the last iteration.
+
+        With `maxima` the updates are max-product, and otherwise sum-product.
+        """
         rooms = [
             np.empty((3 * g.first_slot[-1] + len(g.slot_of) + 1, CHAINS), np.float32)
             for g in self.groups
@@ -111,7 +124,7 @@ class FactorGraph:
 
 @functools.cache
 def _update_for(side: int) -> Callable[..., float]:
-    """For any shape; or, with all its loops unrolled, for square tables of this `side`."""
+    """The message kernel: unrolled for pair tables of this `side`, or for any shape if it is 0."""
     room_size = 6 * side + 2 * side * side + 1
 
     @specialized_kernel(side)

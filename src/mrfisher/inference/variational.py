@@ -17,13 +17,13 @@ _MEAN_FIELD_LOG_OF_ZERO = -30
 
 
 class Variational(Deterministic):
-    """log Z is the entropy plus the mean log-potential, under iterated beliefs."""
+    """Iterate beliefs to a fixed point. log Z is their entropy plus their mean log-potential."""
 
     kind = "approximation"
 
     @abstractmethod
     def _iterate(self, graph: FactorGraph, round_: int) -> float:
-        """Gives the size of the last change."""
+        """Run one round of iterations, and return the size of the last change."""
 
     @abstractmethod
     def _factor_terms(self, graph: FactorGraph, chances: Floats) -> tuple[float, float]:
@@ -59,13 +59,15 @@ class Variational(Deterministic):
 
 
 class BeliefPropagation(Variational):
+    """Loopy sum-product, with log Z from the Bethe free energy (Yedidia et al., 2005)."""
+
     name = "belief propagation"
 
     def _iterate(self, graph: FactorGraph, round_: int) -> float:
         return graph.propagate(_ITERATIONS_PER_ROUND, 0.1 if round_ < 5 else 0.5, maxima=False)
 
     def _factor_terms(self, graph: FactorGraph, chances: Floats) -> tuple[float, float]:
-        """Bethe's: each factor takes away the information that its sites share."""
+        """In Bethe's entropy, each factor subtracts the mutual information of its sites."""
         energy = entropy = 0.0
         for group in graph.groups:
             places, tables = group.belief_of_slots, group.by_factor(group.tables)
@@ -77,7 +79,10 @@ class BeliefPropagation(Variational):
 
 
 class MeanField(Variational):
-    """Without zeros, its log Z is a lower bound."""
+    """Naive mean field (Wainwright and Jordan, 2008).
+
+    Its log Z is a lower bound, provided that no table has a zero.
+    """
 
     name = "mean field"
 
@@ -96,14 +101,14 @@ class MeanField(Variational):
         return self._pulls(graph, chances)[1], 0.0
 
     def _pulls(self, graph: FactorGraph, chances: Floats) -> tuple[Floats, float]:
-        """For each state of each site, the mean of its factors given that state; and their mean."""
+        """The mean field on each state of each site, and the mean log-potential of all factors."""
         pulls, energy = np.zeros(len(chances)), 0.0
         for group in graph.groups:
             places, tables = group.belief_of_slots, group.by_factor(group.tables)
             tables = np.where(tables != LOG_OF_ZERO, tables, _MEAN_FIELD_LOG_OF_ZERO)
-            own = np.maximum(chances[places], 1e-30)
-            terms = tables * np.prod([own[:, slots] for slots in group.slot_of.T], axis=0)
-            by_slot = terms @ np.eye(places.shape[1])[group.slot_of].sum(axis=1) / own
+            marginals = np.maximum(chances[places], 1e-30)
+            terms = tables * np.prod([marginals[:, slots] for slots in group.slot_of.T], axis=0)
+            by_slot = terms @ np.eye(places.shape[1])[group.slot_of].sum(axis=1) / marginals
             pulls += np.bincount(places.ravel(), by_slot.ravel(), len(chances))
             energy += terms.sum()
         return pulls, energy

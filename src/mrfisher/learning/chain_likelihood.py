@@ -1,4 +1,4 @@
-"""The exact likelihood of a conditional random field on chains: its top, and its information."""
+"""Maximum likelihood and Fisher information for the linear-chain CRF (Lafferty et al., 2001)."""
 
 import numpy as np
 from scipy import optimize, sparse
@@ -15,13 +15,16 @@ from mrfisher.runtime.execution import Run
 def train_chains(
     examples: Examples, labels: Integers, contrasts: Contrasts, penalty: float, limit: int, run: Run
 ) -> tuple[Floats, int, bool]:
-    """By at most `limit` steps of L-BFGS: θ, the steps taken, and whether they converged."""
+    """Maximise the ridge-penalised likelihood by at most `limit` steps of L-BFGS.
+
+    Returns θ, the number of steps taken, and whether they converged.
+    """
     states = contrasts.states
     sequences, pairs = Sequences(examples.features, examples.start), np.zeros((states, states))
     later = np.setdiff1d(np.arange(len(labels)), examples.start, assume_unique=True)
     np.add.at(pairs, (labels[later - 1], labels[later]), 1)
     seen = contrasts.free((examples.features.T @ np.eye(states)[labels]).T, pairs)
-    # In units of each weight's rough error, features of any size converge alike.
+    # Precondition by each weight's rough standard error, so that features' scales do not matter.
     squares = np.asarray((examples.features * examples.features).sum(axis=0)).ravel()
     units = (contrasts.for_each(squares, len(later) / states) / states + penalty + 1e-12) ** -0.5
 
@@ -38,7 +41,7 @@ def train_chains(
 
 
 def chain_information(examples: Examples, contrasts: Contrasts, theta: Floats, run: Run) -> Moments:
-    """The slope of the exact mean."""
+    """The Fisher information dE[Φ]/dθ, by central differences of the exact mean."""
     sequences = Sequences(examples.features, examples.start)
     sizes = abs(examples.features).max(axis=0)
     sizes = np.ravel(sizes.toarray() if sparse.issparse(sizes) else sizes)

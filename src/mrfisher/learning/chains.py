@@ -1,4 +1,7 @@
-"""The likelihood of labelled sequences and their likeliest labels, by the forward algorithms."""
+"""Inference on linear chains, by the scaled forward-backward algorithm and Viterbi's.
+
+Rabiner (1989) describes both.
+"""
 
 import functools
 import itertools
@@ -17,7 +20,7 @@ _WIDEST_SPAN = 300
 
 
 class Sequences:
-    """(tokens, D) dense or sparse `features` of sequences that begin at `start`."""
+    """Sequences laid end to end: (tokens, D) dense or sparse `features`, cut at `start`."""
 
     def __init__(self, features: Any, start: Integers) -> None:
         parts = int(np.clip(start[-1] // _TOKENS_PER_PART, 1, _MOST_PARTS))

@@ -1,4 +1,4 @@
-"""Trees and other chordal models, whose likeliest tables are the data's own shares."""
+"""Trees and other chordal models, whose maximum-likelihood tables are empirical frequencies."""
 
 import heapq
 import itertools
@@ -93,17 +93,21 @@ def decomposable(
 
 
 class _Search:
-    """An edge's gain depends only on the common neighbours of its ends, so few gains change."""
+    """Stepwise selection among chordal graphs.
+
+    An edge's gain in log-likelihood depends only on the common neighbours of its ends, so each step
+    changes few gains.
+    """
 
     def __init__(self, table: Categories, penalty: float | None, largest_clique: int) -> None:
         self._table, self._largest, size = table, largest_clique, len(table.names)
         self._penalty = math.log(table.rows) / 2 if penalty is None else penalty
-        self._entry_fee = 2 * math.log(size) if penalty is None else 0
+        self._edge_cost = 2 * math.log(size) if penalty is None else 0
         self._near: Neighbors = [set() for _ in range(size)]
 
     def run(self) -> Neighbors:
         free = self._table.sizes - 1
-        gains = self._table.pair_gains() - self._penalty * np.outer(free, free) - self._entry_fee
+        gains = self._table.pair_gains() - self._penalty * np.outer(free, free) - self._edge_cost
         hopeful = np.argwhere(np.triu(gains > 0, 1)).tolist()
         while True:
             self._add(self._offers(sorted({*map(tuple, hopeful), *self._two_apart()})))
@@ -121,7 +125,7 @@ class _Search:
             return -math.inf
         value = table.log_likelihood
         gain = value(shared | {a, b}) + value(shared) - value(shared | {a}) - value(shared | {b})
-        return gain - self._penalty * cells - self._entry_fee
+        return gain - self._penalty * cells - self._edge_cost
 
     def _offers(self, pairs: Any) -> list[tuple[float, int, int, int]]:
         gains = ((self._gain(a, b), a, b) for a, b in pairs if a != b and b not in self._near[a])
@@ -144,7 +148,7 @@ class _Search:
                     heapq.heappush(offers, offer)
 
     def _stays_chordal(self, a: int, b: int) -> bool:
-        """It does if the common neighbours block every path from one end to the other."""
+        """A new edge keeps the graph chordal if its ends' common neighbours separate them."""
         seen, front = self._near[a] & self._near[b] | {a}, {a}
         while front and b not in front:
             front = set().union(*(self._near[site] for site in front)) - seen
@@ -152,7 +156,10 @@ class _Search:
         return not front
 
     def _remove(self) -> bool:
-        """Take out any edges that lie in one maximal clique and no longer pay, and say so."""
+        """Remove edges that lie in one maximal clique and cost more than they gain.
+
+        Returns whether any was removed.
+        """
         near, has_removed = self._near, False
         for a, b in _edges(near):
             shared = near[a] & near[b]
@@ -172,14 +179,17 @@ def _neighbors(size: int, pairs: Any) -> Neighbors:
 
 
 def _edges(near: Neighbors) -> list[tuple[int, int]]:
-    return [(a, b) for a, own in enumerate(near) for b in sorted(own) if a < b]
+    return [(a, b) for a, others in enumerate(near) for b in sorted(others) if a < b]
 
 
 def _families(near: Neighbors) -> list[list[int]]:
-    """Each variable after its earlier neighbours, in an order that makes those a clique."""
+    """Each variable, preceded by its earlier neighbours, which form a clique.
+
+    The order comes from the maximum cardinality search of Tarjan and Yannakakis (1984).
+    """
     marks, families, done = np.zeros(len(near)), [], set[int]()
     for _ in near:
-        site = int(marks.argmax())  # Maximum cardinality search.
+        site = int(marks.argmax())
         earlier = near[site] & done
         if not all(earlier - {other} <= near[other] for other in earlier):
             raise ValueError(
@@ -206,13 +216,14 @@ def _fitted(table: Categories, near: Neighbors, smoothing: float, method: str) -
         log_likelihood += float(counts[counts > 0] @ np.log(shares[counts > 0]))
         parameters += counts.size - counts[..., 0].size
     value, edges = table.log_likelihood, _edges(near)
-    inner = {frozenset(family[:-1]) for family in families}
+    separators = {frozenset(family[:-1]) for family in families}
+    cliques = [family for family in families if frozenset(family) not in separators]
     return Structure(
         markov_network(dict(zip(names, table.states, strict=True)), factors),
         names,
         [(names[a], names[b]) for a, b in edges],
         [value(frozenset(pair)) - sum(value(frozenset([end])) for end in pair) for pair in edges],
-        [tuple(names[s] for s in sorted(own)) for own in families if frozenset(own) not in inner],
+        [tuple(names[site] for site in sorted(clique)) for clique in cliques],
         log_likelihood,
         parameters,
         table.rows,

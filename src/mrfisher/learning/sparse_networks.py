@@ -58,8 +58,8 @@ def sparse_network(data: Any, penalty: float | None = None) -> Structure:
     couplings = [float(weights[a, b]) for a, b in edges]
     thresholds = np.diag(weights) - fitter.means @ (weights - np.diag(np.diag(weights)))
     pairs = [(names[a], names[b]) for a, b in edges]
-    factors: list[Any] = [([name], [0, own]) for name, own in zip(names, thresholds, strict=True)]
-    factors += [(pair, [[0, 0], [0, own]]) for pair, own in zip(pairs, couplings, strict=True)]
+    factors: list[Any] = [([name], [0, tau]) for name, tau in zip(names, thresholds, strict=True)]
+    factors += [(pair, [[0, 0], [0, beta]]) for pair, beta in zip(pairs, couplings, strict=True)]
     field = markov_network(dict(zip(names, table.states, strict=True)), factors, log=True)
     return Structure(
         field,
@@ -75,7 +75,11 @@ def sparse_network(data: Any, penalty: float | None = None) -> Structure:
 
 
 class _Fitter:
-    """Weights are symmetric couplings of the centred variables, with the levels on the diagonal."""
+    """The log pseudo-likelihood of binary data, and its penalised maximum.
+
+    `weights` is a symmetric matrix: couplings of the centred variables, with intercepts on the
+    diagonal.
+    """
 
     def __init__(self, labels: Array) -> None:
         self.rows, self.size = labels.shape
@@ -98,7 +102,7 @@ class _Fitter:
         )
 
     def gradient(self, weights: Array) -> Array:
-        """For each row, with a weak ridge that keeps a pair with an empty cell finite."""
+        """The mean gradient per row. A weak ridge keeps a coupling finite if a cell is empty."""
         misses = self._counts * (self._values - 0.5 - 0.5 * np.tanh(self._odds(weights) / 2))
         slopes = self._centered.T @ misses
         return (
@@ -107,7 +111,7 @@ class _Fitter:
         )
 
     def lasso(self, start: Array, penalty: float, allowed: Booleans | bool = True) -> Array:
-        """By accelerated proximal steps, which restart when they overshoot."""
+        """Maximise by FISTA (Beck and Teboulle, 2009), restarting the momentum on an overshoot."""
         weights = ahead = start
         momentum, slopes = 0, self.gradient(start)
         for _ in range(_MOST_ITERATIONS):
@@ -130,7 +134,7 @@ class _Fitter:
         return self.lasso(weights, 0, (weights != 0) | ~self._off)
 
     def evidence(self, weights: Array) -> Array:
-        """About the log-likelihood that each coupling is worth."""
+        """A Wald approximation to the log-likelihood that removing each coupling would lose."""
         spreads = self._counts * (1 - np.tanh(self._odds(weights) / 2) ** 2) / 4
         information = (self._centered**2).T @ spreads
         return weights**2 * (information + information.T) / 4
@@ -142,6 +146,7 @@ class _Fitter:
 
 
 def _best_on_path(fitter: _Fitter) -> Array:
+    """The refitted weights with the best extended BIC, along a path of falling penalties."""
     fee = math.log(fitter.rows) / 2 + 1.5 * math.log(fitter.size)
     weights = best = fitter.independent
     penalty, best_score, idle = abs(fitter.gradient(weights)).max(), fitter.value(weights) / 2, 0

@@ -1,4 +1,4 @@
-"""How a site's label shows in the data. Given the label, each is an exponential family."""
+"""Emission models: the distribution of a site's data given its label, as exponential families."""
 
 import copy
 from abc import ABC, abstractmethod
@@ -29,7 +29,7 @@ class Emission(ABC):
 
     channels = 1
     precision: type = np.float32
-    """The least that its features can be kept in."""
+    """The narrowest floating-point type that is precise enough for the features."""
 
     @abstractmethod
     def describe(self) -> str:
@@ -49,7 +49,7 @@ class Emission(ABC):
 
     @abstractmethod
     def estimate(self, sums: Floats) -> Floats:
-        """The likeliest ψ, from the (K, D) sums of the features in each class."""
+        """The maximum-likelihood ψ, from the (K, D) sums of the features in each class."""
 
     @abstractmethod
     def draw(
@@ -59,10 +59,10 @@ class Emission(ABC):
 
     @abstractmethod
     def _features(self, values: Floats, states: int) -> list[Floats]:
-        """All but the first."""
+        """The features after the first, which is the indicator that a site was observed."""
 
     def limits(self, states: int) -> tuple[Floats, Floats]:
-        """Each parameter lies strictly between these."""
+        """The lower and upper limit of each parameter, both excluded."""
         count = len(self.names(states))
         return np.zeros(count), np.full(count, np.inf)
 
@@ -79,21 +79,21 @@ class Emission(ABC):
         return np.argsort(psi[: states * self.channels].reshape(states, -1).sum(1), kind="stable")
 
     def twins(self, psi: Floats, states: int, log_odds: float = 0) -> list[int]:
-        """Two classes between which typical data give no more than these log-odds, if any."""
+        """Two classes that typical data separate by at most these log-odds; or an empty list."""
         natural = self.natural(psi, states)
         alike = np.triu(abs(natural[:, None] - natural).sum(axis=2) <= log_odds, 1)
         return np.argwhere(alike)[:1].ravel().tolist()
 
     def scaled_to(self, values: Floats) -> Self:
-        """A copy whose features keep their digits for (n, channels) values like these."""
+        """A copy that standardises (n, channels) values like these, to limit rounding error."""
         return self
 
     def log_base(self, values: Floats) -> float:
-        """Summed over (n, channels) values."""
+        """The log of the base measure, summed over (n, channels) values."""
         return 0.0
 
     def features(self, values: Floats, states: int, dtype: type = float) -> Floats:
-        """Of shape (D, ...)."""
+        """The (D, ...) sufficient statistics of the values, with 0 where they are missing."""
         seen = is_seen(values)
         features: Floats = np.array([seen, *self._features(values, states)], dtype)
         features[:, ~seen] = 0
@@ -130,10 +130,12 @@ class Normal(Emission):
         self._least_variance = _SINGLE_RESOLUTION
 
     def describe(self) -> str:
-        return "normal noise" + f" in {self.channels} channels" * (self.channels > 1)
+        if self.channels > 1:
+            return f"normal noise in {self.channels} channels"
+        return "normal noise"
 
     def names(self, states: int) -> list[str]:
-        channels = [f"[{c}]" * (self.channels > 1) for c in range(self.channels)]
+        channels = [f"[{c}]" for c in range(self.channels)] if self.channels > 1 else [""]
         classes = [f"({k})" for k in range(states)]
         means = [f"mean{k}{c}" for k in classes for c in channels]
         return means + [
@@ -179,9 +181,9 @@ class Normal(Emission):
         return -values.size * np.log(2 * np.pi) / 2
 
     def information(self, psi: Floats, states: int) -> Floats:
-        own = self.split(psi, states)[1][:, None] ** -2.0
-        by_class = np.eye(states)[:, :, None] * own
-        both = [by_class, 2 * (own if self.shared_sd else by_class)]
+        precisions = self.split(psi, states)[1][:, None] ** -2.0
+        by_class = np.eye(states)[:, :, None] * precisions
+        both = [by_class, 2 * (precisions if self.shared_sd else by_class)]
         return np.concatenate(both, axis=1).reshape(states, -1)
 
     def estimate(self, sums: Floats) -> Floats:

@@ -70,7 +70,11 @@ def assemble(
     sites: Integers,
     tables: Floats,
 ) -> Field:
-    """The field of checked scopes, whose log-tables follow one another."""
+    """Build a field from validated scopes and their concatenated log-tables.
+
+    Factor f's sites are `sites[start[f] : start[f + 1]]`. Factors of one site become unary terms,
+    and pair tables of Potts form become couplings, which have faster samplers and solvers.
+    """
     if not names:
         raise ValueError("A field needs at least one variable.")
     sizes = np.array(list(map(len, states)))
@@ -82,22 +86,22 @@ def assemble(
 
     single = factors.chosen(np.flatnonzero(arity == 1))
     for size in np.unique(sizes[single.site]):
-        own = np.flatnonzero(sizes[single.site] == size)
-        cells = single.table_at[own, None] + single.stride[own, None] * np.arange(size)
-        np.add.at(unary[:, :size], single.site[own], tables[cells])
+        of_size = np.flatnonzero(sizes[single.site] == size)
+        cells = single.table_at[of_size, None] + single.stride[of_size, None] * np.arange(size)
+        np.add.at(unary[:, :size], single.site[of_size], tables[cells])
 
     is_kept, pairs, couplings = arity > 1, [np.empty((0, 2), np.int32)], [np.empty(0)]
     two = np.flatnonzero(arity == 2)
     seats = factors.start[two, None] + np.arange(2)
     ends = factors.site[seats]
     for size in np.unique(sizes[ends[:, 0]][sizes[ends[:, 0]] > 1]):
-        own = np.flatnonzero((sizes[ends] == size).all(axis=1))
-        cells = np.tensordot(factors.stride[seats[own]], np.indices((size, size)), 1)
+        of_size = np.flatnonzero((sizes[ends] == size).all(axis=1))
+        cells = np.tensordot(factors.stride[seats[of_size]], np.indices((size, size)), 1)
         fits, coupling, rest = split_couplings(
-            tables[factors.table_at[two[own], None, None] + cells]
+            tables[factors.table_at[two[of_size], None, None] + cells]
         )
-        is_kept[two[own[fits]]] = False
-        pairs.append(ends[own[fits]].astype(np.int32))
+        is_kept[two[of_size[fits]]] = False
+        pairs.append(ends[of_size[fits]].astype(np.int32))
         couplings.append(coupling[fits])
         np.add.at(unary[:, :size], pairs[-1], rest[fits])
     kept = factors.chosen(np.flatnonzero(is_kept))

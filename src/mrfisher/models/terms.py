@@ -29,7 +29,7 @@ class Term(ABC):
 
     @abstractmethod
     def features(self, graph: Sites, states: int) -> Features:
-        """Lay the term on a graph, or raise ValueError if it does not fit."""
+        """The term as arrays over a graph's sites. Raises ValueError if it does not fit."""
 
     def check(self, graph: Sites, states: int) -> None:
         """Raise ValueError if the term does not fit, without listing a huge lattice's sites."""
@@ -205,7 +205,7 @@ class Table(Term):
 
 
 class Laid(Term):
-    """Features that are already arrays over a graph's sites."""
+    """A term made from features that are already arrays over a graph's sites."""
 
     def __init__(self, features: Features, names: Sequence[str]) -> None:
         self._features, self._names, self.weights = features, tuple(names), features.weights

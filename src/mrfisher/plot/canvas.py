@@ -12,8 +12,10 @@ FORMATS = ".png", ".svg", ".pdf"
 
 
 def plain(text: str) -> str:
-    """A user's text, such that Matplotlib will not read it as mathematics or hide it."""
-    return "\N{ZERO WIDTH SPACE}" * text.startswith("_") + text.replace("$", r"\$")
+    """Escape a user's text, so that Matplotlib neither reads it as mathematics nor hides it."""
+    if text.startswith("_"):  # Legends leave out such labels.
+        text = "\N{ZERO WIDTH SPACE}" + text
+    return text.replace("$", r"\$")
 
 
 def check_figure_path(path: Path) -> None:

@@ -21,12 +21,13 @@ def draw_estimates(
     axes: Any,
     path: Path | None,
 ) -> Any:
-    """A row for each parameter, over the shape of its posterior if there are `draws`.
+    """Draw each estimate and its interval in a row, over a violin plot of any posterior `draws`.
 
-    Of very many parameters, it shows those furthest from 0 for the width of their intervals.
+    If there are too many, it shows those furthest from 0 relative to the width of their intervals.
     """
     shown = np.sort(np.argsort(-abs(theta) / np.ptp(limits, axis=1))[:_MOST_ROWS])
-    title += f" (the clearest {len(shown)} of {len(theta):,})" * (len(shown) < len(theta))
+    if len(shown) < len(theta):
+        title += f" (the clearest {len(shown)} of {len(theta):,})"
     rows, spacing = np.arange(len(shown)), 0.5 if len(shown) < 10 else 0.17
     with canvas(axes, path, title, height=1.6 + spacing * len(shown)) as axes:
         if draws is not None:

@@ -45,7 +45,8 @@ def draw_couplings(
     angles = np.pi / 2 - 2 * np.pi * np.arange(len(names)) / len(names)
     places = dict(zip(names, np.column_stack([np.cos(angles), np.sin(angles)]), strict=True))
     largest = max(map(abs, strengths), default=0)
-    title += f"\nBlue is positive and red negative. The widest is {largest:.3g}." * bool(largest)
+    if largest:
+        title += f"\nBlue is positive and red negative. The widest is {largest:.3g}."
     with canvas(axes, path, title, height=6.4) as axes:
         for pair, strength in sorted(zip(pairs, strengths, strict=True), key=lambda e: abs(e[1])):
             share, color = abs(strength) / (largest or 1), "C0" if strength > 0 else "C3"

@@ -13,7 +13,11 @@ from mrfisher.runtime.extras import optional_module
 def draw_segmentation(
     image: Floats, labels: Integers, doubt: Floats, classes: int, path: Path | None
 ) -> Any:
-    """`image` has channels last, and NaN outside. Of a volume, the fullest middle slice shows."""
+    """Draw the image, its labels, and the probability that each label is wrong.
+
+    `image` has its channels last, and NaN outside the mask. For a volume, the middle one of the
+    slices that hold labels is drawn. For a graph, a histogram of each class is drawn instead.
+    """
     while labels.ndim > 2:
         filled = np.flatnonzero((labels >= 0).any(axis=tuple(range(labels.ndim - 1))))
         middle = filled[len(filled) // 2]
@@ -38,6 +42,6 @@ def draw_segmentation(
         shown = axes[1].imshow(np.ma.masked_less(labels, 0), colors, **style)
         axes[1].figure.colorbar(shown, ticks=range(0, classes, classes // 12 + 1), shrink=0.7)
         axes[2].figure.colorbar(axes[2].imshow(doubt, "Reds", vmin=0, vmax=0.5), shrink=0.7)
-        for own, title in zip(axes, ["image", "labels", "chance of another label"], strict=True):
-            own.set(title=title, xticks=[], yticks=[])
+        for panel, title in zip(axes, ["image", "labels", "chance of another label"], strict=True):
+            panel.set(title=title, xticks=[], yticks=[])
     return axes

@@ -1,4 +1,4 @@
-"""Long computations say here what they are doing; the command line listens."""
+"""Progress reports from long computations, for the command line or any other listener."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -42,7 +42,7 @@ def watch_progress(listener: Listener) -> Iterator[None]:
 
 @contextmanager
 def step(index: int, count: int, noun: str = "point") -> Iterator[None]:
-    """Within this block, what is reported is part `index` of `count`, from 0."""
+    """Within this block, report progress as part `index` (from 0) of `count` equal parts."""
     outer = _listener.get() or (lambda stage, done: None)
 
     def inner(stage: str, done: float | None) -> None:

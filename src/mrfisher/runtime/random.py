@@ -11,7 +11,10 @@ from mrfisher.runtime.jit import inline
 from mrfisher.runtime.vectors import Pointer, Vector
 
 STATE_WORDS = 5
-"""SFC64's four, and its counter's step of 1: as a constant it would be reloaded at every draw."""
+"""SFC64's four words, and the counter's increment of 1.
+
+The increment is kept in the state because a vector constant would be reloaded at every draw.
+"""
 
 
 def new_streams(seed: np.random.SeedSequence, count: int) -> Array:

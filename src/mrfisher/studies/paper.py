@@ -1,4 +1,4 @@
-"""The paper's three figures, with the numbers behind them."""
+"""The three figures of Pereyra et al. (2014), with the numbers behind them."""
 
 import os
 from pathlib import Path
@@ -20,7 +20,7 @@ _Y_LABEL = "Cramér-Rao bound on the variance"
 
 
 def paper_settings(states: int) -> dict[str, Any]:
-    """The arguments of `efficiency` with which the paper runs its three methods."""
+    """The arguments of `efficiency` that match the third experiment of Pereyra et al. (2014)."""
     from scipy import stats
 
     prior = stats.uniform(0, critical_theta(states))

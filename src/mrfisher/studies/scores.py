@@ -19,10 +19,8 @@ def score(
     `response` is the (M, M) derivative of the mean estimate with respect to θ, where it is known.
     """
     good = estimates[np.isfinite(estimates).all(axis=1)]
-    count, biased = (
-        len(good),
-        None if response is None else response @ truth.covariance @ response.T,
-    )
+    count = len(good)
+    biased = None if response is None else response @ truth.covariance @ response.T
     rows = []
     for i, name in enumerate(truth.names):
         misses, bound = good[:, i] - truth.theta[i], float(truth.covariance[i, i])
@@ -58,7 +56,10 @@ def score(
 
 
 def response_from(estimates: Floats, statistics: Floats, truth: Bound) -> Floats | None:
-    """dE[estimate]/dθ = Cov[estimate, Φ]. A regression on Φ finds it with far less noise."""
+    """dE[estimate]/dθ = Cov[estimate, Φ], or None if there are too few estimates.
+
+    The regression slope on Φ, times the known Cov[Φ], is far less noisy than the sample covariance.
+    """
     good = np.isfinite(estimates).all(axis=1)
     if good.sum() <= 2 * estimates.shape[1]:
         return None

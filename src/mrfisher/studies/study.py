@@ -13,6 +13,11 @@ from mrfisher.runtime.files import write_rows
 from mrfisher.runtime.reporting import Result, Table, with_error
 from mrfisher.runtime.version import __version__
 
+_BELOW_THE_BOUND = (
+    "* Below the bound, which holds only for unbiased estimators: this one is biased or "
+    "clipped, or its failures were not random. The biased bound is the one that applies."
+)
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Study(Result):
@@ -84,57 +89,48 @@ class Study(Result):
         moving = int(np.ptp(thetas, axis=0).argmax())
         points: dict[str, dict[float, tuple[float, float]]] = defaultdict(dict)
         for index, row in enumerate(self.rows):
-            x, suffix = (
-                thetas[index // len(names), moving],
-                f", {row['parameter']}" * (len(names) > 1),
-            )
+            x = thetas[index // len(names), moving]
+            suffix = f", {row['parameter']}" if len(names) > 1 else ""
             points[f"Cramér-Rao bound{suffix}"][x] = row["bound"], row["bound_error"]
             points[row["estimator"] + suffix][x] = row["variance"], row["variance_error"]
         lines = [
-            Line.through(label, [(x, *y) for x, y in own.items()])._replace(
+            Line.through(label, [(x, *y) for x, y in series.items()])._replace(
                 is_reference=label.startswith("Cramér")
             )
-            for label, own in points.items()
+            for label, series in points.items()
         ]
         labels = {"title": self.model, "xlabel": f"θ of {names[moving]}", "ylabel": "variance"}
         return draw_lines(lines, labels, False, ax, None if path is None else Path(path))
 
     def table(self) -> Table:
-        several = len({row["parameter"] for row in self.rows}) > 1
-        flagged = any(row["beats_bound"] for row in self.rows)
-        header = [
-            "estimator",
-            *["parameter"] * several,
-            "theta",
-            "bias",
-            "variance",
-            "MSE",
-            "bound",
-            "efficiency",
-            "failures",
-            *["biased bound"] * flagged,
-        ]
-        rows = [
-            [
-                row["estimator"],
-                *[row["parameter"]] * several,
-                f"{row['theta']:.5g}",
-                *(with_error(row[key], row[f"{key}_error"]) for key in ("bias", "variance", "mse")),
-                f"{row['bound']:.4g}",
-                with_error(row["efficiency"], row["efficiency_error"]) + " *" * row["beats_bound"],
-                str(row["failures"]),
-                *[f"{row['biased_bound']:.4g}" if row["beats_bound"] else ""] * flagged,
-            ]
-            for row in self.rows
-        ]
-        notes = [
-            "* Below the bound, which holds only for unbiased estimators: this one is biased or "
-            "clipped, or its failures were not random. The biased bound is the one that applies."
-        ] * flagged
-        return Table(
-            f"Efficiency for {self.model}"
-            + f", {self.observations:,} observations" * (self.observations > 1),
-            header,
-            rows,
-            [*notes, *self.notes, f"Seed {self.seed}."],
-        )
+        header = ["estimator", "parameter", "theta", "bias", "variance", "MSE", "bound"]
+        header += ["efficiency", "failures", "biased bound"]
+        rows = [_cells(row) for row in self.rows]
+        if len({row["parameter"] for row in self.rows}) <= 1:
+            for cells in header, *rows:
+                del cells[1]
+        notes = [*self.notes, f"Seed {self.seed}."]
+        if any(row["beats_bound"] for row in self.rows):
+            notes.insert(0, _BELOW_THE_BOUND)
+        else:
+            for cells in header, *rows:
+                del cells[-1]
+        title = f"Efficiency for {self.model}"
+        if self.observations > 1:
+            title += f", {self.observations:,} observations"
+        return Table(title, header, rows, notes)
+
+
+def _cells(row: dict[str, Any]) -> list[str]:
+    """One row of the table, with every column."""
+    efficiency = with_error(row["efficiency"], row["efficiency_error"])
+    return [
+        row["estimator"],
+        row["parameter"],
+        f"{row['theta']:.5g}",
+        *(with_error(row[key], row[f"{key}_error"]) for key in ("bias", "variance", "mse")),
+        f"{row['bound']:.4g}",
+        f"{efficiency} *" if row["beats_bound"] else efficiency,
+        str(row["failures"]),
+        f"{row['biased_bound']:.4g}" if row["beats_bound"] else "",
+    ]
