@@ -17,9 +17,7 @@ MODULES_WITH_EXAMPLES = [
     for path in sorted(PACKAGE.rglob("*.py"))
     if ">>>" in path.read_text(encoding="utf-8")
 ]
-PUBLIC_FUNCTIONS = [
-    name for name in mrfisher.__all__ if inspect.isroutine(getattr(mrfisher, name))
-]
+PUBLIC_FUNCTIONS = [name for name in mrfisher.__all__ if inspect.isroutine(getattr(mrfisher, name))]
 
 
 def sections_of(docstring: str) -> dict[str, str]:
@@ -31,7 +29,7 @@ def gaps_in(function) -> list[str]:
     """What a function's docstring lacks."""
     sections = sections_of(inspect.getdoc(function) or "")
     # One entry may describe several arguments, as in "first, second: ...".
-    entries = re.findall(r"^    (\*{0,2}\w+(?:, \w+)*): +\S", sections.get("Args", ""), re.MULTILINE)
+    entries = re.findall(r"(?m)^    (\*{0,2}\w+(?:, \w+)*): +\S", sections.get("Args", ""))
     described = {name.lstrip("*") for entry in entries for name in entry.split(", ")}
     signature = inspect.signature(function)
     gaps = [f"an entry for {name}" for name in signature.parameters if name not in described]
