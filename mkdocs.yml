@@ -54,5 +54,6 @@ nav:
       - engines.md
       - sampling.md
       - paper.md
+      - references.md
       - speed.md
       - development.md
