@@ -6,6 +6,7 @@ from .bounds.curve_result import Curve as Curve
 from .bounds.result import Bound as Bound
 from .data.rasters import Raster as Raster
 from .engines.custom import ExponentialFamily as ExponentialFamily
+from .engines.draws import sample as sample
 from .estimators.fit import fit as fit
 from .estimators.regression import Dataset as Dataset
 from .estimators.regression import autologistic as autologistic
@@ -49,7 +50,6 @@ from .learning.decomposable import chow_liu as chow_liu
 from .learning.decomposable import decomposable as decomposable
 from .learning.log_linear import log_linear as log_linear
 from .learning.sparse_networks import sparse_network as sparse_network
-from .mcmc.draws import sample as sample
 from .models.emissions import LabelNoise as LabelNoise
 from .models.emissions import Normal as Normal
 from .models.emissions import Poisson as Poisson

@@ -14,8 +14,10 @@ from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.moments import Moments
 from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.calls import Call
+from mrfisher.runtime.checkpoints import Where
 from mrfisher.runtime.errors import ConvergenceError
-from mrfisher.runtime.execution import at_least, running
+from mrfisher.runtime.execution import Run, at_least
 from mrfisher.runtime.reporting import Result, Table, with_error
 from mrfisher.runtime.version import __version__
 
@@ -61,14 +63,25 @@ def bayesian_bound(
     workers: int | None = None,
     executor: Executor | None = None,
     max_seconds: float = 600,
+    *,
+    checkpoint: Where = None,
 ) -> BayesianBound:
     """The inverse of E[I(θ)] + I(prior). It holds for every estimator, biased or not.
 
     Args:
+        model: The model.
         prior: A frozen scipy.stats distribution, or a list with one for each parameter. Its density
             must be continuous and fall smoothly to zero at the ends of its support.
+        method, rtol, observations: As for `bound`.
+        seed, workers, executor, max_seconds, checkpoint: As for `bound`.
 
-    The other arguments are those of `bound`.
+    Returns:
+        The van Trees (1968) bound, with the two parts of its information.
+
+    Examples:
+        >>> from scipy import stats
+        >>> mrf.bayesian_bound(mrf.ising(mrf.Lattice(101)), stats.norm(0, 0.1)).std.round(3)
+        array([0.089])
     """
     parts = Prior(prior, model.names).parts
     if None in parts:
@@ -86,7 +99,7 @@ def bayesian_bound(
             expected.method, own, own, total, observations * expected.deviations, error_limit
         )
 
-    with running(seed, workers, executor, max_seconds) as run:
+    def compute(run: Run) -> BayesianBound:
         require_identifiable(model)
         refinements = averages(model, parts, own / observations, request, run)
         expected = next(refinements)
@@ -98,16 +111,21 @@ def bayesian_bound(
             except ConvergenceError:
                 if run.budget.left > 0:
                     raise
-    covariance, error = with_prior(expected).inverse
-    return BayesianBound(
-        model.names,
-        covariance,
-        error,
-        np.sqrt(np.diag(covariance)),
-        observations * expected.covariance,
-        np.diag(own),
-        observations,
-        expected.method,
-        model.describe(),
-        run.seed,
+        covariance, error = with_prior(expected).inverse
+        return BayesianBound(
+            model.names,
+            covariance,
+            error,
+            np.sqrt(np.diag(covariance)),
+            observations * expected.covariance,
+            np.diag(own),
+            observations,
+            expected.method,
+            model.describe(),
+            run.seed,
+        )
+
+    settings = {"model": model, "prior": parts, "observations": observations} | vars(request)
+    return Call(seed, workers, executor, max_seconds, checkpoint).run(
+        compute, BayesianBound, call="bayesian_bound", **settings
     )

@@ -1,9 +1,6 @@
 """The Cramér-Rao bound of a model at one θ."""
 
-import json
 from concurrent.futures import Executor
-from dataclasses import replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,12 +10,11 @@ from mrfisher.engines.planner import Request, compute_moments
 from mrfisher.mcmc.job import check_device
 from mrfisher.models.family import Family, checked_family
 from mrfisher.models.identifiability import require_identifiable
-from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.calls import Call
 from mrfisher.runtime.checkpoints import Where
 from mrfisher.runtime.errors import ConvergenceError, OutOfReachError
-from mrfisher.runtime.execution import Run, at_least, checkpointing, running
-from mrfisher.runtime.pieces import Record
+from mrfisher.runtime.execution import Run, at_least
 
 
 def bound(
@@ -55,6 +51,14 @@ def bound(
         checkpoint: A file for the work so far. The same call resumes from it, to the same result.
         device: "cuda" runs local sweeps on a GPU.
 
+    Returns:
+        The information, the bound and their errors.
+
+    Examples:
+        >>> torus = mrf.ising(mrf.Lattice((32, 32), periodic=True))
+        >>> mrf.bound(torus, mrf.critical_theta(2)).fisher.round(1)
+        array([[2434.4]])
+
     Raises:
         NotIdentifiableError: No data could tell some parameters apart.
         ConvergenceError: The chains did not mix.
@@ -66,34 +70,16 @@ def bound(
     )
     observations = at_least(observations, 1, "observations")
     check_device(device, method)
-    settings = {
-        "call": "bound",
-        "model": model,
-        "theta": values,
-        "observations": observations,
-        "device": device,
-    }
-    with (
-        checkpointing(checkpoint, settings | vars(request), seed) as saved,
-        running(saved.seed, workers, executor, max_seconds, device) as run,
-    ):
-        if record := saved.get("result"):
-            return from_record(record)
-        if saved.path and isinstance(model, Model):
-            run = replace(run, checkpoint=saved)
-        result = bound_within(run, model, values, request, observations)
-        if saved.path and run.budget.left > 0:
-            saved.put({"result": as_record(result)})
-        return result
-
-
-def as_record(bound: Bound) -> dict[str, Any]:
-    """For a checkpoint, or for the way back from a worker."""
-    return {"json": bound.to_json().encode()}
-
-
-def from_record(record: Record) -> Bound:
-    return Bound.from_dict(json.loads(np.asarray(record["json"]).item()))
+    return Call(seed, workers, executor, max_seconds, checkpoint, device).run(
+        lambda run: bound_within(run, model, values, request, observations),
+        Bound,
+        call="bound",
+        model=model,
+        theta=values,
+        observations=observations,
+        device=device,
+        **vars(request),
+    )
 
 
 def bound_within(

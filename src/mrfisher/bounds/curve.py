@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfisher.bounds.bound import as_record, bound_within, from_record
+from mrfisher.bounds.bound import bound_within
 from mrfisher.bounds.curve_result import Curve
 from mrfisher.bounds.result import Bound
 from mrfisher.engines.planner import Request, moments_of_sizes
@@ -15,6 +15,7 @@ from mrfisher.mcmc.job import check_device
 from mrfisher.models.family import Family, checked_family
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.calls import as_record, from_record
 from mrfisher.runtime.checkpoints import Where
 from mrfisher.runtime.errors import ConvergenceError, OutOfReachError
 from mrfisher.runtime.execution import at_least, checkpointing, running
@@ -96,7 +97,9 @@ def bound_curve(
         )
     own = dict(zip(rest, found, strict=True))
     records = [own[i, j] if (i, j) in own else {"json": shared[i][str(j)]} for i, j in places]
-    curve = Curve(tuple(from_record(record) for record in records if "json" in record), saved.seed)
+    curve = Curve(
+        tuple(from_record(record, Bound) for record in records if "json" in record), saved.seed
+    )
     if failures := [
         (place, record["failure"]) for place, record in own.items() if "json" not in record
     ]:

@@ -12,6 +12,7 @@ from mrfisher.data.frames import as_frame, is_frame
 from mrfisher.data.observations import on_sites
 from mrfisher.data.rasters import as_raster, is_image
 from mrfisher.graphs.sites import counted
+from mrfisher.models.field import Field
 from mrfisher.models.model import Model
 from mrfisher.models.networks import Network
 from mrfisher.runtime.arrays import Array, Booleans, Integers
@@ -36,6 +37,8 @@ class Observed:
 
 def observe(model: Model, data: Any, coding: Sequence[Any] | None) -> Observed:
     """Check data against a model: one field in the graph's shape, or a stack of them."""
+    if model.base is not None and coding is None:
+        return _observe_states(model, model.base, data)
     if isinstance(model, Network) and is_frame(data):
         data = model.columns_of(as_frame(data))
     elif is_image(data):
@@ -49,10 +52,43 @@ def observe(model: Model, data: Any, coding: Sequence[Any] | None) -> Observed:
     if isinstance(model, Network):
         require_one_coding(model.variables, plain, missing, model.states)
     labels, shown = encode_present(plain, missing, model.states, coding)
-    if not missing.any():
-        return Observed(labels.astype(np.uint8), shown)
-    filled = np.where(missing, np.bincount(labels[~missing]).argmax(), labels)
-    return Observed(filled.astype(np.uint8), shown, missing)
+    return _filled(model, labels, missing, shown)
+
+
+def _observe_states(model: Model, base: Field, data: Any) -> Observed:
+    """Where variables differ, a table holds each one's own states, and an array their numbers."""
+    if is_frame(data) and set(base.variables) <= set((frame := as_frame(data)).columns):
+        columns = [
+            frame[name].map(
+                {value: base.label_of(name, value) for value in frame[name].dropna().unique()}
+            )
+            for name in base.variables
+        ]
+        data = np.transpose([column.to_numpy(float, na_value=np.nan) for column in columns])
+    elif is_frame(data) and not isinstance(base.variables, range):
+        absent = next(name for name in base.variables if name not in frame.columns)
+        raise ValueError(f"The table has no column {absent!r}.")
+    values = on_sites(data, model.graph, model.has_covariates)[..., 0]
+    plain = np.ma.getdata(values)
+    missing = np.ma.getmaskarray(values) | is_missing(plain)
+    return _filled(
+        model, encode_present(plain, missing, model.states, range(model.states))[0], missing, ()
+    )
+
+
+def _filled(model: Model, labels: Integers, missing: Booleans, shown: tuple[str, ...]) -> Observed:
+    """With a possible label in each gap."""
+    if missing.any():
+        counts = np.bincount(labels[~missing], minlength=model.states)
+        odds = counts if model.base is None else counts + model.base.unary
+        labels = np.where(missing, odds.argmax(axis=-1), labels)
+    if (base := model.base) is not None:
+        is_possible = (base.unary[model.graph.numbers, labels] > -np.inf).all(axis=1)
+        for row in np.flatnonzero(is_possible & ~missing.any(axis=1)) if base.factors.size else ():
+            is_possible[row] = base.factors.total(labels[row]) > -np.inf
+        if not is_possible.all():
+            raise ValueError(f"Observation {is_possible.argmin()} is one that the field rules out.")
+    return Observed(labels.astype(np.uint8), shown, missing if missing.any() else None)
 
 
 def require_one_coding(names: Any, values: Array, missing: Booleans, states: int) -> None:

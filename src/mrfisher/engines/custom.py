@@ -100,6 +100,7 @@ class ExponentialFamily(SelfContained):
     def _burnt_in(self, theta: Floats, run: Run) -> BurnIn:
         # The user's functions may not be safe in threads, and would gain little from them.
         run = replace(run, executor=InThisThread()) if run.executor is run.threads else run
+        run = replace(run, checkpoint=None)  # The states are the user's objects, so none is saved.
         columns = Columns((), (), np.arange(len(theta))[None])
         job = Job(self, theta, "monte-carlo", columns, run)  # type: ignore[arg-type]
         return BurnIn(Chains([_Steps(self, theta)], _BLOCKS, job)).finish()

@@ -37,7 +37,8 @@ _LIVELY_VARIANCE = 100
 
 def sampled_moments(model: Model, theta: Floats, method: str, goal: Goal, run: Run) -> Moments:
     """A named sampler gives the sample covariance. "monte-carlo" may do whatever is best."""
-    job = Job(model, theta, method, columns_of(model.features, model.states), run)
+    shifts = 1 if model.base else model.states
+    job = Job(model, theta, method, columns_of(model.features, shifts), run)
     is_free = method == "monte-carlo"
     for shortcut in _shortcuts(job) if is_free and goal.samples is None else ():
         if moments := shortcut(job, goal):
@@ -50,14 +51,15 @@ def sampled_moments(model: Model, theta: Floats, method: str, goal: Goal, run: R
     if is_free and jumps and (warmer := warmer_theta(jumps)) is not None:
         _require_measurable(jumps, model)
         burn_in, jumps = _warmed(burn_in, warmer, demand), None
-    name = burn_in.chains.sampler.name + ", reweighted" * bool(burn_in.chains.job.log_weights)
+    is_reweighted = burn_in.chains.job.log_weights is not None
+    name = burn_in.chains.sampler.name + (", reweighted" if is_reweighted else "")
 
     def estimate(summary: Summary, discarded: int) -> Moments:
-        moments = summary.moments(name, discarded)
+        moments = replace(summary.moments(name, discarded), is_reweighted=is_reweighted)
         return jumps.widen(moments) if jumps else moments
 
-    # A dear window that has passed every test is too good to waste.
-    is_long = burn_in.window.sweeps >= _DEAR_WINDOW and burn_in.chains.job.log_weights is not None
+    # Keep the last burn-in window: it passed the mixing tests, and it cost many sweeps.
+    is_long = burn_in.window.sweeps >= _DEAR_WINDOW and is_reweighted
     moments = sample_until(goal, burn_in, estimate, keep_window=is_long and goal.samples is None)
     if moments.relative_error > MEANINGLESS_ERROR:
         raise ConvergenceError(_too_little_seen(moments, job, goal), moments)

@@ -53,6 +53,8 @@ def compute_moments(model: Family, theta: Floats, request: Request, run: Run) ->
     if isinstance(model, SelfContained):
         return model.moments(theta, request.method, request.rtol, request.samples, run)
     assert isinstance(model, Model)
+    if request.method == "auto" and model.has_joint_zeros:
+        request = replace(request, method="exact")
     if request.method == "auto":
         return _cheapest(model, theta, request, run)
     if request.method == "exact" or request.method in EXACT_ENGINES:
@@ -90,7 +92,7 @@ def moments_of_sizes(
     """Those of the sizes that one pass of corner transfer serves best; None for the rest."""
     nothing: list[Moments | None] = [None] * len(sizes)
     models = [model for model in sizes if isinstance(model, Model)]
-    if len(models) < 2 or request.method not in ("auto", "corner-transfer"):
+    if len(models) < 2 or models[0].base or request.method not in ("auto", "corner-transfer"):
         return nothing
     if request.method == "auto":
         with suppress(Declined, TooLargeError):
@@ -107,6 +109,8 @@ def moments_of_sizes(
 
 def sampling_seconds(model: Model, rtol: float) -> float:
     """A nominal time for sampling where chains mix well."""
+    if model.has_joint_zeros:
+        return math.inf
     sites = model.graph.size * (model.states + len(model.names))
     draws = 2 / rtol**2 * min(1, 2e4 / model.graph.size) + 1000
     return NEGLIGIBLE_SECONDS + 4e-10 * draws * (sites + len(model.names) ** 2 / 10)

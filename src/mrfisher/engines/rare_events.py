@@ -15,8 +15,9 @@ from mrfisher.graphs.sites import link_matrix
 from mrfisher.mcmc.chains import Chains
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field
+from mrfisher.models.model import Model
 from mrfisher.models.moments import Moments
-from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.arrays import Booleans, Floats, Integers
 
 _RARE = 0.01
 _MOST_SHIFTS = 16
@@ -82,18 +83,23 @@ def find_jumps(chains: Chains, clusters: bool) -> Jumps:
     shifts = generator.permutation(np.arange(1, model.states))[:_MOST_SHIFTS].tolist()
     flips, swaps, swap_odds = [], [np.empty((0, len(theta)))], [np.empty(0)]
     for labels in chains.labels(fields).astype(np.int64):
-        flips.append(_changes(model.features, labels, shifts, model.graph.numbers))
+        sites = model.graph.numbers
+        flips.append(
+            _changes(model.features, labels, shifts, sites)[_allowed(model, labels, shifts, sites)]
+        )
         if not clusters:
             continue
         field = model.at(theta)
         cluster_of = _draw_clusters(field, labels, generator)
         sizes = np.bincount(cluster_of)
         # The average over shifts of the whole field already covers the largest cluster.
-        others = (sizes > 1) & (np.arange(len(sizes)) != sizes.argmax())
+        others = (sizes > 1) & ((np.arange(len(sizes)) != sizes.argmax()) | bool(model.base))
         # Given the bonds, the couplings no longer bear on a cluster's colour.
         coupled = Features("agreement", field.pairs, np.eye(model.states)[None], field.couplings)
         changes = _changes([*model.features, coupled], labels, shifts, cluster_of)
-        changes = changes[np.tile(others, len(shifts))]
+        changes = changes[
+            np.tile(others, len(shifts)) & _allowed(model, labels, shifts, cluster_of)
+        ]
         swaps.append(changes[:, :-1])
         swap_odds.append(changes @ np.append(theta, -1))
     share = (model.states - 1) / len(shifts) / fields
@@ -107,6 +113,15 @@ def _changes(
     sets = int(set_of.max()) + 1
     changes = [part.changes(labels[None], shifts, set_of[part.scopes], sets) for part in features]
     return np.concatenate(changes).reshape(-1, len(shifts) * sets).T
+
+
+def _allowed(model: Model, labels: Integers, shifts: list[int], set_of: Integers) -> Booleans:
+    """For each shift of each set, whether all its sites have the states that they would take."""
+    if model.base is None:
+        return np.ones(len(shifts) * (int(set_of.max()) + 1), bool)
+    shifted = (labels + np.array(shifts)[:, None]) % model.states
+    is_ruled_out = np.isneginf(model.base.unary[model.graph.numbers, shifted])
+    return np.concatenate([np.bincount(set_of, row) == 0 for row in is_ruled_out])
 
 
 def _draw_clusters(field: Field, labels: Integers, generator: np.random.Generator) -> Integers:

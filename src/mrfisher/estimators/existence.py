@@ -64,7 +64,7 @@ def require_beaten(model: Model, labels: Integers, direction: Floats, run: Run) 
     unit = direction / (abs(direction) * model.largest_changes).max()
     seen, uniform = scores(labels), np.arange(model.states)[:, None].repeat(model.graph.size, 1)
     if max(seen.max(), scores(uniform).max()) < seen.min() + _TIE:
-        best, _ = likeliest_labels(model.at(unit), "auto", run)
+        best, *_ = likeliest_labels(model.at(unit), "auto", run)
         if scores(best) < seen.min() + _TIE:
             raise unbounded_error(model, direction, "mle")
 

@@ -15,7 +15,9 @@ from mrfisher.estimators.result import Fit
 from mrfisher.models.family import Family, SelfContained
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
-from mrfisher.runtime.execution import at_least, running
+from mrfisher.runtime.calls import Call, Data
+from mrfisher.runtime.checkpoints import Where
+from mrfisher.runtime.execution import Run, at_least
 
 METHODS = "mle", "pseudolikelihood", *POSTERIOR_METHODS
 
@@ -52,10 +54,12 @@ def fit(
     workers: int | None = None,
     executor: Executor | None = None,
     max_seconds: float = 600,
+    checkpoint: Where = None,
 ) -> Fit:
     """Estimate the parameters from one field, or from a stack of independent ones.
 
     Args:
+        model: The model.
         data: Labels in the graph's shape, with an optional leading axis. A network takes a table.
             NaN marks a missing value, which is integrated out. A hidden field takes noisy images.
         method: "mle", "pseudolikelihood", or for a posterior "exchange", "auxiliary" or "abc".
@@ -72,7 +76,15 @@ def fit(
         tolerance: ABC accepts a simulation whose Φ is within this share of the data's. The paper
             has 0.01. By default it uses a smooth kernel and a regression adjustment.
         guess: The θ of the auxiliary field. By default, the maximum-likelihood estimate.
-        max_seconds: The time limit. The other arguments are those of `bound`.
+        seed, workers, executor, max_seconds, checkpoint: As for `bound`.
+
+    Returns:
+        The estimates, with their errors, intervals and a check of fit.
+
+    Examples:
+        >>> chain = mrf.ising(mrf.Lattice(5))
+        >>> np.exp(mrf.fit(chain, [0, 0, 1, 1, 1]).theta).round(3)  # 3 edges agree, and 1 does not.
+        array([3.])
 
     Raises:
         NoEstimateError: The fit improves without limit as some parameters grow.
@@ -94,22 +106,21 @@ def fit(
     replicates = None if bootstrap is None else at_least(bootstrap, 20, "bootstrap")
     guess = None if guess is None else model.checked_theta(guess)
     settings = Settings.checked(draws, burn_in, sweeps, tolerance, guess)
-    if isinstance(model, SelfContained):
-        if bootstrap is not None:
-            raise ValueError("bootstrap is for labels that were seen.")
-        own = {
-            "coding": coding,
-            "check": check,
-            "penalty": penalty or 0,
-            "engine": engine or "auto",
-        }
-        with running(seed, workers, executor, max_seconds) as run:
-            return model.estimate(data, method, own, run)
-    assert isinstance(model, Model)
-    observed = observe(model, data, coding)
-    with running(seed, workers, executor, max_seconds) as run:
+    if isinstance(model, SelfContained) and bootstrap is not None:
+        raise ValueError("bootstrap is for labels that were seen.")
+
+    def compute(run: Run) -> Fit:
+        if isinstance(model, SelfContained):
+            how = {
+                "coding": coding,
+                "check": check,
+                "penalty": penalty or 0,
+                "engine": engine or "auto",
+            }
+            return model.estimate(data, method, how, run)
+        assert isinstance(model, Model)
+        fitting = Fitting(model, observe(model, data, coding), float(penalty or 0), run)
         require_identifiable(model)
-        fitting = Fitting(model, observed, float(penalty or 0), run)
         if method == "mle":
             result = fitting.by_likelihood(engine or "auto")
         elif method == "pseudolikelihood":
@@ -117,3 +128,10 @@ def fit(
         else:
             result = fitting.by_posterior(method, prior, settings)
         return fitting.checked(result) if check else result
+
+    inputs = {
+        name: options[name] for name in ("model", "method", "coding", "check", *_METHODS_WITH)
+    }
+    return Call(seed, workers, executor, max_seconds, checkpoint).run(
+        compute, Fit, call="fit", data=Data(data), **inputs
+    )

@@ -55,7 +55,7 @@ class Likelihood:
         moments = self._moments(theta, rtol * min(1.5 * share, 1), is_fine)
         mean, error = moments.mean, moments.mean_error
         deviation = np.sqrt(np.diag(moments.covariance) / count)
-        is_plain = moments.sampling and "reweighted" not in moments.method
+        is_plain = moments.sampling and not moments.is_reweighted
         wanted = _WANTED_NOISE * np.sqrt(share)
         if is_fine and is_plain and _noise(error, deviation) > 1.5 * wanted:
             from mrfisher.engines.means import sampled_mean

@@ -1,13 +1,14 @@
 """Besag's pseudo-likelihood: the product of each site's probability given all the others."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mrfisher.estimators.newton import Point, Unbounded, maximize, step_metric
 from mrfisher.graphs.sites import link_matrix
 from mrfisher.models.features import Features
+from mrfisher.models.field import Field
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Booleans, Floats, Integers, starts
 from mrfisher.runtime.resources import require_memory
@@ -23,16 +24,20 @@ class Patch:
     Attributes:
         changes: (parameters, K − 1, observations × sites) the change in Φ if one site's label
             alone were shifted by 1, ..., K − 1.
+        allowed: (K − 1, observations × sites) which shifts the model allows. None means all.
     """
 
     sites: Integers
     parameters: Integers
     changes: Floats
+    allowed: Booleans | None = None
 
     def chances(self, theta: Floats) -> Floats:
         """The (K − 1, rows) probability of each shift."""
         odds = np.tensordot(theta[self.parameters], self.changes, 1)
         np.exp(np.minimum(odds, _LARGEST_LOG_ODDS, out=odds), out=odds)
+        if self.allowed is not None:
+            odds *= self.allowed
         return odds / (1 + odds.sum(axis=0))
 
     def pulls(self, chances: Floats) -> Floats:
@@ -57,6 +62,12 @@ class Pseudolikelihood:
     def __init__(self, model: Model, labels: Integers, missing: Booleans | None = None) -> None:
         self.model, self.labels, self.missing = model, labels, missing
         self.patches = list(_patches(model, labels))
+        if model.base:
+            allowed = _allowed_shifts(model.base, labels)
+            self.patches = [
+                replace(patch, allowed=allowed[..., patch.sites].reshape(len(allowed), -1))
+                for patch in self.patches
+            ]
         self.usable = None if missing is None else fully_seen(model.interactions, missing)
         for patch in self.patches if self.usable is not None else ():
             patch.changes[..., ~self.usable[:, patch.sites].ravel()] = 0  # type: ignore[index]
@@ -104,6 +115,19 @@ def single_site_changes(
     owners = part.scopes if sites is None else np.searchsorted(sites, part.scopes)
     count = labels.shape[1] if sites is None else len(sites)
     return part.changes(labels, range(1, states), owners, count)
+
+
+def _allowed_shifts(base: Field, labels: Integers) -> Booleans:
+    """(K − 1, observations, sites): whether one site's label alone could be shifted so far."""
+    factors, labels = base.factors, labels.astype(np.int64)
+    shifted = (labels + np.arange(1, base.states)[:, None, None]) % base.states
+    allowed: Booleans = base.unary[base.graph.numbers, shifted] > -np.inf
+    if factors.size:
+        cells = np.add.reduceat(factors.stride * labels[:, factors.site], factors.start[:-1], 1)
+        steps = factors.stride * np.where(allowed, shifted - labels, 0)[..., factors.site]
+        is_zero = np.isneginf(factors.tables[(factors.table_at + cells)[:, factors.owner] + steps])
+        np.logical_and.at(allowed.T, factors.site, ~is_zero.T)
+    return allowed
 
 
 def _patches(model: Model, labels: Integers) -> Iterator[Patch]:

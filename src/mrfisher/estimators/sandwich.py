@@ -50,7 +50,7 @@ def bootstrap(
     pseudo: Pseudolikelihood, theta: Floats, penalty: float, replicates: int, run: Run
 ) -> tuple[Floats, int]:
     """The covariance of estimates from data simulated at θ, and how many had no estimate."""
-    from mrfisher.mcmc.draws import draw_labels
+    from mrfisher.engines.draws import draw_labels
 
     model, observations = pseudo.model, len(pseudo.labels)
     fields = draw_labels(model, theta, replicates * observations, "monte-carlo", run)
@@ -64,7 +64,7 @@ def bootstrap(
         return point.theta + point.step
 
     replicas = fields.reshape(replicates, observations, -1)
-    estimates = [e for e in run.map(refit, list(replicas), "Bootstrap") if e is not None]
+    estimates = [e for e in run.spread(refit, list(replicas), "Bootstrap") if e is not None]
     failures = replicates - len(estimates)
     if failures > _MOST_FAILURES * replicates:
         raise ConvergenceError(

@@ -47,9 +47,12 @@ def without_sampling(
         if offer.truncates and any(moments.relative_error <= rtol for moments in results):
             continue
         allowed = (patience or SLOWEST_MIXING * rival) if offer.truncates else rival
-        if offer.seconds > min(rival, run.budget.left):
+        if offer.seconds > run.budget.seconds:
             reasons[name] = f"would take about {offer.seconds:.2g} s, which is past max_seconds"
             too_slow.append(f"{name} {reasons[name]}")
+            continue
+        if offer.seconds > rival:
+            reasons[name] = f"would take about {offer.seconds:.2g} s, and sampling less"
             continue
         results.append(offer.compute(run, min(allowed, run.budget.seconds)))
         # With no rival, an engine that should be exact must do better than a loose rtol.
@@ -86,6 +89,8 @@ def _offers(
 
     def ask(name: str, make: Callable[[], Offer]) -> None:
         try:
+            if name != "elimination" and model.base:
+                raise Declined("needs the same states at every site, and no zeros")
             if name in names:
                 offers[name] = make()
         except (Declined, TooLargeError) as reason:
@@ -124,7 +129,7 @@ def offer_narrow_elimination(model: Model, theta: Floats, rival: float) -> Offer
 def _least_elimination_seconds(model: Model) -> float:
     """A quick lower limit on a lattice: some table must span the cross-section of any solid box."""
     lattice = model.graph
-    if not isinstance(lattice, Lattice):
+    if not isinstance(lattice, Lattice) or model.base:
         return 0.0
     offsets = {o for t in model.terms if isinstance(t, Agreement) for o in t.offsets_on(lattice)}
     linked = [tuple(unit) in offsets for unit in np.eye(len(lattice.shape), dtype=int).tolist()]

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfisher.engines.conditional import ConditionalMoments
+from mrfisher.engines.draws import draw_labels
 from mrfisher.engines.missing_information import Simulation
 from mrfisher.engines.planner import Request
 from mrfisher.estimators.result import Fit
 from mrfisher.exact.choice import EXACT_ENGINES
 from mrfisher.hidden.fitting import fit_hidden, observed_values
-from mrfisher.mcmc.draws import draw_labels
 from mrfisher.models.emissions import Emission, LabelNoise, is_seen
 from mrfisher.models.family import Draws, SelfContained
 from mrfisher.models.identifiability import require_identifiable

@@ -59,11 +59,15 @@ def fit_hidden(
         model.graph, pairs, model.features[0].weights if is_potts else None, len(values)
     )
     flat = values.reshape(-1, values.shape[-1])
-    em = StochasticEM(copies, hidden.emission, flat, model.states, run)
-    if method == "pseudolikelihood":
+
+    def by_stochastic_em(run: Run) -> Fit:
+        em = StochasticEM(copies, hidden.emission, flat, model.states, run)
         em.settle(run, closely=True)
         return pseudo_fit(hidden, em, values, check, run)
 
+    if method == "pseudolikelihood":
+        return run.as_one_task(by_stochastic_em, "Fitting")
+    em = StochasticEM(copies, hidden.emission, flat, model.states, run)
     start = _start(model, em, len(values), is_potts, engine, run)
     labels = em.chain.labels.reshape(len(values), -1)
     unseen = ConditionalMoments(model, em.emission, values, labels, engine, run)

@@ -1,6 +1,7 @@
 """Label an image, with no tuning."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from mrfisher.graphs.sites import counted
 from mrfisher.hidden.family import Hidden
 from mrfisher.hidden.fitting import pseudo_fit, require_classes
 from mrfisher.hidden.goodness_of_fit import Residuals
-from mrfisher.hidden.images import extreme_sites, on_graph, on_lattice
+from mrfisher.hidden.images import Image, extreme_sites, on_graph, on_lattice
 from mrfisher.hidden.mixtures import pooled
 from mrfisher.hidden.segmentation import Posterior, Segmentation
 from mrfisher.hidden.stochastic_em import Copies, StochasticEM
@@ -19,7 +20,9 @@ from mrfisher.models.emissions import Normal
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Agreement
 from mrfisher.runtime.arrays import Array, Booleans, Floats
-from mrfisher.runtime.execution import at_least, running
+from mrfisher.runtime.calls import Call
+from mrfisher.runtime.checkpoints import Where
+from mrfisher.runtime.execution import Run, at_least, running
 
 _EASING, _POOLING, _FULL_BLUR = 0.5, 0.4, 0.03
 _FEW_LEVELS = 10
@@ -41,12 +44,15 @@ def segment(
     coupling: float | None = None,
     seed: int | np.random.Generator | None = None,
     workers: int | None = None,
+    executor: Executor | None = None,
     max_seconds: float = 600,
+    checkpoint: Where = None,
 ) -> Segmentation:
     """Fit a hidden Potts field with normal noise, and give each site its likeliest class.
 
     Args:
-        image: An array or a nibabel image. With `graph`, the features of each node.
+        image: An array, a Raster or a nibabel image. With `graph`, the features of each node.
+        classes: The number of labels.
         mask: Non-zero in the cells to label. NaN and transparent cells are left out too.
         graph: A Graph, or anything that Graph accepts, in place of the image's lattice.
         channels: Whether the last axis holds colours. By default it does if the mask lacks that
@@ -55,44 +61,76 @@ def segment(
         neighbors: As for Lattice.
         shared_sd: Whether the classes have one deviation. By default, unless they plainly differ.
         coupling: Label with this coupling, not with one that comes from the image.
-        max_seconds: The time limit. The other arguments are those of `bound`.
+        seed, workers, executor, max_seconds, checkpoint: As for `bound`.
+
+    Returns:
+        The labels, their probabilities, and the fitted model.
+
+    Examples:
+        >>> image = np.random.default_rng(0).normal(np.arange(20) >= 10, 0.1, (10, 20))
+        >>> mrf.segment(image, classes=2, seed=0).counts
+        array([100, 100])
     """
     classes = at_least(classes, 2, "classes")
     if coupling is not None and not abs(coupling) < 1e3:
         raise ValueError(f"coupling must be a number of moderate size, not {coupling}.")
     if graph is not None and any(flag is not None for flag in (mask, spacing, neighbors)):
         raise ValueError("mask, spacing and neighbors are for images, and cannot go with graph.")
-    sites, given, weights, notes = (
+    prepared = (
         on_lattice(image, mask, channels, spacing, neighbors)
         if graph is None
         else on_graph(image, graph)
     )
+    if graph is None and mask is None and (prepared.values == 0).all(axis=1).mean() > _BACKGROUND:
+        prepared.notes.append(
+            "Many cells are 0. If they are background, mask them, or they take a class."
+        )
+    task = partial(_segment, prepared, classes, shared_sd, coupling, workers)
+    return Call(seed, workers, executor, max_seconds, checkpoint).run(
+        lambda run: run.as_one_task(task, "Segmenting"),
+        Segmentation,
+        call="segment",
+        image=(prepared.graph.describe(), prepared.graph.edges, prepared.values, prepared.weights),
+        classes=classes,
+        shared_sd=shared_sd,
+        coupling=coupling,
+    )
+
+
+def _segment(
+    image: Image,
+    classes: int,
+    shared_sd: bool | None,
+    coupling: float | None,
+    workers: int | None,
+    run: Run,
+) -> Segmentation:
+    sites, given, weights, notes = image
     extreme = extreme_sites(given, sites.edges)
     values = np.where(extreme[:, None], np.nan, given) if extreme.any() else given
     require_classes(values[~np.isnan(values[:, 0])], classes)
     model = Model(sites, classes, [Agreement(weights=weights)])
 
-    with running(seed, workers, None, max_seconds) as run:
-        emission = Normal(shared_sd is not False, values.shape[1])
-        em = StochasticEM(Copies.of(sites, sites.edges, weights, 1), emission, values, classes, run)
-        is_settled, blur = em.settle(run), _blur(model, em, values)
-        ratio = _UNEQUAL_IF_BLURRED if blur else _UNEQUAL
-        if shared_sd is None and (
-            _deviations_differ(em, ratio) or (not blur and _is_patchy(model, em, values))
-        ):
-            separate = em.branch(run)
-            separate.separate_deviations()
-            has_settled = separate.settle(run)
-            if _deviations_differ(separate, ratio):
-                em, is_settled, blur = separate, has_settled, _blur(model, separate, values)
-        labeller = em.branch(run)
-        if coupling is not None:
-            labeller.hold(coupling)
-            labeller.settle(run)
-        elif blur:
-            labeller.hold(em.theta[0] * (1 - _EASING * blur))
-            labeller.see(pooled(values, sites.edges, weights, _POOLING * blur), run)
-        chances = labeller.probabilities(3 * labeller.window, run)
+    emission = Normal(shared_sd is not False, values.shape[1])
+    em = StochasticEM(Copies.of(sites, sites.edges, weights, 1), emission, values, classes, run)
+    is_settled, blur = em.settle(run), _blur(model, em, values)
+    ratio = _UNEQUAL_IF_BLURRED if blur else _UNEQUAL
+    if shared_sd is None and (
+        _deviations_differ(em, ratio) or (not blur and _is_patchy(model, em, values))
+    ):
+        separate = em.branch(run)
+        separate.separate_deviations()
+        has_settled = separate.settle(run)
+        if _deviations_differ(separate, ratio):
+            em, is_settled, blur = separate, has_settled, _blur(model, separate, values)
+    labeller = em.branch(run)
+    if coupling is not None:
+        labeller.hold(coupling)
+        labeller.settle(run)
+    elif blur:
+        labeller.hold(em.theta[0] * (1 - _EASING * blur))
+        labeller.see(pooled(values, sites.edges, weights, _POOLING * blur), run)
+    chances = labeller.probabilities(3 * labeller.window, run)
 
     assert isinstance(labeller.emission, Normal)
     means, deviations = labeller.emission.split(labeller.theta[1:], classes)
@@ -109,8 +147,6 @@ def segment(
         notes.append(
             "These look like labels or counts: Hidden with LabelNoise or Poisson suits those."
         )
-    if graph is None and mask is None and (given == 0).all(axis=1).mean() > _BACKGROUND:
-        notes.append("Many cells are 0. If they are background, mask them, or they take a class.")
     if not is_settled:
         notes.append("The estimates were still drifting: some classes may not be distinct.")
     labels = sites.in_shape(chances.argmax(axis=1).astype(np.int8))
@@ -123,7 +159,7 @@ def segment(
         _posterior=Posterior(_by_cell(chances, labels >= 0), hidden, given),
         notes=tuple(notes),
         seed=run.seed,
-        _measure=partial(_fit, hidden, em, values, run.seed, workers, max_seconds),
+        _measure=partial(_fit, hidden, em, values, run.seed, workers, run.budget.seconds),
     )
 
 

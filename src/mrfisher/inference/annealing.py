@@ -9,7 +9,7 @@ Half the runs take another path, since one path can miss a phase in every run.
 import itertools
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -54,6 +54,7 @@ class Outcome(NamedTuple):
 
     log_z: float
     value: Floats | None
+    labels: Array | None = None
 
 
 class Annealing(Averaging):
@@ -68,6 +69,37 @@ class Annealing(Averaging):
     def entropy(self) -> Found:
         return self._estimate(lambda _, scores: scores.mean(), with_log_z=True)
 
+    def draws(self, size: int) -> Integers:
+        """The final labellings of runs as long as those that made the marginals agree."""
+        if self.marginals().kind != "estimate":
+            raise ConvergenceError(
+                "The runs of annealing did not come to agree, so their draws could miss some "
+                "likely states. Raise max_seconds, or give more evidence."
+            )
+        anneal, rows = self._last_round, list[Array]()
+        while len(rows) < size:
+            runs = [(self._paths[index % 2], self._run.new_seed()) for index in range(_RUNS)]
+            found = [
+                own for own in self._run.spread(anneal, runs, "Drawing") if own.labels is not None
+            ]
+            if self._run.budget.left <= 0 or not found:
+                raise ConvergenceError("The time limit ran out while drawing: raise max_seconds.")
+            # Labellings of one run may share an ancestor, so each run gives only a few.
+            chances, random = (
+                softmax([own.log_z for own in found]),
+                np.random.default_rng(self._run.new_seed()),
+            )
+            pool = [list(random.permutation(own.labels)) for own in found]  # type: ignore[arg-type]
+            wanted = max(_RUNS, min(size // 8, _RUNS * len(pool[0]) // 4))
+            rows += [
+                pool[run].pop() for run in random.choice(len(pool), wanted, p=chances) if pool[run]
+            ]
+        return np.array(rows[:size])
+
+    @cached_property
+    def _paths(self) -> list[Path]:
+        return [self._path(False), self._path(True)]
+
     def _mean(self, statistic: Statistic, finish: Callable[[Floats], Floats]) -> Found:
         return self._estimate(lambda rows, _: statistic(rows), finish)
 
@@ -78,16 +110,15 @@ class Annealing(Averaging):
         with_log_z: bool = False,
     ) -> Found:
         """`finish` of the mean statistic; log Z less it if `with_log_z`; or with none, log Z."""
-        needs_z, paths = statistic is None or with_log_z, [self._path(False), self._path(True)]
+        needs_z, paths = statistic is None or with_log_z, self._paths
         blocks = 1 << int(np.log2(np.clip(2 * _STEP_NANOSECONDS / self._annealer.cost, 1, 64)))
         steps, earlier, budget = _FIRST_STEPS, None, self._run.budget
         while True:
             seconds_left = budget.left
             require_memory(4.0 * _RUNS * blocks * CHAINS * self._field.graph.size, "Sampling")
             runs = [(paths[index % 2], self._run.new_seed()) for index in range(_RUNS)]
-            outcomes = self._run.map(
-                partial(self._anneal, steps, blocks, statistic), runs, "Annealing"
-            )
+            self._last_round = partial(self._anneal, steps, blocks, statistic)
+            outcomes = self._run.spread(self._last_round, runs, "Annealing")
             logs = np.array([outcome.log_z for outcome in outcomes])
             spread = logs.std() if np.isfinite(logs).all() else np.inf
             scatter = np.hypot(logs[::2].std(), logs[1::2].std()) if spread < np.inf else 0
@@ -182,7 +213,7 @@ class Annealing(Averaging):
                 labels, streams, Strength(1, 1, 1e9), max(steps // (4 * _HARVESTS), 1)
             )
             values.append(statistic(as_rows(labels), sums[0] + sums[1]))  # type: ignore[misc]
-        return Outcome(log_z, np.mean(values or [0], axis=0))
+        return Outcome(log_z, np.mean(values or [0], axis=0), as_rows(labels))
 
 
 def _resampled(shares: Floats, random: np.random.Generator) -> Integers:

@@ -65,13 +65,10 @@ class Equilibrium(Averaging):
         starts = first_labels(_BLOCKS * CHAINS, field.states).reshape(_BLOCKS, CHAINS)
         starts = np.where(starts < 0, -1, favourites[starts])
         self._blocks = [self._sampler.start(run.new_seed(), own) for own in starts]
-        for block in self._blocks:
-            is_possible = np.take_along_axis(field.unary, block.labels, 1) > -np.inf
-            block.labels[:] = np.where(is_possible, block.labels, field.unary.argmax(1)[:, None])
 
     def burn_in(self, longest: int) -> bool:
         """Whether the chains come to agree, both at each site and on the whole field."""
-        self._run.map(lambda block: self._sampler.advance(block, 16), self._blocks, "Burning in")
+        self._each_block(lambda block: self._sampler.advance(block, 16), "Burning in")
         cost = self._sampler.sweep_cost
         while self._window <= longest and self._run.budget.left > 0:
             halves = [self._averages(self.shares, self._window // 2) for _ in range(2)]
@@ -95,7 +92,7 @@ class Equilibrium(Averaging):
         """
         field, steps, earlier = self._field, 2 * self._window, (0.0, 0.0)
         while True:
-            trips = self._run.map(partial(self._round_trip, steps), self._blocks, "Integrating")
+            trips = self._each_block(partial(self._round_trip, steps), "Integrating")
             down, up = np.hstack(trips)
             means, gap = (down + up) / 2, abs((down - up).mean())
             noise = widening(len(means) - 1) * means.std(ddof=1) / math.sqrt(len(means))
@@ -112,7 +109,7 @@ class Equilibrium(Averaging):
             sweeps = range(4 * self._window)
             return np.mean([self._sweep(block, 1, True)[:2].sum(axis=0) for _ in sweeps], axis=0)
 
-        scores, log_z = np.hstack(self._run.map(score, self._blocks, "Sampling")), self.log_z()
+        scores, log_z = np.hstack(self._each_block(score, "Sampling")), self.log_z()
         error = math.hypot(log_z.error, scores.std(ddof=1) / math.sqrt(len(scores)))
         return Found(log_z.value - scores.mean(), error, "estimate")
 
@@ -128,6 +125,12 @@ class Equilibrium(Averaging):
             if excess <= 1 or self._is_spent(done * self._sampler.sweep_cost):
                 return Found(value, error, "estimate")
             sweeps = math.ceil(done * np.clip(1.1 * excess - 1, 0.25, 1))
+
+    def _each_block[Outcome](self, task: Callable[[Block], Outcome], stage: str) -> list[Outcome]:
+        """The task advances its block, which therefore has to come back with the outcome."""
+        both = self._run.spread(lambda block: (task(block), block), self._blocks, stage)
+        self._blocks = [block for _, block in both]
+        return [outcome for outcome, _ in both]
 
     def _is_spent(self, block_nanoseconds: float) -> bool:
         budget = self._run.budget
@@ -152,7 +155,7 @@ class Equilibrium(Averaging):
                 total = total + means * rows.shape[1]
             return np.divide(total, sweeps), np.array(series, float)
 
-        means, series = zip(*self._run.map(run_block, self._blocks, "Sampling"), strict=True)
+        means, series = zip(*self._each_block(run_block, "Sampling"), strict=True)
         return np.concatenate(means), np.concatenate(series, axis=2)
 
     @cached_property

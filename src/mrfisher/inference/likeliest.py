@@ -1,15 +1,20 @@
 """The likeliest state of a field."""
 
+from concurrent.futures import Executor
+from functools import partial
+
 import numpy as np
 
 from mrfisher.inference import cuts, search
-from mrfisher.inference.questions import Seed, checked_field, exact_tree
+from mrfisher.inference.questions import checked_field, exact_tree
 from mrfisher.inference.reduction import Reduced, pruned
 from mrfisher.inference.results import Labelling
 from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Integers
+from mrfisher.runtime.calls import Call, Seed
+from mrfisher.runtime.checkpoints import Where
 from mrfisher.runtime.errors import ConvergenceError, TooLargeError, require_choice
-from mrfisher.runtime.execution import Run, running
+from mrfisher.runtime.execution import Run
 
 METHODS = "auto", "exact", "graph-cut", "max-product", "annealing"
 
@@ -20,21 +25,38 @@ def most_likely(
     *,
     seed: Seed = None,
     workers: int | None = None,
+    executor: Executor | None = None,
     max_seconds: float = 600,
+    checkpoint: Where = None,
 ) -> Labelling:
     """The labels with the highest probability, or if those cannot be had, the best that are found.
 
     Args:
+        field: The distribution.
         method: "auto" is exact where it can be: by a graph cut for two states whose couplings all
             attract, or by elimination. Otherwise it uses expansion moves if the couplings attract,
             or else max-product and annealing. "exact" refuses those; the others name one method.
-        max_seconds: The time limit. The other arguments are those of `bound`.
+        seed, workers, executor, max_seconds, checkpoint: As for `bound`.
+
+    Returns:
+        The `labels`, their log `score`, and whether they are proved `optimal`.
+
+    Examples:
+        >>> field = mrf.ising(mrf.Lattice(3)).at(np.log(3))
+        >>> mrf.most_likely(field.given({0: 1})).labels
+        array([1, 1, 1])
     """
     require_choice("method", method, METHODS)
-    with running(seed, workers, None, max_seconds) as run:
-        labels, name = likeliest_labels(pruned(checked_field(field)), method, run)
+    settings = {"call": "most_likely", "field": checked_field(field), "method": method}
+    return Call(seed, workers, executor, max_seconds, checkpoint).run(
+        partial(_labelling, field, method), Labelling, **settings
+    )
+
+
+def _labelling(field: Field, method: str, run: Run) -> Labelling:
+    labels, name, optimal = likeliest_labels(pruned(field), method, run)
     shaped = field.graph.in_shape(labels.astype(np.int64))
-    score, optimal = field.score(shaped), name in ("graph cut", "elimination")
+    score = field.score(shaped)
     if score == -np.inf:
         raise ConvergenceError(
             f"No possible state was found by {name}. The evidence may be impossible."
@@ -53,22 +75,22 @@ def most_likely(
     )
 
 
-def likeliest_labels(field: Field, method: str, run: Run) -> tuple[Integers, str]:
-    """With the name of the method that found them."""
+def likeliest_labels(field: Field, method: str, run: Run) -> tuple[Integers, str, bool]:
+    """With the name of the method that found them, and whether it proves them the best."""
     may_cut = cuts.is_associative(field) and method in ("auto", "exact", "graph-cut")
     if may_cut and field.states == 2:
-        return cuts.best_binary(field), "graph cut"
+        return cuts.best_binary(field), "graph cut", True
     if tree := exact_tree(field, method, 1, run):
-        return tree.most_likely(), tree.name
+        return tree.most_likely(), tree.name, True
     if may_cut:
-        return cuts.expanded(field, run), "expansion moves"
+        return cuts.expanded(field, run), "expansion moves", False
     if method == "graph-cut":
         raise ValueError("A graph cut needs a field of couplings that all attract.")
     if method == "max-product":
-        return search.by_max_product(Reduced(field), run).labels, method
+        return search.by_max_product(Reduced(field), run).labels, method, False
     try:
         guess = search.by_max_product(Reduced(field), run) if method == "auto" else None
     except TooLargeError:
         guess = None
     name = "annealing" if guess is None else "max-product and annealing"
-    return search.by_annealing(field, run, guess), name
+    return search.by_annealing(field, run, guess), name, False

@@ -58,7 +58,7 @@ def by_annealing(field: Field, run: Run, guess: Guess | None = None) -> Integers
     typical = np.mean(sizes[sizes > 0]) if sizes.any() else 1.0
     powers = np.geomspace(0.3, 12, steps) / typical
     task = partial(_cool, annealer, powers, blocks, run)
-    found = run.map(task, [run.new_seed() for _ in range(_RUNS)], "Annealing")
+    found = run.spread(task, [run.new_seed() for _ in range(_RUNS)], "Annealing")
     if guess is not None:
         labels, streams = annealer.start(1, run.new_seed(), _FREE)
         labels[0] = guess.labels[:, None]

@@ -163,7 +163,7 @@ def _separator(lines: list[str]) -> str:
 
 
 def _has_spaced_decimal_commas(lines: list[str]) -> bool:
-    """As in "0,5 1,25". "Plot 1,0" looks alike, but its header has a comma too."""
+    """As in "0,5 1,25". "Plot 1,0" looks alike, but its header has a comma."""
     rows = [line.split() for line in lines[-20:] if "," in line]
     marked = [word for row in rows for word in row if "," in word]
     if min(map(len, rows), default=0) < 2 or not all(

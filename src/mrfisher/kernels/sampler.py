@@ -30,6 +30,7 @@ class Sampler(ABC):
             a clock, so that a seed always gives the same result.
         block_bytes: The memory that one block needs while it runs.
         is_symmetric: Whether renaming the labels is known to leave the distribution as it is.
+        has_clusters: Whether a sweep has a Swendsen-Wang move.
     """
 
     name: str
@@ -37,6 +38,7 @@ class Sampler(ABC):
     sweep_cost: float
     block_bytes: int
     is_symmetric: bool
+    has_clusters = False
 
     @abstractmethod
     def start(self, seed: np.random.SeedSequence, first_labels: Integers) -> Block:

@@ -1,27 +1,33 @@
 """Any field as one member of a log-linear family, with parameters that can be told apart."""
 
 import itertools
+import math
 from collections import defaultdict
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mrfisher.exact.elimination.engine import offer_elimination
+from mrfisher.exact.offer import Declined
 from mrfisher.graphs import Graph
 from mrfisher.inference.questions import checked_field
 from mrfisher.inference.reduction import Reduced, pruned
-from mrfisher.learning.restricted import Interaction, Restricted
-from mrfisher.models.family import Family
-from mrfisher.models.field import Field
-from mrfisher.models.model import MAX_STATES, Model
-from mrfisher.models.terms import Table
+from mrfisher.models.features import Features
+from mrfisher.models.field import Field, independent_field
+from mrfisher.models.model import Model, checked_states
+from mrfisher.models.terms import Laid
 from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import OutOfReachError
+from mrfisher.runtime.execution import running
 from mrfisher.runtime.resources import require_memory
 
 _MOST_PARAMETERS = 5000
+_REDUNDANT = 1e-10
 
 
 class LogLinear(NamedTuple):
-    model: Family
+    model: Model
     theta: Floats
 
 
@@ -30,6 +36,18 @@ def log_linear(field: Field) -> LogLinear:
 
     There is a parameter for each set of variables within a scope, and each way to give them all a
     state other than their first possible one. Those that the zeros make redundant are left out.
+
+    Args:
+        field: Any field with up to 256 states for each variable.
+
+    Returns:
+        The model and θ, as a pair. `model.at(theta)` is the same distribution as the field.
+
+    Examples:
+        >>> field = mrf.markov_network({"a": 2, "b": 3}, [(("a", "b"), [[1, 1, 1], [1, 2, 4]])])
+        >>> model, theta = mrf.log_linear(field)
+        >>> model.names[-1], round(float(np.exp(theta[-1])), 6)
+        ('a=1:b=2', 4.0)
     """
     reduced = Reduced(field := pruned(checked_field(field)))
     factors, sizes = reduced.potentials[0], reduced.sizes
@@ -50,37 +68,66 @@ def log_linear(field: Field) -> LogLinear:
         raise ValueError(
             f"That has {len(theta):,} parameters, and must have 1 to {_MOST_PARAMETERS:,}."
         )
-    require_memory(
-        16.0 * sum(sizes[list(scope)].prod(dtype=float) ** 2 for scope in scopes), "The features"
-    )
-    interactions = [_interaction(reduced, scope) for scope in scopes]
-    is_plain = (
-        len(sizes) == field.graph.size
-        and (sizes == field.states).all()
-        and field.states <= MAX_STATES
-    )
-    is_plain &= all(isinstance(own, range) for own in field.state_names or ())
-    if not is_plain or np.isneginf(factors.tables).any():
-        return LogLinear(*Restricted.identifiable(reduced, interactions, theta))
+    states = checked_states(field.states)
+    cells = sum(np.size(effects[scope]) * float(states) ** len(scope) for scope in scopes)
+    require_memory(24 * cells, "The features")
+    terms = [_interaction(reduced, scope) for scope in scopes]
     graph = field.graph
-    terms = [
-        Table([[graph.variables[site] for site in own.scope]], own.features, name=own.names)
-        for own in interactions
-    ]
     if isinstance(graph, Graph):
-        pairs = [(graph.nodes[own[0]], graph.nodes[own[1]]) for own in scopes if len(own) == 2]
-        graph = Graph(pairs, graph.nodes)
-    return LogLinear(Model(graph, field.states, terms), theta)
+        pairs = reduced.free[np.array([own for own in scopes if len(own) == 2], int)]
+        graph = Graph.from_numbers(pairs, graph.nodes)
+    model = Model(graph, states, terms, base=_zeros_of(field))
+    return _without_redundant(model, theta) if model.has_joint_zeros else LogLinear(model, theta)
 
 
-def _interaction(reduced: Reduced, scope: tuple[int, ...]) -> Interaction:
-    field, shape = reduced.field, reduced.sizes[list(scope)].tolist()
-    words = []
-    for site in reduced.free[list(scope)]:
-        names = range(field.states) if field.state_names is None else field.state_names[site]
-        later = np.flatnonzero(field.unary[site] > -np.inf)[1:]
-        words.append([f"{field.variables[site]}={names[state]}" for state in later])
-    cells = np.eye(np.prod(shape)).reshape(*shape, *shape)[(slice(1, None),) * len(shape)]
-    return Interaction(
-        scope, cells.reshape(-1, *shape), list(map(":".join, itertools.product(*words)))
+def _zeros_of(field: Field) -> Field | None:
+    """The uniform field on the same labellings. None if the states are plain and all possible."""
+    factors, unary = field.factors, np.where(field.unary > -np.inf, 0, -np.inf)
+    has_zero = [np.isneginf(factors.table(f, field.sizes)).any() for f in range(factors.size)]
+    is_plain = all(isinstance(names, range) for names in field.state_names or ())
+    if is_plain and not (unary.any() or any(has_zero)):
+        return None
+    base = independent_field(field.graph, unary, field.state_names)
+    if not any(has_zero):
+        return base
+    kept = factors.chosen(np.flatnonzero(has_zero))
+    return replace(base, factors=kept._replace(tables=np.where(kept.tables > -np.inf, 0, -np.inf)))
+
+
+def _interaction(reduced: Reduced, scope: tuple[int, ...]) -> Laid:
+    """An indicator for each way to give all the sites a state other than their first."""
+    field, sites = reduced.field, reduced.free[list(scope)]
+    later = [np.flatnonzero(field.unary[site] > -np.inf)[1:].tolist() for site in sites]
+    cells = list(itertools.product(*later))
+    table = np.zeros((len(cells), *[field.states] * len(sites)))
+    table[np.arange(len(cells)), *np.transpose(cells)] = 1
+    words = [
+        [f"{field.variables[site]}={field.states_of(site)[state]}" for state in states]
+        for site, states in zip(sites, later, strict=True)
+    ]
+    names = list(map(":".join, itertools.product(*words)))
+    return Laid(Features("table", sites[None].astype(np.int32), table), names)
+
+
+def _without_redundant(model: Model, theta: Floats) -> LogLinear:
+    """Without the features that earlier ones determine, and θ for the same distribution."""
+    try:
+        offer = offer_elimination(model, 0 * theta, math.inf)
+    except Declined as reason:
+        raise OutOfReachError(f"Zeros need a narrow field, and elimination {reason}.") from None
+    with running(0, None, None, math.inf) as run:
+        covariance = offer.compute(run, math.inf).covariance
+    kept, left = np.zeros(len(theta), bool), covariance.copy()
+    for index in range(len(theta)):
+        if left[index, index] > _REDUNDANT * covariance[index, index] + 1e-24:
+            kept[index], row = True, left[index, index:]
+            left[index:, index:] = left[index:, index:] - np.outer(row, row / row[0])
+    terms = [
+        Laid(replace(part, table=part.table[chosen]), np.array(term.names)[chosen].tolist())
+        for term, part, chosen in zip(model.terms, model.features, model.split(kept), strict=True)
+        if chosen.any()
+    ]
+    fewer = Model(model.graph, model.states, terms, base=model.base)
+    return LogLinear(
+        fewer, np.linalg.solve(covariance[np.ix_(kept, kept)], covariance[kept] @ theta)
     )

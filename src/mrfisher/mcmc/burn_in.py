@@ -31,7 +31,6 @@ class BurnIn:
         self.failure: MixingFailure | None = MixingFailure(0, "there was no time to judge {}")
         self.window = self._advance(_FIRST_WINDOW)
         self._history: list[Summary] = []
-        self._window_seconds = 0.0
 
     @property
     def next_cost(self) -> float:
@@ -47,10 +46,13 @@ class BurnIn:
         worst = self.window.spread.argmax()
         stalled = self.window.between[worst] > 0.7 * self._history[-4].between[worst]
         windows_needed = min(self.window.spread[worst], 100) / MAX_SPREAD
-        return bool(stalled and windows_needed * self._window_seconds > self._budget.left)
+        return bool(
+            stalled
+            and windows_needed * self.chains.seconds_for(self.window.sweeps) > self._budget.seconds
+        )
 
     def step(self) -> None:
-        half, seconds_left = self.chains.sweeps // 2, self._budget.left
+        half = self.chains.sweeps // 2
         self.chains.recenter()
         early = self._advance(half)
         if self._budget.left > 0:
@@ -61,7 +63,6 @@ class BurnIn:
                     mixing_failure(early, late, self.chains.job.model.states),
                 )
                 self._history = [*self._history[-3:], self.window]
-                self._window_seconds = seconds_left - self._budget.left
 
     def finish(self) -> BurnIn:
         """Go on until the chains have mixed, or raise ConvergenceError."""

@@ -63,6 +63,10 @@ class Chains:
         require_memory(len(self._samplers) * each, f"Running {self.count} chains")
         self._groups_per_block = groups
 
+    def seconds_for(self, sweeps: float) -> float:
+        """The nominal time on two cores. Choices use it, and no clock, so a seed fixes them."""
+        return 1e-9 * sweeps * self.sampler.sweep_cost * max(len(self._samplers) / 2, 1)
+
     def recenter(self) -> None:
         """Take later sums about the latest mean, so that small variances keep their digits."""
         self._center = self._latest

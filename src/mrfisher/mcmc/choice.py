@@ -147,7 +147,8 @@ class Chooser:
         That takes an uneven graph, strong couplings, and a statistic that sees the part's colour.
         """
         model, graph = self.job.model, self.job.model.graph
-        if self.job.method != "monte-carlo" or all(p.kind == "agreement" for p in model.features):
+        is_plain = model.base is None and all(p.kind == "agreement" for p in model.features)
+        if self.job.method != "monte-carlo" or is_plain:
             return False
         coupled = [part for part in model.features if part.arity > 1]
         is_whole = isinstance(graph, Lattice) and graph.mask is None

@@ -1,65 +1,29 @@
-"""Independent draws of the labels from equilibrium."""
+"""Independent draws of the labels from chains in equilibrium."""
 
 import math
 from collections.abc import Iterator
-from concurrent.futures import Executor
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from mrfisher.graphs import Lattice, Sites
 from mrfisher.graphs.adjacency import adjacency, color_classes
 from mrfisher.kernels.columns import columns_of
 from mrfisher.mcmc.burn_in import Race
 from mrfisher.mcmc.choice import Chooser, Demand
-from mrfisher.mcmc.job import SAMPLING_METHODS, Job, check_device
-from mrfisher.models.family import Family, SelfContained, checked_family
+from mrfisher.mcmc.job import Job
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Count
 from mrfisher.runtime import progress
-from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
-from mrfisher.runtime.errors import ConvergenceError, require_choice
-from mrfisher.runtime.execution import Run, at_least, running
+from mrfisher.runtime.arrays import Booleans, Floats, Integers
+from mrfisher.runtime.errors import ConvergenceError
+from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory
 
 _LEAST_CHAINS = 16
 _CORRELATION_TIMES_APART = 4
 
 
-def sample(
-    model: Family,
-    theta: ArrayLike,
-    size: int = 1,
-    seed: int | np.random.Generator | None = None,
-    *,
-    method: str = "monte-carlo",
-    workers: int | None = None,
-    executor: Executor | None = None,
-    max_seconds: float = 600,
-    device: str = "cpu",
-) -> Array:
-    """Draw `size` fields from equilibrium: (size, *shape) labels, with −1 outside a mask.
-
-    The draws come from different chains, or from sweeps so far apart as to be independent in
-    practice. A hidden field gives its noisy images, with NaN outside a mask. The other
-    arguments are those of `bound`.
-
-    Raises:
-        ConvergenceError: The chains did not mix, or time ran out. `partial` has the draws so far.
-    """
-    values, size = checked_family(model).checked_theta(theta), at_least(size, 1, "size")
-    method = "monte-carlo" if method == "auto" else method
-    require_choice("method", method, SAMPLING_METHODS)
-    check_device(device, method)
-    with running(seed, workers, executor, max_seconds, device) as run:
-        if isinstance(model, SelfContained):
-            return model.draw(values, size, method, run).data
-        assert isinstance(model, Model)
-        # Users do arithmetic on these, which would overflow in single bytes.
-        return model.graph.in_shape(draw_labels(model, values, size, method, run)).astype(np.int32)
-
-
-def draw_labels(model: Model, theta: Floats, size: int, method: str, run: Run) -> Integers:
+def draw_by_chains(model: Model, theta: Floats, size: int, method: str, run: Run) -> Integers:
     """(size, sites) independent labellings."""
     dtype, graph = np.dtype(np.int8 if model.states <= 128 else np.int16), model.graph
     require_memory(

@@ -81,6 +81,9 @@ def sample_until(
         if budget.left > 0 or kept.sweeps > burn_in.window.sweeps:
             moments = estimate(kept, chains.sweeps - kept.sweeps)
         # If nothing has varied yet, enough events would take far longer than has been spent.
-        if np.isinf(moments.relative_error) and 30 * (seconds_left - budget.left) > budget.left:
+        if (
+            np.isinf(moments.relative_error)
+            and 30 * chains.seconds_for(kept.sweeps) > budget.seconds
+        ):
             break
     return moments

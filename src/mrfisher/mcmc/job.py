@@ -7,6 +7,7 @@ from mrfisher.kernels.columns import Columns
 from mrfisher.mcmc.summary import Summary
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import OutOfReachError
 from mrfisher.runtime.execution import Run
 
 SAMPLING_METHODS = "monte-carlo", "gibbs", "swendsen-wang"
@@ -43,3 +44,10 @@ class Job:
     start: str = "both"
     products: bool = True
     sums: Callable[[Floats, Floats, int], Summary] | None = None
+
+    def __post_init__(self) -> None:
+        if isinstance(self.model, Model) and self.model.has_joint_zeros:
+            raise OutOfReachError(
+                "This model rules out some combinations of labels, which could wall a chain in. It "
+                'needs a narrow field, and exact methods: "auto", "mle" or "pseudolikelihood".'
+            )

@@ -14,14 +14,18 @@ from mrfisher.runtime.checkpoints import Checkpoint
 
 
 class Journal:
-    """Of one set of chains. `sweeps` is how many the saved blocks have made."""
+    """Of one set of chains."""
 
     def __init__(self, checkpoint: Checkpoint | None, name: str) -> None:
         self._checkpoint, self._name = checkpoint, name
-        self.sweeps = int(state["sweeps"]) if (state := self._get("state")) else 0
 
     def blocks(self, fresh: list[Block]) -> list[Block]:
-        if state := self._get("state"):
+        state = self._get("state")
+        layout = {name: (len(fresh), *array.shape) for name, array in fresh[0]._asdict().items()}
+        if state and any(state[name].shape != shape for name, shape in layout.items()):
+            self._name += ", again"  # That other course had other chains here.
+            return self.blocks(fresh)
+        if state:
             for index, block in enumerate(fresh):
                 for name, array in block._asdict().items():
                     array[...] = state[name][index]
@@ -33,10 +37,8 @@ class Journal:
             whole = {name: int(saved[name]) for name in ("sweeps", "strata")}
             parts: dict[str, Any] = {**saved, **whole}
             return Summary(**parts)
-        if first < self.sweeps:
-            raise ValueError(
-                "The checkpoint cannot be resumed: its run took another course for lack of time."
-            )
+        # A run that was short of time may have taken another course. The saved chains are then
+        # ahead of this one's, which is only more burn-in.
         return None
 
     def record(self, first: int, wanted: int, sums: Summary, blocks: list[Block]) -> None:

@@ -70,7 +70,7 @@ def across_barrier(job: Job, demand: Demand) -> BurnIn | None:
     """
     field, budget = job.model.at(job.theta), job.run.budget
     scanner = _Scanner(job, field)
-    seconds_left, length = budget.left, _FIRST_SCAN
+    length = _FIRST_SCAN
     profile = scanner.scan(length)
     while True:
         earlier, length = profile, 2 * length
@@ -78,7 +78,7 @@ def across_barrier(job: Job, demand: Demand) -> BurnIn | None:
         if budget.left <= 0 or _dips(profile).max() < _BARRIER:
             return None
         phases, doubt = _phases_that_matter(profile, profile - earlier)
-        if doubt < _ROUGHNESS or 10 * (seconds_left - budget.left) > budget.left:
+        if doubt < _ROUGHNESS or 20 * scanner.seconds_for(length) > budget.seconds:
             break
     deepest = _dips(profile).argmax()
     if not phases[0] < deepest < phases[-1]:
@@ -105,6 +105,9 @@ class _Scanner:
         opening = np.array([sampler.advance(block, 2)[-1, -2] for block in self._blocks])
         margin = 2 * math.sqrt(edges)
         self._low, self._high = max(opening.min() - margin, 0), min(opening.max() + margin, edges)
+
+    def seconds_for(self, sweeps: int) -> float:
+        return 1e-9 * sweeps * self._sampler.sweep_cost
 
     def scan(self, sweeps: int) -> Floats:
         """log P(b), less its maximum. The lags of the two directions cancel in their average."""

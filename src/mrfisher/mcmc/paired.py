@@ -124,7 +124,7 @@ class PairedChains:
         )
         self.name = f"{sampler.name} given the data"
         seeded = [(images, run.new_seed()) for images in tasks]
-        return run.map(
+        return run.spread(
             lambda task: self._run_pairs(sampler, evidence, task[0], task[1], spans),
             seeded,
             "Sampling the unseen labels",

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import replace
-from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from mrfisher.kernels.multispin.bitwise import LANES
 from mrfisher.kernels.multispin.folding import fold
 from mrfisher.kernels.multispin.layout import Layout, suits_bit_lanes
 from mrfisher.kernels.multispin.varying import VaryingBits
+from mrfisher.kernels.sampler import Block
 from mrfisher.kernels.simd.numbers import CHAINS
 from mrfisher.kernels.simd.swendsen_wang import allows_clusters
 from mrfisher.kernels.simd.varying import VaryingSampler
@@ -20,6 +21,7 @@ from mrfisher.mcmc.job import Job
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import Run
+from mrfisher.runtime.remote import Dispatch
 from mrfisher.runtime.resources import require_memory
 
 _CORRELATION_TIMES = 2.5
@@ -55,7 +57,7 @@ class Simulator:
         self._sampler: VaryingBits | VaryingSampler
         self._sampler, self._sweeps = in_bits or _in_lanes(job, likely, sweeps)
         self.name = f"{self._sweeps} sweeps of {self._sampler.name}"
-        self._run, self._order, width = run, job.columns.orbit[0], self._sampler.chains
+        self._order, width = job.columns.orbit[0], self._sampler.chains
         # The last block is filled up with repeats.
         self._chains = (np.arange(math.ceil(len(labels) / width) * width) % len(labels)).reshape(
             -1, width
@@ -67,20 +69,26 @@ class Simulator:
         self._blocks = [
             self._sampler.start(run.new_seed(), np.zeros(width, int)) for _ in self._chains
         ]
+        self._dispatch = Dispatch(run.executor, (self._sampler, self._starts, self._sweeps))
         with run.budget.paused():
             self._sampler.advance_at(self._blocks[0], likely[[0] * width], 1)
 
     def __call__(self, thetas: Floats) -> Floats:
-        totals = self._run.threads.map(partial(self._simulate, thetas), range(len(self._blocks)))
-        return np.concatenate(list(totals))[: len(thetas)]
+        totals = np.zeros((*self._chains.shape, thetas.shape[1]))
+        for index, block in enumerate(self._blocks):
+            self._dispatch.submit(index, _simulate, index, block, thetas[self._chains[index]])
+        for index, (block, total) in self._dispatch.results():
+            self._blocks[index], totals[index] = block, total[:, self._order]
+        return totals.reshape(-1, thetas.shape[1])[: len(thetas)]
 
-    def _simulate(self, thetas: Floats, index: int) -> Floats:
-        block, own = self._blocks[index], thetas[self._chains[index]]
-        total = np.zeros(own.shape)
-        for start in self._starts[index]:
-            block.labels[:] = start
-            total += self._sampler.advance_at(block, own, self._sweeps)[:, self._order]
-        return total
+
+def _simulate(shared: Any, index: int, block: Block, thetas: Floats) -> tuple[Block, Floats]:
+    sampler, starts, sweeps = shared
+    total = 0
+    for start in starts[index]:
+        block.labels[:] = start
+        total += sampler.advance_at(block, thetas, sweeps)
+    return block, np.asarray(total)
 
 
 def _in_bits(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingBits, int] | None:
@@ -107,7 +115,7 @@ def _in_lanes(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingSamp
     if sweeps is None:
         thetas = np.unique([*likely, _slowest(job.model, likely)], axis=0)
         pilot = Race(Chooser(job, Demand(2 * CHAINS, 0), bits=False), list(thetas)).winner()
-        sweeps, clusters = _sweeps_to_forget(pilot), pilot.chains.sampler.name != "gibbs"
+        sweeps, clusters = _sweeps_to_forget(pilot), pilot.chains.sampler.has_clusters
         clusters = clusters or _may_meet_walls(job.model, likely)
     return VaryingSampler(job.model, job.columns, clusters), sweeps
 

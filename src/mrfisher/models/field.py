@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfisher.graphs import Sites
+from mrfisher.graphs import Graph, Sites
 from mrfisher.graphs.sites import counted, whole_numbers
 from mrfisher.models.factors import Factors
 from mrfisher.models.features import Features
@@ -76,6 +76,34 @@ class Field:
             )
         return replace(self, unary=unary)
 
+    def times(self, other: Field) -> Field:
+        """The product of two fields on the same sites, with this one's names for the states."""
+        return replace(
+            self,
+            unary=self.unary + other.unary,
+            pairs=np.concatenate([self.pairs, other.pairs]),
+            couplings=np.concatenate([self.couplings, other.couplings]),
+            factors=Factors.joined([self.factors, other.factors]),
+        )
+
+    def repeated(self, copies: int) -> Field:
+        """Independent copies as one field, with their sites numbered one after another."""
+        firsts = self.graph.size * np.arange(copies, dtype=np.int32)
+        shifted = [self.factors._replace(site=self.factors.site + first) for first in firsts]
+        return Field(
+            Graph([], copies * self.graph.size),
+            self.states,
+            np.tile(self.unary, (copies, 1)),
+            (self.pairs + firsts[:, None, None]).reshape(-1, 2),
+            np.tile(self.couplings, copies),
+            Factors.joined(shifted if self.factors.size else []),
+            self.state_names and list(self.state_names) * copies,
+        )
+
+    def identity(self) -> tuple[Any, ...]:
+        """All that defines it, so that a checkpoint can tell it from another."""
+        return self.describe(), self.unary, self.pairs, self.couplings, self.factors
+
     def score(self, labels: ArrayLike) -> float:
         """The log of the product of the factors, at labels in the graph's shape."""
         if np.shape(labels) != self.graph.shape:
@@ -109,6 +137,16 @@ class Field:
 
     def __repr__(self) -> str:
         return f"<Field: {self.describe()}>"
+
+
+def independent_field(
+    graph: Sites, unary: Floats, state_names: Sequence[Sequence[Any]] | None = None
+) -> Field:
+    """The field with these (sites, K) log-potentials and no others."""
+    no_pairs = np.empty((0, 2), np.int32)
+    return Field(
+        graph, unary.shape[1], unary, no_pairs, np.empty(0), Factors.joined([]), state_names
+    )
 
 
 def weigh_features(

@@ -14,7 +14,7 @@ from mrfisher.models.family import Family
 from mrfisher.models.features import Features
 from mrfisher.models.model import Model, per_model
 from mrfisher.models.terms import Agreement
-from mrfisher.runtime.arrays import Array, Floats
+from mrfisher.runtime.arrays import Array, Booleans, Floats
 from mrfisher.runtime.errors import NotIdentifiableError
 from mrfisher.runtime.resources import require_memory
 
@@ -63,6 +63,8 @@ def require_full_rank(products: Floats, names: Sequence[str], cause: str, advice
 @per_model
 def information_at_zero(model: Model) -> Floats:
     """Cov[Φ] at θ = 0, from the expansion of Φ in orthonormal products of single-site contrasts."""
+    if model.base is not None:
+        return _by_expansion(model.features, model.states, model.base.unary > -np.inf)
     if (shared := _shared_edges(model)) is not None:
         return shared * (model.states - 1) / model.states**2
     if all(part.kind != "table" for part in model.features):
@@ -85,10 +87,15 @@ def _of_counts_and_agreements(model: Model) -> Floats:
     return information
 
 
-def _by_expansion(parts: Sequence[Features], states: int) -> Floats:
+def _by_expansion(
+    parts: Sequence[Features], states: int, allowed: Booleans | None = None
+) -> Floats:
     from scipy import sparse
 
-    expansions = [_expand(part, states) for part in parts]
+    expansions = [
+        _expand(part, states) if allowed is None else _expand_allowed(part, allowed)
+        for part in parts
+    ]
     keys, coefficients = zip(*(term for terms in expansions for term in terms), strict=True)
     products = np.unique(np.concatenate(keys), return_inverse=True)[1]
     parameters = np.repeat(np.arange(len(keys)), [len(k) for k in keys])
@@ -114,6 +121,28 @@ def _shared_edges(model: Model) -> Floats | None:
     if every and len(graph.distinct_offsets(every)) < len(every):
         return None
     return np.diag([float(graph.count_pairs(own)) for own in offsets])
+
+
+def _expand_allowed(part: Features, allowed: Booleans) -> list[tuple[Array, Floats]]:
+    """With each state that a site lacks read as one that it has, which keeps the rank right."""
+    states = allowed.shape[1]
+    stand_ins = np.where(
+        allowed[part.scopes], np.arange(states), allowed[part.scopes].argmax(2)[..., None]
+    )
+    kinds, kind_of = np.unique(stand_ins, axis=0, return_inverse=True)
+    groups = []
+    for kind, labels in enumerate(kinds):
+        chosen = kind_of.ravel() == kind
+        table = part.table[:, *np.ix_(*labels)]
+        groups.append(
+            _expand(
+                Features("table", part.scopes[chosen], table, part.scope_weights[chosen]), states
+            )
+        )
+    return [
+        (np.concatenate([keys for keys, _ in own]), np.concatenate([values for _, values in own]))
+        for own in zip(*groups or [_expand(part, states)], strict=True)
+    ]
 
 
 def _expand(part: Features, states: int) -> list[tuple[Array, Floats]]:

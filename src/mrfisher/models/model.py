@@ -14,9 +14,9 @@ from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.sites import distinct_pairs, whole_numbers
 from mrfisher.models.family import Family
 from mrfisher.models.features import Features
-from mrfisher.models.field import Field, weigh_features
+from mrfisher.models.field import Field, independent_field, weigh_features
 from mrfisher.models.terms import Agreement, Count, Laid, Term
-from mrfisher.runtime.arrays import Floats, Integers, starts
+from mrfisher.runtime.arrays import Array, Floats, Integers, starts
 
 MAX_STATES = 256
 
@@ -26,13 +26,24 @@ class Model(Family):
 
     Args:
         graph: A Lattice or a Graph, or anything that Graph accepts.
-        states: The number of labels, from 2 to 256.
+        states: The number of labels, from 2 to 256; or a number for each site, in the graph's
+            shape. The terms' tables then have the size of the largest.
         terms: Agreement, Count and Table terms. The parameters follow their order.
+        base: A field on the same graph whose zeros rule labellings out, and which names the states.
+            `log_linear` uses this.
+
+    Examples:
+        >>> model = mrf.Model([(0, 1), (1, 2)], [2, 3, 3], [mrf.Agreement(), mrf.Count(2)])
+        >>> model.statistics([0, 2, 2])
+        array([1., 2.])
     """
 
-    def __init__(self, graph: Any, states: int, terms: Iterable[Term]) -> None:
+    def __init__(
+        self, graph: Any, states: Any, terms: Iterable[Term], *, base: Field | None = None
+    ) -> None:
         self.graph = graph if isinstance(graph, Sites) else Graph(graph)
-        self.states = checked_states(states)
+        self.base = _base_with_states(self.graph, states) if np.ndim(states) else base
+        self.states = checked_states(int(np.max(states)) if np.ndim(states) else states)
         self.terms = (terms,) if isinstance(terms, Term) else tuple(terms)
         if not self.terms or not all(isinstance(term, Term) for term in self.terms):
             raise ValueError("A model needs a list of terms, such as [Agreement(), Count(1)].")
@@ -51,11 +62,10 @@ class Model(Family):
         seats = [
             (part, two) for part in self.features for two in combinations(range(part.arity), 2)
         ]
-        if len(seats) == 1 and seats[0][0].kind == "agreement":
+        if len(seats) == 1 and seats[0][0].kind == "agreement" and not self.has_joint_zeros:
             return seats[0][0].scopes
-        pairs = np.concatenate(
-            [np.empty((0, 2), np.int32), *(part.scopes[:, two] for part, two in seats)]
-        )
+        ruled_out = self.base.factors.interactions() if self.base else np.empty((0, 2), np.int32)
+        pairs = np.concatenate([ruled_out, *(part.scopes[:, two] for part, two in seats)])
         return pairs[distinct_pairs(pairs, self.graph.size)]
 
     @cached_property
@@ -82,13 +92,18 @@ class Model(Family):
         return np.concatenate(limits)
 
     @property
+    def has_joint_zeros(self) -> bool:
+        """Whether some combinations of labels are ruled out, so that chains could be walled in."""
+        return self.base is not None and bool(np.isneginf(self.base.factors.tables).any())
+
+    @property
     def has_covariates(self) -> bool:
         """Whether a term has a value for each site, given by position."""
         return any(isinstance(term, Count) and term.weights is not None for term in self.terms)
 
     def extended(self, term: Term) -> Model:
         """This model with one more term, sharing the arrays that it has already built."""
-        model = Model(self.graph, self.states, [*self.terms, term])
+        model = Model(self.graph, self.states, [*self.terms, term], base=self.base)
         model.features = (*self.features, term.features(self.graph, self.states))
         return model
 
@@ -98,19 +113,20 @@ class Model(Family):
             return self
         parts = (part.repeated(copies, self.graph.size) for part in self.features)
         terms = map(Laid, parts, (term.names for term in self.terms), strict=True)
-        return Model(Graph([], copies * self.graph.size), self.states, terms)
+        base = self.base and self.base.repeated(copies)
+        return Model(Graph([], copies * self.graph.size), self.states, terms, base=base)
 
     def resized(self, size: int | Sequence[int]) -> Model:
         old = self.graph
         is_uniform = all(isinstance(t, Agreement | Count) and t.weights is None for t in self.terms)
-        if not (isinstance(old, Lattice) and old.mask is None and is_uniform):
+        if not (isinstance(old, Lattice) and old.mask is None and is_uniform and not self.base):
             raise ValueError(
                 "Only a whole lattice with no covariates, weights or Tables can change its size. "
                 "Vary the number of observations, or build a model for each design."
             )
         return Model(old.resized(size), self.states, self.terms)
 
-    def split(self, theta: Floats) -> list[Floats]:
+    def split(self, theta: Array) -> list[Array]:
         """The parameters of each term."""
         return np.split(theta, starts([len(term.names) for term in self.terms])[1:-1])
 
@@ -130,13 +146,17 @@ class Model(Family):
     def at(self, theta: ArrayLike) -> Field:
         """The one distribution that these parameter values give."""
         parameters = self.split(self.checked_theta(theta))
-        return weigh_features(self.graph, self.states, self.features, parameters)
+        field = weigh_features(self.graph, self.states, self.features, parameters)
+        return field if self.base is None else self.base.times(field)
 
     def identity(self) -> tuple[Any, ...]:
-        return self.describe(), self.names, self.features
+        identity = self.describe(), self.names, self.features
+        return identity if self.base is None else (*identity, self.base)
 
     def describe(self) -> str:
-        return f"{self.states} states on {self.graph.describe()}"
+        fewest = self.states if self.base is None else self.base.sizes.min()
+        states = self.states if fewest == self.states else f"{fewest} to {self.states}"
+        return f"{states} states on {self.graph.describe()}"
 
 
 def per_model[Fact](function: Callable[[Model], Fact]) -> Callable[[Model], Fact]:
@@ -158,6 +178,18 @@ def checked_states(states: Any) -> int:
             f"states must be a whole number, at least 2 and at most {MAX_STATES}, not {states}."
         )
     return int(states)
+
+
+def _base_with_states(graph: Sites, states: Any) -> Field | None:
+    """The uniform field with a number of states for each site; None if they are all the same."""
+    sizes = whole_numbers(states, "Numbers of states")
+    if sizes.shape != graph.shape or (sizes := graph.on_sites(sizes)).min() < 1:
+        raise ValueError(f"states needs one number, or a positive one in the shape {graph.shape}.")
+    most = checked_states(int(np.max(states)))
+    if sizes.min() == most:
+        return None
+    unary = np.where(np.arange(most) < sizes[:, None], 0, -np.inf)
+    return independent_field(graph, unary, list(map(range, sizes.tolist())))
 
 
 def _made_distinct(names: list[str]) -> tuple[str, ...]:

@@ -41,6 +41,7 @@ class Moments:
         error_limit: (M, M) limits on further errors of unknown sign, from rounding and truncation.
         log_c: The log of the normalising constant, where the engine knows it.
         complete: For a hidden field, the information that its labels would give with the data.
+        is_reweighted: Whether the chains aimed at another distribution, as plain ones would fail.
     """
 
     method: str
@@ -52,6 +53,7 @@ class Moments:
     log_c: float | None = None
     sampling: Sampling | None = None
     complete: Floats | None = None
+    is_reweighted: bool = False
 
     @classmethod
     def computed(

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ import threadpoolctl
 
 from mrfisher.runtime import progress
 from mrfisher.runtime.checkpoints import Checkpoint, Where
-from mrfisher.runtime.remote import InThisThread, as_executor
+from mrfisher.runtime.remote import Dispatch, InThisThread, as_executor
 from mrfisher.runtime.resources import usable_cores
 
 
@@ -70,6 +70,49 @@ class Run:
             outcomes.append(outcome)
             progress.report(stage, len(outcomes) / len(items))
         return outcomes
+
+    def spread[Outcome](
+        self, task: Callable[[Any], Outcome], items: Sequence[Any], stage: str
+    ) -> list[Outcome]:
+        """Like `map`, on the executor. The task must return all that it changes."""
+        if self.executor is self.threads:
+            return self.map(task, items, stage)
+        dispatch, outcomes = Dispatch(self.executor, (task, items)), {}
+        for index in range(len(items)):
+            dispatch.submit(index, _apply, index)
+        for index, outcome in dispatch.results():
+            outcomes[index] = outcome
+            progress.report(stage, len(outcomes) / len(items))
+        return [outcomes[index] for index in range(len(items))]
+
+    def as_one_task[Outcome](self, task: Callable[[Run], Outcome], stage: str) -> Outcome:
+        """For work that shares memory throughout: an executor gets it whole."""
+        if self.executor is self.threads:
+            return task(self)
+        return self.spread(task, [replace(self, executor=self.threads, checkpoint=None)], stage)[0]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """In another process it has one thread, and the time that was left."""
+        return _arrived, (
+            self.seed,
+            self.budget.seconds,
+            self.budget.left,
+            self.streams,
+            self.device,
+        )
+
+
+def _apply(shared: tuple[Callable[[Any], Any], Sequence[Any]], index: int) -> Any:
+    task, items = shared
+    return task(items[index])
+
+
+def _arrived(seed: int, seconds: float, left: float, streams: Any, device: str) -> Run:
+    thread, budget = (
+        InThisThread(),
+        Budget(seconds, time.monotonic() - (seconds - left if left < seconds else 0)),
+    )
+    return Run(seed, thread, thread, budget, streams, device)
 
 
 @contextmanager

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfisher.bounds.bound import bound_within, from_record
+from mrfisher.bounds.bound import bound_within
+from mrfisher.bounds.result import Bound
 from mrfisher.data.frames import as_frame, column_named
 from mrfisher.engines.planner import Request
 from mrfisher.estimators.fit import methods_of
@@ -16,6 +17,7 @@ from mrfisher.mcmc.job import check_device
 from mrfisher.models.family import Family, checked_family
 from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.calls import from_record
 from mrfisher.runtime.checkpoints import Where
 from mrfisher.runtime.execution import at_least, checked_seed, checkpointing, running
 from mrfisher.runtime.pieces import run_pieces
@@ -102,12 +104,8 @@ def efficiency(
             .tolist()
         )
         firsts = [(theta, own[0]) for theta, own in zip(points, seeds, strict=True)]
-        truths = list(
-            map(
-                from_record,
-                run_pieces(Trials.truth, trials, firsts, "bound", workers, executor, saved),
-            )
-        )
+        records = run_pieces(Trials.truth, trials, firsts, "bound", workers, executor, saved)
+        truths = [from_record(record, Bound) for record in records]
         pieces = [
             (truth, size, own[1 + i])
             for truth, own in zip(truths, seeds, strict=True)

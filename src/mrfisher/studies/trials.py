@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
-from mrfisher.bounds.bound import as_record, bound_within
+from mrfisher.bounds.bound import bound_within
 from mrfisher.bounds.result import Bound
+from mrfisher.engines.draws import draw_labels
 from mrfisher.engines.planner import Request
 from mrfisher.estimators.methods import POSTERIOR_METHODS
 from mrfisher.kernels.multispin.bitwise import LANES
-from mrfisher.mcmc.draws import draw_labels
 from mrfisher.models.family import Family, SelfContained
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.calls import as_record
 from mrfisher.runtime.execution import Run, running
 from mrfisher.runtime.pieces import Record
 from mrfisher.studies.label_replicates import LabelReplicates

@@ -5,7 +5,14 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from mrfisher.exact.elimination import orders, passes
-from mrfisher.exact.elimination.factors import scopes_of, table_cells, tables_at
+from mrfisher.exact.elimination.factors import (
+    scopes_of,
+    table_cells,
+    tables_at,
+    with_scopes_of,
+    with_tables_of,
+    zeros_of,
+)
 from mrfisher.exact.elimination.plan import Plan
 from mrfisher.exact.offer import Declined, Offer
 from mrfisher.models.model import Model
@@ -29,6 +36,8 @@ def offer_elimination(model: Model, theta: Floats, rival_seconds: float) -> Offe
     plan = best_plan(model, min(rival_seconds / 4, _LONGEST_SEARCH))
     require_memory(passes.bytes_needed(plan, parameters) + 24 * table_cells(model.features), "It")
     tables = tables_at(model.features, model.split(theta))
+    if model.base:
+        tables = with_tables_of(tables, zeros_of(model.base))
     seconds = (
         seconds_for(model, plan.cells)
         + (tables.spans.max(initial=0) > _STEEP) * 1.5e-8 * plan.cells
@@ -67,6 +76,8 @@ def _search(model: Model, search_seconds: float) -> Plan | None:
     seats = sum(part.scopes.size * part.arity for part in model.features)
     require_memory(1000 * graph.size + 60 * seats, "It")
     scopes, states = scopes_of(model.features, model.states), np.full(graph.size, model.states)
+    if model.base:
+        scopes, states = with_scopes_of(scopes, zeros_of(model.base)), model.base.sizes
     per_cell = passes.cell_seconds(len(model.names))
     scans = orders.scans(graph)
     return orders.search(

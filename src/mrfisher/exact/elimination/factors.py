@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mrfisher.models.factors import Factors
 from mrfisher.models.features import Features
+from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Floats, Integers, starts
 
 
@@ -73,4 +75,32 @@ def tables_at(features: Sequence[Features], parameters: Sequence[Floats]) -> Tab
         np.concatenate(potentials),
         float(offset),
         np.concatenate(spans),
+    )
+
+
+def zeros_of(base: Field) -> Factors:
+    """A model's base field as factors. States past a site's own number need none."""
+    has_zero = (np.isneginf(base.unary) & (np.arange(base.states) < base.sizes[:, None])).any(
+        axis=1
+    )
+    sites = np.flatnonzero(has_zero)
+    widths = np.full(base.graph.size, base.states)
+    single = Factors.packed(np.arange(len(sites) + 1), sites, widths, base.unary[sites].ravel())
+    return Factors.joined([single, base.factors])
+
+
+def with_scopes_of(scopes: Scopes, zeros: Factors) -> Scopes:
+    start = np.append(scopes.start, scopes.start[-1] + zeros.start[1:])
+    return Scopes(start, np.append(scopes.site, zeros.site), np.append(scopes.stride, zeros.stride))
+
+
+def with_tables_of(tables: Tables, zeros: Factors) -> Tables:
+    """With further factors that carry no statistics."""
+    layout = np.zeros((zeros.size, 5), np.int64)
+    layout[:, 0] = len(tables.potentials) + zeros.table_at
+    return tables._replace(
+        layout=np.vstack([tables.layout, layout]),
+        weights=np.append(tables.weights, zeros.weight),
+        potentials=np.append(tables.potentials, zeros.tables),
+        spans=np.append(tables.spans, np.zeros(zeros.size)),
     )

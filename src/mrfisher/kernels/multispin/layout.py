@@ -31,7 +31,8 @@ def suits_bit_lanes(model: Model, theta: Floats) -> bool:
         return part.kind != "table" and part.weights is None
 
     return (
-        model.states <= MAX_STATES
+        model.base is None
+        and model.states <= MAX_STATES
         and sum(part.kind == "agreement" for part in model.features) <= MAX_TERMS
         and all(map(suits, model.features, model.split(theta), strict=True))
         and _may_have_few_classes(model)

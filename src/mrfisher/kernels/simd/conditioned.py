@@ -43,6 +43,8 @@ class ConditionedSampler(TiledSampler):
         union = Graph([], copies * size)
         parts = [part.repeated(copies, size) for part in model.features]
         field = weigh_features(union, model.states, parts, model.split(theta))
+        if model.base:
+            field = model.base.repeated(copies).times(field)
 
         # One stand-in for each feature of the data, whose weights each run fills in.
         tables = np.eye(model.states)[1:]

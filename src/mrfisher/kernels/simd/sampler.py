@@ -38,6 +38,7 @@ class LaneSampler(Sampler):
 
     def __init__(self, field: Field, columns: Columns, gibbs: bool, clusters: bool) -> None:
         self._states, self._sites = field.states, field.graph.size
+        self._ruled_out = np.isneginf(field.unary) if np.isneginf(field.unary).any() else None
         self._near = neighborhoods(field) if gibbs else None
         self._bonds = bonds(field) if clusters else None
         self._tallies = tallies(columns)
@@ -45,6 +46,7 @@ class LaneSampler(Sampler):
         self.is_symmetric = field.is_symmetric
         self._gain_rows = self._parent_rows * (not self.is_symmetric)
 
+        self.has_clusters = clusters
         self.name = "+".join(["swendsen-wang"] * clusters + ["gibbs"] * gibbs)
         seats = len(field.factors.site)
         local = gibbs_cost(self._states, self._sites, len(field.pairs)) + 8 * self._states * seats
@@ -64,6 +66,9 @@ class LaneSampler(Sampler):
             self._states, size=labels.shape, dtype="u1"
         )
         np.copyto(labels, first_labels, casting="unsafe", where=first_labels >= 0)
+        if self._ruled_out is not None:
+            is_wrong = np.take_along_axis(self._ruled_out, labels, 1)
+            labels[:] = np.where(is_wrong, self._ruled_out.argmin(axis=1)[:, None], labels)
         return Block(labels, new_streams(seed, STREAMS))
 
     def advance(self, block: Block, sweeps: int) -> Floats:

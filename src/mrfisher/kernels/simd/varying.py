@@ -13,9 +13,12 @@ from mrfisher.kernels.simd.palette import Palette
 from mrfisher.kernels.simd.sampler import LaneSampler
 from mrfisher.kernels.simd.swendsen_wang import bond_order, breaking_thresholds
 from mrfisher.models.factors import Factors
-from mrfisher.models.field import Field, weigh_features
+from mrfisher.models.field import Field, independent_field, weigh_features
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Array, Floats, Integers
+
+_RULED_OUT = -300.0
+"""Log-odds that are never drawn, yet leave single precision its digits."""
 
 
 class _Linear:
@@ -40,7 +43,11 @@ class VaryingSampler(LaneSampler):
     may_copy = False
 
     def __init__(self, model: Model, columns: Columns, clusters: bool) -> None:
-        units = _unit_fields(model)
+        units, self._has_base = _unit_fields(model), model.base is not None
+        if model.base:  # States that are ruled out become one more term, with a fixed parameter.
+            units.append(
+                independent_field(model.graph, np.isneginf(model.base.unary).astype(float))
+            )
         whole = _combined(units)
         super().__init__(whole, columns, gibbs=True, clusters=clusters)
         self._sums_gains = clusters and not all(unit.is_symmetric for unit in units)
@@ -65,6 +72,8 @@ class VaryingSampler(LaneSampler):
     def advance_at(self, block: Block, thetas: Floats, sweeps: int) -> Floats:
         """Advance with these (chains, M) values of θ, and return the last statistics."""
         assert self._near is not None
+        if self._has_base:
+            thetas = np.column_stack([thetas, np.full(len(thetas), _RULED_OUT)])
         unary, links, seats = (
             part.palette(single_precision(part.at(thetas)))
             for part in (self._unary, self._links, self._seats)

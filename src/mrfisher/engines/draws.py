@@ -1,0 +1,77 @@
+"""Simulated data from any kind of model."""
+
+from concurrent.futures import Executor
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mrfisher.mcmc.draws import draw_by_chains
+from mrfisher.mcmc.job import SAMPLING_METHODS, check_device
+from mrfisher.models.family import Family, SelfContained, checked_family
+from mrfisher.models.model import Model
+from mrfisher.runtime.arrays import Array, Floats, Integers
+from mrfisher.runtime.calls import Call
+from mrfisher.runtime.checkpoints import Where
+from mrfisher.runtime.errors import require_choice
+from mrfisher.runtime.execution import Run, at_least
+
+
+def sample(
+    model: Family,
+    theta: ArrayLike,
+    size: int = 1,
+    seed: int | np.random.Generator | None = None,
+    *,
+    method: str = "monte-carlo",
+    workers: int | None = None,
+    executor: Executor | None = None,
+    max_seconds: float = 600,
+    checkpoint: Where = None,
+    device: str = "cpu",
+) -> Array:
+    """Draw independent data sets from a model at θ.
+
+    Labels come from different chains, or from sweeps so far apart as to be independent in practice.
+
+    Args:
+        model: Any model.
+        theta: A value for each parameter, or a number if there is one.
+        size: How many.
+        method: "monte-carlo" chooses the moves. "gibbs" and "swendsen-wang" name them.
+        seed, workers, executor, max_seconds, checkpoint, device: As for `bound`.
+
+    Returns:
+        A (size, *shape) array: labels with −1 outside a mask, or measurements with NaN there.
+
+    Raises:
+        ConvergenceError: The chains did not mix, or time ran out. `partial` has the draws so far.
+
+    Examples:
+        >>> mrf.sample(mrf.ising(mrf.Lattice((4, 5))), 0.3, size=2, seed=0).shape
+        (2, 4, 5)
+    """
+    values, size = checked_family(model).checked_theta(theta), at_least(size, 1, "size")
+    method = "monte-carlo" if method == "auto" else method
+    require_choice("method", method, SAMPLING_METHODS)
+    check_device(device, method)
+
+    def compute(run: Run) -> Array:
+        if isinstance(model, SelfContained):
+            return model.draw(values, size, method, run).data
+        assert isinstance(model, Model)
+        # Users do arithmetic on these, which would overflow in single bytes.
+        return model.graph.in_shape(draw_labels(model, values, size, method, run)).astype(np.int32)
+
+    settings = {"model": model, "theta": values, "size": size, "method": method, "device": device}
+    call = Call(seed, workers, executor, max_seconds, checkpoint, device)
+    return call.run(compute, np.ndarray, call="sample", **settings)
+
+
+def draw_labels(model: Model, theta: Floats, size: int, method: str, run: Run) -> Integers:
+    """(size, sites) independent labellings."""
+    if model.has_joint_zeros:
+        from mrfisher.inference.questions import draw_field
+        from mrfisher.inference.reduction import pruned
+
+        return draw_field(pruned(model.at(theta)), size, run)[0]
+    return draw_by_chains(model, theta, size, method, run)
