@@ -11,10 +11,10 @@ import numpy as np
 
 from mrfisher.bounds.mean_curve import MeanCurve
 from mrfisher.engines.planner import Request, summable_moments
-from mrfisher.mcmc.summary import widening
 from mrfisher.models.family import Family
 from mrfisher.models.model import Model
 from mrfisher.models.moments import Moments
+from mrfisher.models.scatter import deviations_of
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
@@ -157,7 +157,6 @@ def _by_quasi_random_points(
         qmc.Sobol(size, seed=np.random.default_rng(run.new_seed())) for _ in range(_SCRAMBLES)
     ]
     sums, weights = np.zeros((_SCRAMBLES, 2, size, size)), np.zeros(_SCRAMBLES)
-    scale = widening(_SCRAMBLES - 1) / np.sqrt(_SCRAMBLES * (_SCRAMBLES - 1))
     while True:
         more = max(count, _FIRST_POINTS)
         for index, sequence in enumerate(sequences):
@@ -168,7 +167,7 @@ def _by_quasi_random_points(
                 weights[index] += weight
         count += more
         mean, error_limit = sums.sum(axis=0) / weights.sum()
-        deviations = (sums[:, 0] - weights[:, None, None] * mean) * scale / weights.mean()
+        deviations = deviations_of((sums[:, 0] - weights[:, None, None] * mean) / weights.sum())
         yield Moments(_methods(seen), np.zeros(size), np.zeros(size), mean, deviations, error_limit)
 
 

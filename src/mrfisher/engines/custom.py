@@ -89,7 +89,7 @@ class ExponentialFamily(SelfContained):
         )
         while len(states) < size:
             if burn_in.chains.advance(spacing + 1, lambda _: None).sweeps <= spacing:
-                raise ConvergenceError("The time limit ran out: raise max_seconds.")
+                raise run.budget.ran_out("while drawing")
             states += list(burn_in.chains.labels(burn_in.chains.count))
         data = np.array(states[:size])
         return Draws(data, lambda: np.reshape([self.statistic(x) for x in data], (size, -1)))

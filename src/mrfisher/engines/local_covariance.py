@@ -18,8 +18,9 @@ from mrfisher.mcmc.chains import Chains
 from mrfisher.mcmc.choice import Chooser, Demand
 from mrfisher.mcmc.driver import Goal, sample_until
 from mrfisher.mcmc.job import Job
-from mrfisher.mcmc.summary import Summary, summarize, widening
+from mrfisher.mcmc.summary import Summary, summarize
 from mrfisher.models.moments import Moments
+from mrfisher.models.scatter import deviations_of, widening
 from mrfisher.runtime.arrays import Floats
 
 _BLOCKS, _MOST_SWEEPS = 2, 64
@@ -73,7 +74,7 @@ def _local_sums(nearby: Any, series: Floats, center: Floats, groups: int) -> Sum
 def _estimate(summary: Summary, discarded: int) -> Moments:
     each, chains = summary.group_products / summary.sweeps, len(summary.sums)
     covariance, widen = each.mean(axis=0), widening(chains - _BLOCKS)
-    deviations = (each - covariance) * widen / np.sqrt(chains * (chains - _BLOCKS))
+    deviations = deviations_of((each - covariance) / chains, chains - _BLOCKS)
     return Moments(
         "gibbs, local covariance",
         summary.center + summary.chain_means.mean(axis=0),

@@ -16,10 +16,10 @@ from mrfisher.engines.planner import Request, compute_moments
 from mrfisher.mcmc.draws import label_stream
 from mrfisher.mcmc.driver import MEANINGLESS_ERROR
 from mrfisher.mcmc.paired import PairedChains, Pairs
-from mrfisher.mcmc.summary import widening
 from mrfisher.models.emissions import Emission
 from mrfisher.models.model import Model
 from mrfisher.models.moments import Moments
+from mrfisher.models.scatter import deviations_of
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError
@@ -88,9 +88,7 @@ class Simulation:
             while len(spare) >= each:
                 yield spare[:each]
                 spare = spare[each:]
-        raise ConvergenceError(
-            f"The time limit of {self._run.budget.seconds:g} s ran out: raise max_seconds."
-        )
+        raise self._run.budget.ran_out("while simulating images")
 
     def _clear(self) -> None:
         self._counts, self._next = np.zeros(_GROUPS), 0
@@ -133,7 +131,6 @@ class Simulation:
         own = classes @ self._emission.information(self._psi, states)
         complete = np.pad(own, [(0, 0), (len(self._theta), 0)])[:, None] * np.eye(self._size)
         complete += shares[:, None, None] * np.pad(field.covariance, padding)
-        widen = widening(len(shares) - 1) * np.sqrt(len(shares) / (len(shares) - 1))
 
         def blended(weight: float) -> Moments:
             parts = weight * direct + (1 - weight) * (complete - missing)
@@ -145,7 +142,7 @@ class Simulation:
                 np.pad(field.mean, padding[0]),
                 np.pad(field.mean_error, padding[0]),
                 total,
-                np.concatenate([widen * (parts - shares[:, None, None] * total), inherited]),
+                np.concatenate([deviations_of(parts - shares[:, None, None] * total), inherited]),
                 (1 - weight) * np.pad(field.error_limit, padding) + 1e-9 * np.outer(scale, scale),
                 complete=complete.sum(axis=0),
             )

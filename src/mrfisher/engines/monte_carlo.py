@@ -16,9 +16,10 @@ from mrfisher.mcmc.choice import Chooser, Demand
 from mrfisher.mcmc.driver import MEANINGLESS_ERROR, Goal, sample_until
 from mrfisher.mcmc.job import Job
 from mrfisher.mcmc.multicanonical import across_barrier, may_be_first_order
-from mrfisher.mcmc.summary import Summary, ratio
+from mrfisher.mcmc.summary import Summary
 from mrfisher.models.model import Model
 from mrfisher.models.moments import SMALLEST_VARIANCE, Moments
+from mrfisher.models.scatter import ratio
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run

@@ -14,9 +14,10 @@ from mrfisher.mcmc.burn_in import Race
 from mrfisher.mcmc.choice import Chooser, Demand
 from mrfisher.mcmc.driver import Goal, sample_until
 from mrfisher.mcmc.job import Job
-from mrfisher.mcmc.summary import Summary, widening
+from mrfisher.mcmc.summary import Summary
 from mrfisher.models.identifiability import information_at_zero
 from mrfisher.models.moments import Moments
+from mrfisher.models.scatter import widening
 from mrfisher.runtime.arrays import Floats
 
 _MULTIPLES = np.array([-2, -1, -1, 1, 1, 2])

@@ -51,6 +51,7 @@ class Likelihood:
 
     def at(self, theta: Floats, rtol: float, needs_fine: bool = True, share: float = 1) -> Point:
         """If only a `share` of the information will be left, it is that much more precise."""
+        self._run.budget.require("before the likelihood's maximum was found")
         count, is_fine = self._observations, rtol == FINE_RTOL
         moments = self._moments(theta, rtol * min(1.5 * share, 1), is_fine)
         mean, error = moments.mean, moments.mean_error

@@ -102,7 +102,8 @@ class Fitting:
             guess = prior.inside(center) if settings.guess is None else settings.guess
             rule = acceptance.rule_for(method, guess, covariance, seen, settings.tolerance)
             starts = np.tile(center, (CHAINS, 1))
-            walk = Walk(rule, prior, simulator, seen, starts, stride, self.run)
+            refreshed = guess if method == "auxiliary" and settings.sweeps is None else None
+            walk = Walk(rule, prior, simulator, seen, starts, stride, self.run, refreshed)
             thetas, gaps = draw_posterior(walk, settings, method, self.run)
             # The moves and the guess suit only the values that they were chosen for.
             visited = np.quantile(thetas, [0.025, 0.975], axis=(0, 1))
@@ -111,6 +112,7 @@ class Fitting:
                 break
             draws = thetas.reshape(-1, len(center))
             likely, center, stride = visited, draws.mean(axis=0), np.atleast_2d(np.cov(draws.T))
+        mixing = walk.rhat(thetas)
         if method == "abc" and settings.tolerance is None:
             thetas = acceptance.regression_adjusted(thetas, gaps, prior)
         moments = summary_of(thetas).moments(simulator.name, 0)
@@ -124,7 +126,7 @@ class Fitting:
             draws=thetas.swapaxes(0, 1),
             mode=kernel_mode(thetas.reshape(-1, len(center))),
             ess=moments.sampling.ess,
-            rhat=moments.sampling.rhat,
+            rhat=mixing,
         )
 
     def checked(self, result: Fit) -> Fit:
@@ -173,7 +175,7 @@ class Fitting:
     @cached_property
     def _pseudo_top(self) -> Point | Unbounded:
         try:
-            return self._pseudo.maximum(self.penalty)
+            return self._pseudo.maximum(self.penalty, budget=self.run.budget)
         except Unbounded as failure:
             return failure
 

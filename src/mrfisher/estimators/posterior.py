@@ -8,9 +8,11 @@ import numpy as np
 
 from mrfisher.estimators import acceptance
 from mrfisher.mcmc.mixing import MAX_SPREAD
+from mrfisher.mcmc.rhat import MAX_RHAT, rhat
 from mrfisher.mcmc.simulator import Simulator
 from mrfisher.mcmc.summary import Summary, summarize
 from mrfisher.models.priors import Prior
+from mrfisher.models.scatter import significance
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError
@@ -23,6 +25,7 @@ _WANTED_ESS = 300
 _LEAST_ESS = 40
 _MOST_STEPS = 2**14
 _BINS = 128
+_DEAR_STEP, _SUPERCHAINS = 0.005, 4
 
 
 @dataclass(frozen=True)
@@ -49,7 +52,12 @@ class Settings:
 
 
 class Walk:
-    """Chains over θ, one for each lane of the simulator. Each may have its own data, `seen`."""
+    """Chains over θ, one for each lane of the simulator. Each may have its own data, `seen`.
+
+    Args:
+        auxiliary_theta: Before each step, draw the auxiliary field afresh from its law at this θ.
+            That is a valid Gibbs move, and frees a chain that one lucky field would hold for long.
+    """
 
     def __init__(
         self,
@@ -60,7 +68,9 @@ class Walk:
         centers: Floats,
         covariance: Floats,
         run: Run,
+        auxiliary_theta: Floats | None = None,
     ) -> None:
+        self._auxiliary_theta = auxiliary_theta
         self._rule, self._prior, self._simulator, self._seen, self._run = (
             rule,
             prior,
@@ -74,7 +84,13 @@ class Walk:
         )
         self._stride = 1.7 / math.sqrt(len(covariance))
         self.theta = centers
-        self.theta = prior.inside(centers + self._noise())
+        # Where a step is dear, groups of chains share a start, so that nested R-hat can judge them.
+        is_dear = simulator.step_seconds > _DEAR_STEP and seen.ndim == 1
+        self._superchains = _SUPERCHAINS if is_dear else None
+        offsets = self._noise()
+        if is_dear:
+            offsets = 2 * offsets[:_SUPERCHAINS].repeat(len(offsets) // _SUPERCHAINS, axis=0)
+        self.theta = prior.inside(centers + offsets)
         self._log_prior, self._gap = prior.log_density(self.theta), seen - simulator(self.theta)
 
     def advance(self, steps: int, stage: str) -> tuple[Floats, Floats]:
@@ -83,6 +99,9 @@ class Walk:
         gaps: list[Floats] = []
         while len(thetas) < steps and (self._run.budget.left > 0 or len(thetas) < 2):
             progress.report(stage, len(thetas) / steps)
+            if self._auxiliary_theta is not None:
+                guesses = np.broadcast_to(self._auxiliary_theta, self.theta.shape)
+                self._gap = self._seen - self._simulator(guesses)
             proposal = self.theta + self._stride * self._noise()
             log_prior = self._prior.log_density(proposal)
             # A proposal that the prior rules out may be one that cannot be simulated.
@@ -102,6 +121,14 @@ class Walk:
             gaps.append(self._gap)
         return np.array(thetas), np.array(gaps)
 
+    def rhat(self, thetas: Floats) -> Floats:
+        """Of (steps, chains, M) draws."""
+        return (
+            rhat(thetas.swapaxes(0, 1), self._superchains)
+            if len(thetas) > 3
+            else np.full(1, np.inf)
+        )
+
     def _noise(self) -> Floats:
         return self._random.normal(size=self.theta.shape) @ self._root.T
 
@@ -109,34 +136,38 @@ class Walk:
 def draw_posterior(walk: Walk, settings: Settings, method: str, run: Run) -> tuple[Floats, Floats]:
     """The (steps, chains, M) draws of θ, and their gaps in Φ.
 
-    Unless the user has fixed them, the burn-in and the run double until the chains have mixed.
+    Unless the user has fixed them, the burn-in and the run grow until the chains have mixed.
     """
     chains = len(walk.theta)
     burn_in = _FIRST_BURN_IN if settings.burn_in is None else settings.burn_in
     walk.advance(burn_in, "Burning in")
     steps = _FIRST_LENGTH if settings.draws is None else max(math.ceil(settings.draws / chains), 4)
     thetas, gaps = walk.advance(steps, "Drawing from the posterior")
-    while settings.draws is None and run.budget.left > 0 and len(thetas) < _MOST_STEPS:
-        if summary_of(thetas).sampling(0).ess.min() >= _WANTED_ESS and not _is_drifting(thetas):
+    while True:
+        summary, worst = summary_of(thetas), walk.rhat(thetas).max()
+        ess, is_drifting = summary.sampling(0).ess.min(), _is_drifting(thetas)
+        if settings.draws is not None:
+            if summary.spread.max() <= 4 * MAX_SPREAD and ess >= _LEAST_ESS and not is_drifting:
+                return thetas, gaps
             break
-        # A sixth of the steps go to burn-in, or half of them if the chains are still moving.
-        start = len(thetas) // (2 if _is_drifting(thetas) else 6)
-        more = walk.advance(len(thetas), "Drawing from the posterior")
+        if worst < MAX_RHAT and ess >= _WANTED_ESS and not is_drifting:
+            return thetas, gaps
+        if run.budget.left <= 0 or len(thetas) >= _MOST_STEPS:
+            break
+        # R-hat's excess falls as one over the length.
+        growth = np.clip(1.2 * (worst - 1) / (MAX_RHAT - 1) - 1, 0.3, 2)
+        more = walk.advance(math.ceil(growth * len(thetas)), "Drawing from the posterior")
+        start = len(thetas) // (2 if is_drifting else 12)  # Those steps were burn-in too.
         thetas, gaps = (
             np.concatenate([old[start:], new])
             for old, new in zip((thetas, gaps), more, strict=True)
         )
-    summary = summary_of(thetas)
-    is_short = settings.draws is not None
-    too_spread = summary.spread.max() > (4 if is_short else 2) * MAX_SPREAD
-    if too_spread or summary.sampling(0).ess.min() < _LEAST_ESS or _is_drifting(thetas):
-        limit = "draws and burn_in" if is_short else "max_seconds"
-        raise ConvergenceError(
-            f"The {method} chains did not mix in {len(thetas):,} steps each (R-hat "
-            f'{summary.sampling(0).rhat.max():.2f}). Raise {limit}, or use method="mle".',
-            thetas.swapaxes(0, 1),
-        )
-    return thetas, gaps
+    limit = "max_seconds" if settings.draws is None else "draws and burn_in"
+    raise ConvergenceError(
+        f"The {method} chains did not mix in {len(thetas):,} steps each (R-hat {worst:.2f}). "
+        f'Raise {limit}, or use method="mle".',
+        thetas.swapaxes(0, 1),
+    )
 
 
 def summary_of(thetas: Floats) -> Summary:
@@ -166,6 +197,4 @@ def kernel_mode(draws: Floats) -> Floats:
 
 def _is_drifting(thetas: Floats) -> bool:
     half = len(thetas) // 2
-    changes = thetas[half:].mean(axis=0) - thetas[:half].mean(axis=0)
-    errors = changes.std(axis=0, ddof=1) / math.sqrt(len(changes))
-    return bool((abs(changes.mean(axis=0)) > 5 * errors).any())
+    return bool(significance(thetas[half:].mean(axis=0) - thetas[:half].mean(axis=0)).max() > 1)

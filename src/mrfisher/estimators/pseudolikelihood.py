@@ -11,6 +11,7 @@ from mrfisher.models.features import Features
 from mrfisher.models.field import Field
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Booleans, Floats, Integers, starts
+from mrfisher.runtime.execution import Budget
 from mrfisher.runtime.resources import require_memory
 
 _FEW_PARAMETERS = 16
@@ -85,11 +86,18 @@ class Pseudolikelihood:
             )
         return Point(theta, gradient, information, None, "pseudolikelihood", tolerance=1e-3)
 
-    def maximum(self, penalty: float = 0, start: Floats | None = None) -> Point:
+    def maximum(
+        self, penalty: float = 0, start: Floats | None = None, budget: Budget | None = None
+    ) -> Point:
         """The point from which one last step reaches the maximum, or else Unbounded."""
+
+        def objective(theta: Floats, last: Point | None) -> Point:
+            if budget:
+                budget.require("before the pseudo-likelihood's maximum was found")
+            return self.at(theta).penalized(penalty)
+
         start = np.zeros(len(self.model.names)) if start is None else start
-        metric = step_metric(self.model)
-        point = maximize(lambda theta, _: self.at(theta).penalized(penalty), start, metric, 4)
+        point = maximize(objective, start, step_metric(self.model), 4)
         # A direction that no site's label bears on has no gradient to give it away.
         freedom = np.diag(point.covariance) * np.maximum(np.diag(point.information), 1e-9)
         if freedom.max() > 1e11:

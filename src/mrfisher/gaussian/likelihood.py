@@ -10,7 +10,6 @@ import numpy as np
 from mrfisher.gaussian.choice import Pencils
 from mrfisher.gaussian.pencil import Pencil
 from mrfisher.runtime.arrays import Floats, Integers
-from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Budget
 
 
@@ -73,11 +72,8 @@ class Likelihood:
         ]
 
     def regression(self, phi: Floats) -> Regression:
-        if self.budget and self.budget.left <= 0:
-            raise ConvergenceError(
-                f"The time limit of {self.budget.seconds:g} s ran out before the likelihood's "
-                f"maximum was found by {self.pencil.name}: raise max_seconds."
-            )
+        if self.budget:
+            self.budget.require(f"before the maximum was found by {self.pencil.name}")
         size, matrices = self._basis.shape[1], self.pencil.matrices
         information, pull, parts = np.zeros((size, size)), np.zeros(size), []
         for own in self._patterns:

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import fft
 
 from mrfisher.gaussian.pencil import NotPositive, Pencil, Traces, extreme_eigenvalues
-from mrfisher.mcmc.summary import widening
+from mrfisher.models.scatter import widening
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError

@@ -15,6 +15,7 @@ from mrfisher.estimators.blocks import scatter
 from mrfisher.graphs.tiles import nearby_tiles, with_nearby
 from mrfisher.hidden.chain import Chain
 from mrfisher.hidden.stochastic_em import RIDGE, StochasticEM
+from mrfisher.models.scatter import standard_error
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
@@ -104,7 +105,7 @@ def _errors(em: StochasticEM, batches: list[_Batch]) -> Errors:
     totals = np.array([batch.scores.sum(axis=0)[known] for batch in batches])
     totals[:, 0] -= RIDGE * theta[0]
     steps = totals @ bread.T
-    noise[known] = np.hypot(steps.mean(axis=0), steps.std(axis=0) / np.sqrt(count - 1))
+    noise[known] = np.hypot(steps.mean(axis=0), standard_error(steps))
     left_out = [bread_for((count * whole.missing - own.missing) / (count - 1)) for own in batches]
     logs = np.log([np.diag(own @ meat @ own.T) + 1e-300 for own in left_out]) / 2
     return Errors(covariance, noise, float(logs.std(axis=0).max() * np.sqrt(count - 1)))

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from mrfisher.inference.averages import WANTED_ERROR, Averaging, Statistic, jackknife
+from mrfisher.inference.averages import GRACE, WANTED_ERROR, Averaging, Statistic, jackknife
 from mrfisher.inference.population import Annealer, Strength, as_rows, set_rows
 from mrfisher.inference.solver import Found
 from mrfisher.kernels.simd.numbers import CHAINS
@@ -82,8 +82,7 @@ class Annealing(Averaging):
             found = [
                 own for own in self._run.spread(anneal, runs, "Drawing") if own.labels is not None
             ]
-            if self._run.budget.left <= 0 or not found:
-                raise ConvergenceError("The time limit ran out while drawing: raise max_seconds.")
+            self._run.budget.require("while drawing")
             # Labellings of one run may share an ancestor, so each run gives only a few.
             chances, random = (
                 softmax([own.log_z for own in found]),
@@ -154,6 +153,7 @@ class Annealing(Averaging):
             blocks, steps = (2 * blocks, steps) if grows else (blocks, 2 * steps)
             earlier = latest
         if latest is None:
+            budget.require("while annealing")
             raise ConvergenceError(
                 "Annealing found no state with positive probability. The evidence may be "
                 "impossible; if not, raise max_seconds."
@@ -173,10 +173,11 @@ class Annealing(Averaging):
         times = np.linspace(0, 1, _PILOT_STEPS + 1) ** 2
         strengths = [self._strength(time, warms_sites) for time in times]
         labels, streams = self._annealer.start(2, self._run.new_seed(), strengths[0])
-        spreads = [
-            (np.subtract(after, now) @ self._annealer.sweep(labels, streams, now, 2)).std()
-            for now, after in itertools.pairwise(strengths)
-        ]
+        spreads = []
+        for now, after in itertools.pairwise(strengths):
+            self._run.budget.require("before annealing could start")
+            sums = self._annealer.sweep(labels, streams, now, 2)
+            spreads.append((np.subtract(after, now) @ sums).std())
         lengths = np.cumsum([0, *(spreads + 0.1 * np.mean(spreads) + 1e-9)])
         return Path(lengths / lengths[-1], times, warms_sites)
 
@@ -200,7 +201,7 @@ class Annealing(Averaging):
             else:
                 before, now = now, self._strength(time, path.warms_sites)
                 weights += np.subtract(now, before) @ sums
-            if (top := weights.max()) == -np.inf or self._run.budget.left < -1:
+            if (top := weights.max()) == -np.inf or self._run.budget.left < -GRACE:
                 return Outcome(-np.inf, None)
             shares = np.exp(weights - top)
             if time is None or shares.sum() ** 2 < 0.7 * len(shares) * (shares @ shares):

@@ -7,11 +7,13 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from mrfisher.inference.solver import Found, Solver
-from mrfisher.mcmc.summary import widening
 from mrfisher.models.field import Field
+from mrfisher.models.scatter import widening
 from mrfisher.runtime.arrays import Array, Booleans, Floats
 
 WANTED_ERROR = 0.004
+GRACE = 0.5
+"""Seconds past the time limit in which a round that has begun may still finish."""
 
 type Statistic = Callable[[Array], Floats]
 """The mean of something over (labellings, sites) labels."""

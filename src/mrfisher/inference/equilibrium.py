@@ -8,7 +8,7 @@ from functools import cached_property, partial
 import numpy as np
 from scipy.special import logsumexp
 
-from mrfisher.inference.averages import WANTED_ERROR, Averaging, Statistic, jackknife
+from mrfisher.inference.averages import GRACE, WANTED_ERROR, Averaging, Statistic, jackknife
 from mrfisher.inference.population import Annealer, Strength
 from mrfisher.inference.solver import Found
 from mrfisher.kernels.columns import columns_of
@@ -17,9 +17,13 @@ from mrfisher.kernels.simd.numbers import CHAINS
 from mrfisher.kernels.simd.sampler import LaneSampler
 from mrfisher.kernels.simd.swendsen_wang import allows_clusters
 from mrfisher.mcmc.mixing import MAX_SPREAD, first_labels, mixing_failure
-from mrfisher.mcmc.summary import ratio, summarize, widening
+from mrfisher.mcmc.summary import summarize
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field
+from mrfisher.models.scatter import (
+    ratio,
+    standard_error,
+)
 from mrfisher.runtime.arrays import Array, Floats
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory
@@ -95,7 +99,7 @@ class Equilibrium(Averaging):
             trips = self._each_block(partial(self._round_trip, steps), "Integrating")
             down, up = np.hstack(trips)
             means, gap = (down + up) / 2, abs((down - up).mean())
-            noise = widening(len(means) - 1) * means.std(ddof=1) / math.sqrt(len(means))
+            noise = float(standard_error(means))
             is_smooth = not self._has_clusters and gap < 0.65 * earlier[1] + 4 * noise
             bias = min(abs(means.mean() - earlier[0]) / 3, gap / 2) if is_smooth else gap / 2
             error, work = math.hypot(noise, bias), 2 * steps * self._annealer.cost
@@ -110,7 +114,7 @@ class Equilibrium(Averaging):
             return np.mean([self._sweep(block, 1, True)[:2].sum(axis=0) for _ in sweeps], axis=0)
 
         scores, log_z = np.hstack(self._each_block(score, "Sampling")), self.log_z()
-        error = math.hypot(log_z.error, scores.std(ddof=1) / math.sqrt(len(scores)))
+        error = math.hypot(log_z.error, standard_error(scores))
         return Found(log_z.value - scores.mean(), error, "estimate")
 
     def _mean(self, statistic: Statistic, finish: Callable[[Floats], Floats]) -> Found:
@@ -148,6 +152,7 @@ class Equilibrium(Averaging):
             for done in range(0, sweeps, each):
                 rows = np.empty((CHAINS, min(each, sweeps - done), sites), np.uint8)
                 for row in rows.swapaxes(0, 1):
+                    self._run.budget.require("while sampling", GRACE)
                     energy = self._sampler.advance(block, 1)[0, 0]
                     row[:] = block.labels.T
                     series.append([energy, row.sum(axis=1, dtype=np.uint32)])
@@ -163,6 +168,7 @@ class Equilibrium(Averaging):
         return Annealer(self._field)
 
     def _sweep(self, block: Block, power: float, with_clusters: bool = False) -> Floats:
+        self._run.budget.require("while sampling", GRACE)
         if with_clusters and self._has_clusters:
             self._sampler.advance(block, 1)
         return self._annealer.sweep(block.labels[None], block.streams, Strength(1, power, 0))

@@ -1,8 +1,11 @@
 """Moments from a few long chains, cut into batches that are long enough to be independent."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mrfisher.mcmc.mixing import MAX_SPREAD
+from mrfisher.mcmc.rhat import MAX_RHAT, rhat
 from mrfisher.mcmc.summary import summarize
 from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats
@@ -11,6 +14,7 @@ from mrfisher.runtime.errors import ConvergenceError
 _BATCHES = 256, 128, 64, 32, 16
 _SHORTEST_BATCH = 5
 _SMALL_SPREAD = 0.04
+_MANY_CHAINS, _SUPERCHAINS = 64, 8
 
 
 def batch_moments(draws: Floats, names: tuple[str, ...]) -> Moments:
@@ -31,20 +35,16 @@ def batch_moments(draws: Floats, names: tuple[str, ...]) -> Moments:
         if spread.max() <= _SMALL_SPREAD:
             break
     moments = summary.moments("your draws", length % each)
-    # Chains at different levels, or a drift, can be small next to the spread and still matter.
-    means = summary.chain_means.reshape(chains, each, size)
-    parts = means if chains > 1 else means[:, : each // 2 * 2].reshape(2, -1, size)
-    between, within = parts.mean(axis=1).var(axis=0, ddof=1), parts.var(axis=1).mean(axis=0)
-    apart = (between * (parts.shape[1] - 1) > 20 * within) & (
-        between > 0.01 * np.diag(moments.covariance)
-    )
-    if (
-        is_bad := (spread > MAX_SPREAD * (1 + (length // each < 10)))
-        | (apart & (parts.shape[1] > 3))
-    ).any():
+    superchains = _SUPERCHAINS if chains >= _MANY_CHAINS else None
+    found = rhat(draws[: chains - chains % (superchains or 1)], superchains)
+    assert moments.sampling is not None
+    moments = replace(moments, sampling=replace(moments.sampling, rhat=found))
+    is_short = spread > MAX_SPREAD * (2 if length // each < 10 else 1)
+    if (is_bad := is_short | (found >= MAX_RHAT)).any():
         raise ConvergenceError(
-            f'The chains have not mixed in "{names[is_bad.argmax()]}": they drift, disagree, or '
-            "are too short. Drop their burn-in, or run them for longer.",
+            f'The chains have not mixed in "{names[is_bad.argmax()]}" '
+            f"(R-hat {found[is_bad.argmax()]:.3f}): "
+            "they drift, disagree, or are too short. Drop their burn-in, or run them for longer.",
             moments,
         )
     return moments

@@ -15,7 +15,6 @@ from mrfisher.models.model import Model
 from mrfisher.models.terms import Count
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Booleans, Floats, Integers
-from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory
 
@@ -38,11 +37,7 @@ def draw_by_chains(model: Model, theta: Floats, size: int, method: str, run: Run
         if done == size:
             return draws
         progress.report("Drawing", done / size)
-    raise ConvergenceError(
-        f"The time limit of {run.budget.seconds:g} s ran out after {done:,} of {size:,} draws: "
-        "raise max_seconds.",
-        graph.in_shape(draws[:done]),
-    )
+    raise run.budget.ran_out(f"after {done:,} of {size:,} draws", graph.in_shape(draws[:done]))
 
 
 def label_stream(

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfisher.mcmc.summary import Summary, ratio
+from mrfisher.mcmc.summary import Summary
+from mrfisher.models.scatter import ratio, significance, t_limit
 from mrfisher.runtime.arrays import Floats, Integers
 
 MAX_SPREAD = 0.2
@@ -37,17 +38,14 @@ def mixing_failure(
     """
     whole = early + late
     chains, statistics = whole.sums.shape
-    # The normal quantile for one false alarm in 10,000, which only costs time. It is raised for
-    # the number of tests, and for the heavier tails of a t statistic from few chains.
-    limit = 3.9 + 0.3 * np.log(statistics) + 20 / chains
-    gap = _contrast(whole.chain_means[::2] - whole.chain_means[1::2]) / limit
-    memory = _color_memory(whole, states) / (limit + 0.3 * np.log(states))
+    gap = significance(whole.chain_means[::2] - whole.chain_means[1::2])
+    memory = _color_memory(whole, states) / t_limit(statistics * states, chains - 1)
     spread = np.minimum(whole.spread, 1e100) / MAX_SPREAD * long_enough
     tests = [
         (gap, "chains from ordered and from random starts disagree about {}"),
         (spread, "the chains stay at different values of {}"),
         (memory, "{} still depends on the colour in which a chain started"),
-        (_contrast(late.chain_means - early.chain_means) / limit, "{} is still drifting"),
+        (significance(late.chain_means - early.chain_means), "{} is still drifting"),
     ]
     for excess, reason in tests:
         if excess.max() > 1:
@@ -61,9 +59,3 @@ def _color_memory(whole: Summary, states: int) -> Floats:
     members = starts == np.arange(starts.max() + 1)[:, None]
     sums = members @ whole.chain_offsets / np.sqrt(members.sum(axis=1))[:, None]
     return ratio(abs(sums).max(axis=0), np.sqrt(whole.between))
-
-
-def _contrast(differences: Floats) -> Floats:
-    """|t| for the hypothesis that independent differences have mean 0."""
-    error = differences.std(axis=0, ddof=1) / np.sqrt(len(differences))
-    return ratio(abs(differences.mean(axis=0)), error)

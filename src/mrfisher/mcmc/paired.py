@@ -15,10 +15,9 @@ import numpy as np
 from mrfisher.graphs.tiles import with_nearby
 from mrfisher.kernels.simd.conditioned import PAIRS, ConditionedSampler
 from mrfisher.kernels.simd.tiled import MOST_STATISTICS, local_tiles
-from mrfisher.mcmc.summary import ratio
 from mrfisher.models.model import Model
+from mrfisher.models.scatter import significance
 from mrfisher.runtime.arrays import Floats, Integers
-from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory
 
@@ -150,12 +149,9 @@ class PairedChains:
         earlier = None
         halves = sampler.run(in_lanes, evidence.natural, first, seed, [half] * (2 + 2 * spans))
         for index, recorded in enumerate(halves):
-            if self._run.budget.left <= 0:
-                raise ConvergenceError(
-                    f"The time limit of {self._run.budget.seconds:g} s ran out while sampling the "
-                    f"unseen labels, which take {self.burn_in:,} sweeps or more to mix: raise "
-                    "max_seconds."
-                )
+            self._run.budget.require(
+                f"while sampling the unseen labels, which need {self.burn_in:,} sweeps or more"
+            )
             if index < 2:
                 continue
             # (tiles, sweeps, copies, PAIRS, 2, S). Differences need no constant term.
@@ -187,13 +183,10 @@ def _products(gaps: Floats, spread: Floats) -> Floats:
 
 
 def _has_mixed(pairs: Pairs) -> bool:
-    count, size = pairs.between.shape
-    limit = 3.3 + 0.3 * np.log(size) + 15 / count
     variance = np.maximum(pairs.between.mean(axis=0), 0)
 
     def is_clear(values: Floats, least: Floats) -> bool:
-        mean, error = abs(values.mean(axis=0)), values.std(axis=0) / math.sqrt(max(count - 1, 1))
-        return bool(((ratio(mean, error) > limit) & (mean > least)).any())
+        return bool(((significance(values) > 1) & (abs(values.mean(axis=0)) > least)).any())
 
     drift = pairs.means[:, 0] - pairs.means[:, 1]
     rounding = 1e-11 * abs(pairs.means).max(axis=(0, 1))

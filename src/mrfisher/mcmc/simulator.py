@@ -56,6 +56,7 @@ class Simulator:
         in_bits = _in_bits(job, likely, sweeps) if len(labels) >= LANES else None
         self._sampler: VaryingBits | VaryingSampler
         self._sampler, self._sweeps = in_bits or _in_lanes(job, likely, sweeps)
+        self.step_seconds = 1e-9 * self._sweeps * labels.shape[1] * self._sampler.sweep_cost
         self.name = f"{self._sweeps} sweeps of {self._sampler.name}"
         self._order, width = job.columns.orbit[0], self._sampler.chains
         # The last block is filled up with repeats.

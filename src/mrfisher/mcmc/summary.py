@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from mrfisher.models.moments import Moments, Sampling
+from mrfisher.models.scatter import deviations_of, ratio, widening
 from mrfisher.runtime.arrays import Floats
 
 _ROUNDING = 1e-10
@@ -97,7 +98,7 @@ class Summary:
             self.center + mean,
             np.hypot(widen * np.sqrt(np.diag(mean_covariance)), _ROUNDING * scale),
             covariance,
-            (seconds - shares[:, None, None] * pooled) * (widen * np.sqrt(groups / (groups - 1))),
+            deviations_of(seconds - shares[:, None, None] * pooled),
             _ROUNDING * np.outer(scale, scale),
             sampling=self.sampling(burn_in, ratio(scale**2, np.diag(mean_covariance))),
         )
@@ -110,11 +111,6 @@ class Summary:
         ess = np.minimum(chains * ratio(within + self.between, self.between), most_ess)
         rhat = np.sqrt((1 + self.spread) * max(1 - 1 / self.sweeps, 0.5))
         return Sampling(samples, chains, burn_in, ess, rhat)
-
-
-def widening(freedom: float) -> float:
-    """What makes ±1.96 errors Student's 95% interval, for these degrees of freedom."""
-    return 1 + 1.21 / freedom + 1.6 / freedom**2
 
 
 def summarize(values: Floats, weights: Floats | None, center: Floats, groups: int) -> Summary:
@@ -142,8 +138,3 @@ def summarize(values: Floats, weights: Floats | None, center: Floats, groups: in
     totals = np.full(chains, float(sweeps)) if weights is None else weights.sum(axis=(0, 1))
     group_weights = totals.reshape(groups, -1).sum(axis=1)
     return Summary(sweeps, center, 1, sums, squares, group_weights, group_sums, products)
-
-
-def ratio(above: Floats, below: Floats) -> Floats:
-    """above / below, with 0 / 0 = 0 and otherwise x / 0 = ∞."""
-    return np.divide(above, below, out=np.where(above == 0, 0.0, np.inf), where=below > 0)

@@ -13,6 +13,7 @@ import threadpoolctl
 
 from mrfisher.runtime import progress
 from mrfisher.runtime.checkpoints import Checkpoint, Where
+from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.remote import Dispatch, InThisThread, as_executor
 from mrfisher.runtime.resources import usable_cores
 
@@ -31,6 +32,15 @@ class Budget:
     @property
     def left(self) -> float:
         return self.seconds - (time.monotonic() - self._started)
+
+    def require(self, doing: str, grace: float = 0) -> None:
+        """Raise ConvergenceError if the time, and any seconds of `grace`, have run out."""
+        if self.left + grace <= 0:
+            raise self.ran_out(doing)
+
+    def ran_out(self, doing: str, partial: Any = None) -> ConvergenceError:
+        message = f"The time limit of {self.seconds:g} s ran out {doing}: raise max_seconds."
+        return ConvergenceError(message, partial)
 
     @contextmanager
     def paused(self) -> Iterator[None]:

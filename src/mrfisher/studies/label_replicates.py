@@ -145,9 +145,7 @@ class LabelReplicates(Replicates):
         )
         thetas, gaps = walk.advance(steps := settings.draws or _DRAWS, f"Drawing ({method})")
         if len(thetas) < steps:
-            raise ConvergenceError(
-                f"The time limit of {self.run.budget.seconds:g} s ran out: raise max_seconds."
-            )
+            raise self.run.budget.ran_out("while drawing from the posteriors")
         has_moved = np.ptp(thetas, axis=0).any(axis=1, keepdims=True)
         if method == "abc" and settings.tolerance is None:
             each = (

@@ -63,14 +63,11 @@ class Replicates(ABC):
         estimates, self.complaint = np.full((self.count, len(self.model.names)), np.nan), ""
         for row in range(self.count):
             progress.report("Estimating", row / self.count)
+            self.run.budget.require(f"after {row:,} of {self.count:,} replicates")
             try:
                 value = np.asarray(estimate(row), float).ravel()
             except failures as error:
-                if isinstance(error, ConvergenceError) and self.run.budget.left <= 0:
-                    raise ConvergenceError(
-                        f"The time limit of {self.run.budget.seconds:g} s ran out after {row:,} of "
-                        f"{self.count:,} replicates: raise max_seconds."
-                    ) from None
+                self.run.budget.require(f"after {row:,} of {self.count:,} replicates")
                 self.complaint = self.complaint or f"{type(error).__name__}: {error}"
                 continue
             if value.size != estimates.shape[1]:
