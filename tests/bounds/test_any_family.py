@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -93,7 +95,11 @@ def chains(seed, shape=(4, 5000), memory=0.9):
 
 @pytest.mark.parametrize("shape, memory", [((4, 5000), 0.9), ((1, 20_000), 0.9), ((1, 400), 0)])
 def test_errors_from_correlated_draws_are_true(shape, memory):
-    results = [mrf.bound_from_draws(chains(seed, shape, memory)[..., None]) for seed in range(300)]
+    results = []
+    for seed in range(300):
+        with suppress(mrf.ConvergenceError):  # R-hat passes 1.01 by chance in a few short runs.
+            results.append(mrf.bound_from_draws(chains(seed, shape, memory)[..., None]))
+    assert len(results) > 270
     covered = np.mean([abs(r.fisher - 1) < 1.96 * r.fisher_error for r in results])
     assert 0.91 <= covered <= 0.985
 

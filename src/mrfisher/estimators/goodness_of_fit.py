@@ -16,17 +16,18 @@ from mrfisher.estimators.pseudolikelihood import (
     single_site_changes,
 )
 from mrfisher.estimators.sandwich import block_scores
-from mrfisher.graphs import Graph, Lattice
+from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.sites import link_matrix
 from mrfisher.models.features import Features
 from mrfisher.models.model import Model
 from mrfisher.models.networks import Network
 from mrfisher.models.terms import Agreement, Count, Term
-from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.arrays import Booleans, Floats, Integers
 
 LEVEL = 0.001
 """The share of true samples that may fail."""
-_MOST_COUNTS = 4
+_MOST_COUNTS, _MOST_DRIFTS = 4, 8
+_LEAST_IN_HALF = 5
 _MOST_SECOND_NEIGHBORS = 50
 
 
@@ -81,7 +82,7 @@ def _score_tests(pseudo: Pseudolikelihood, top: Point, blocks: Blocks) -> dict[s
     chances = [patch.chances(theta) for patch in pseudo.patches]
     pulls = [patch.pulls(own) for patch, own in zip(pseudo.patches, chances, strict=True)]
     fitted = top.covariance @ block_scores(pseudo, theta, blocks)
-    sizes = {}
+    sizes = _drift_tests(pseudo.model, fitted, blocks)
     for finding, changes in _extra_changes(pseudo):
         sums, shared, whole = np.zeros((1, blocks.count)), np.zeros(len(theta)), 0.0
         for patch, chance, pull in zip(pseudo.patches, chances, pulls, strict=True):
@@ -95,6 +96,49 @@ def _score_tests(pseudo: Pseudolikelihood, top: Point, blocks: Blocks) -> dict[s
         if (variance := scatter(sums)[0, 0]) > 1e-3 * whole > 0:
             sizes[finding] = abs(sums.sum()) / np.sqrt(variance)
     return sizes
+
+
+def _drift_tests(model: Model, influences: Floats, blocks: Blocks) -> dict[str, float]:
+    """|t| for each parameter's difference between two parts of the data.
+
+    `influences` are the (M, blocks) parts of the estimate.
+    """
+    sizes = {}
+    for parts, is_first in _halves(model.graph, blocks).items():
+        if min(is_first.sum(), (~is_first).sum()) < _LEAST_IN_HALF:
+            continue
+        for name, row in zip(model.names[:_MOST_DRIFTS], influences, strict=False):
+            first, second = row[is_first], row[~is_first]
+            # The smaller half sets the degrees of freedom unless the variances are pooled.
+            pooled = (len(first) * first.var() + len(second) * second.var()) / (len(row) - 2)
+            variance = pooled * (1 / len(first) + 1 / len(second))
+            if variance > 0:
+                sizes[f'"{name}" differs between {parts}'] = abs(
+                    first.mean() - second.mean()
+                ) / np.sqrt(variance)
+    return sizes
+
+
+def _halves(graph: Sites, blocks: Blocks) -> dict[str, Booleans]:
+    """Ways to part the blocks in two."""
+    halves = {}
+    if blocks.observations > 1:
+        is_early = np.arange(blocks.observations) < blocks.observations / 2
+        halves["the first and the last observations"] = is_early.repeat(blocks.parts)
+    if blocks.parts > 1:
+        # A graph's tiles grow one from another, so their numbers say roughly where they lie.
+        is_lattice = isinstance(graph, Lattice)
+        cells = np.nonzero(graph.in_shape(graph.numbers) >= 0) if is_lattice else [blocks.part_of]
+        sizes = np.bincount(blocks.part_of)
+        middles = np.array([np.bincount(blocks.part_of, axis) / sizes for axis in cells])
+        offsets = (middles - middles.mean(axis=1, keepdims=True)) / (
+            np.ptp(middles, axis=1)[:, None] + 1e-9
+        )
+        sides = {f"the two halves along axis {axis}": row < 0 for axis, row in enumerate(offsets)}
+        radii = np.linalg.norm(offsets, axis=0)
+        sides["the middle and the rim"] = radii < np.median(radii)
+        halves |= {name: np.tile(side, blocks.observations) for name, side in sides.items()}
+    return halves
 
 
 def _extra_changes(pseudo: Pseudolikelihood) -> Iterator[tuple[str, Floats]]:

@@ -13,7 +13,7 @@ from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import OutOfReachError
 from mrfisher.runtime.execution import Run
 
-_EXACT_RTOL, FINE_RTOL, _ROUGH_RTOL, _SCOUTING_RTOL = 1e-6, 0.03, 0.15, 0.9
+_EXACT_RTOL, FINE_RTOL, ROUGH_RTOL, _SCOUTING_RTOL = 1e-6, 0.03, 0.15, 0.9
 _NEAR, _FAR = 0.5, 10
 """Distances from the top, in standard errors, at which the precision of an evaluation changes."""
 _WRONG_PHASE = 30
@@ -29,7 +29,7 @@ class Likelihood:
     """Of `observations` independent fields whose mean statistics are `seen`."""
 
     def __init__(self, model: Model, seen: Floats, observations: int, engine: str, run: Run):
-        self._model, self._seen, self._observations = model, seen, observations
+        self.model, self._seen, self._observations = model, seen, observations
         self._engine, self._run = engine, run
         self._converges_fast = False
 
@@ -42,12 +42,12 @@ class Likelihood:
         start = first = objective(pseudo.theta + pseudo.step, None)
         # In an ordered field, a slight error in an external field's sign selects the wrong phase.
         # Newton's steps would zigzag across that kink, but a few errors uphill lead past it.
-        if first.distance > _WRONG_PHASE and any(p.arity == 1 for p in self._model.features):
+        if first.distance > _WRONG_PHASE and any(p.arity == 1 for p in self.model.features):
             uphill = pseudo.covariance @ first.gradient
             uphill /= np.sqrt(uphill @ first.gradient)
             tries = (objective(first.theta + errors * uphill, first) for errors in (1.5, 4))
             start = next((own for own in tries if own.distance < first.distance / 4), first)
-        return maximize(objective, start, step_metric(self._model), reach=1.0)
+        return maximize(objective, start, step_metric(self.model), reach=1.0)
 
     def at(self, theta: Floats, rtol: float, needs_fine: bool = True, share: float = 1) -> Point:
         """If only a `share` of the information will be left, it is that much more precise."""
@@ -61,7 +61,7 @@ class Likelihood:
         if is_fine and is_plain and _noise(error, deviation) > 1.5 * wanted:
             from mrfisher.engines.means import sampled_mean
 
-            mean, error = sampled_mean(self._model, theta, count / wanted**2, self._run)
+            mean, error = sampled_mean(self.model, theta, count / wanted**2, self._run)
         truncation = np.inf if moments.sampling else moments.relative_error
         self._converges_fast, is_exact = truncation < FINE_RTOL / 10, truncation <= _EXACT_RTOL
         return Point(
@@ -72,11 +72,11 @@ class Likelihood:
             moments.method,
             tolerance=2e-3 / np.sqrt(len(theta)) if is_exact else 0.15 if is_fine else 0.4,
             noise=_noise(error, deviation),
-            is_fine=is_fine or is_exact or (not needs_fine and rtol == _ROUGH_RTOL),
+            is_fine=is_fine or is_exact or (not needs_fine and rtol == ROUGH_RTOL),
         )
 
     def _moments(self, theta: Floats, rtol: float, is_fine: bool) -> Moments:
-        model, run, engine = self._model, self._run, self._engine
+        model, run, engine = self.model, self._run, self._engine
         if engine in ("auto", "exact", *EXACT_ENGINES) and is_fine and self._converges_fast:
             names = (engine,) if engine in EXACT_ENGINES else EXACT_ENGINES
             try:
@@ -103,7 +103,7 @@ def precision_after(last: Point | None, fine: bool) -> float:
     distance = last.distance / max(1, 6 * last.noise) if last else _FAR
     if fine and distance < _NEAR:
         return FINE_RTOL
-    return _SCOUTING_RTOL if distance > _FAR else _ROUGH_RTOL
+    return _SCOUTING_RTOL if distance > _FAR else ROUGH_RTOL
 
 
 def _noise(error: Floats, deviation: Floats) -> float:

@@ -27,6 +27,7 @@ from mrfisher.estimators.posterior import (
     kernel_mode,
     summary_of,
 )
+from mrfisher.estimators.profile import MOST_PARAMETERS, LikelihoodIntervals
 from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
 from mrfisher.estimators.result import Fit
 from mrfisher.models.emissions import NoNoise
@@ -42,7 +43,6 @@ POSTERIOR_METHODS = "exchange", "auxiliary", "abc"
 _MOST_WALKS = 3
 _NEARLY_COMPLETE = 0.8
 """With more gaps, what lies in them may be all that the data say about some parameter."""
-_FALLBACK_REPLICATES = 200
 _MOST_COMPARED = 20
 
 
@@ -68,21 +68,41 @@ class Fitting:
     def by_pseudolikelihood(self, replicates: int | None) -> Fit:
         theta, top = self.pseudo_estimate(), self._pseudo_top
         assert isinstance(top, Point)
-        if replicates is None and self._sandwich is not None:
-            return self._result("pseudolikelihood", "sandwich", theta, self._sandwich)
-        replicates = replicates or _FALLBACK_REPLICATES
-        covariance, failures = sandwich.bootstrap(
-            self._pseudo, theta, self.penalty, replicates, self.run
+        notes = []
+        if replicates is not None:
+            engine = f"bootstrap of {replicates}, seed {self.run.seed}"
+            covariance, failures = sandwich.bootstrap(
+                self._pseudo, theta, self.penalty, replicates, self.run
+            )
+            covariance += self.penalty * top.covariance @ top.covariance  # As in the sandwich.
+            if failures:
+                notes.append(f"{failures} of the simulated data sets had no estimate.")
+        elif self._sandwich is not None:
+            engine, covariance = "sandwich", self._sandwich
+        else:
+            engine = f"simulated sandwich, seed {self.run.seed}"
+            covariance = sandwich.simulated(self._pseudo, theta, self.penalty, self.run)
+        result = self._result("pseudolikelihood", engine, theta, covariance, notes=tuple(notes))
+        if (usable := self._pseudo.usable) is None:
+            return result
+        used = int(usable.any(axis=1).sum())
+        note = (
+            f"Only sites seen with all their neighbours count: {usable.mean():.0%} of them, in "
+            f'{used:,} of {len(usable):,} observations. method="mle" uses all the data.'
         )
-        covariance += self.penalty * top.covariance @ top.covariance  # As in the sandwich.
-        notes = [f"{failures} of the simulated data sets had no estimate."] * bool(failures)
-        engine = f"bootstrap of {replicates}, seed {self.run.seed}"
-        return self._result("pseudolikelihood", engine, theta, covariance, notes=tuple(notes))
+        return replace(result, observations=used, notes=(*notes, note))
 
     def by_likelihood(self, engine: str) -> Fit:
         top = self._likelihood_top(engine, self.penalty, fine=True)
         theta, noise, value = top.finish(self.penalty)
-        return self._result("mle", top.method, theta, top.covariance, noise, log_likelihood=value)
+        result = self._result("mle", top.method, theta, top.covariance, noise, log_likelihood=value)
+        if self.observed.missing is not None or len(theta) > MOST_PARAMETERS:
+            return result
+        seen, count, run = self._statistics.mean(axis=0), len(self._statistics), self.run
+        intervals = LikelihoodIntervals(
+            self.model, seen, count, engine, self.penalty, top, run.seed, run.budget.seconds
+        )
+        return replace(result, _profile=intervals)
 
     def by_posterior(self, method: str, given_prior: Any, settings: Settings) -> Fit:
         from mrfisher.mcmc.simulator import Simulator
@@ -150,16 +170,10 @@ class Fitting:
         if check.passed:
             return replace(result, check=check)
         if result.method == "pseudolikelihood":
-            bread, meat = (
-                top.covariance,
-                scatter(sandwich.block_scores(self._pseudo, top.theta, blocks)),
-            )
+            bread, sums = top.covariance, sandwich.block_scores(self._pseudo, top.theta, blocks)
         else:
-            bread, meat = (
-                result.covariance,
-                scatter(statistic_sums(self.model, self.observed, blocks)),
-            )
-        robust = np.maximum(np.sqrt(np.diag(bread @ meat @ bread)), result.stderr)
+            bread, sums = result.covariance, statistic_sums(self.model, self.observed, blocks)
+        robust = sandwich.robust_errors(bread, scatter(sums), result.stderr)
         return replace(result, check=check, robust_stderr=robust)
 
     @cached_property
@@ -188,6 +202,15 @@ class Fitting:
             else sandwich.sandwich(self._pseudo, top, self.penalty)
         )
 
+    def require_mle(self) -> None:
+        """Raise NoEstimateError if the likelihood plainly has no maximum."""
+        self._require_interior()
+        if isinstance(top := self._pseudo_top, Unbounded):
+            self._require_no_separation()
+            shares = (seen_share(part, self.observed.missing) for part in self.model.features)
+            if min(shares) > _NEARLY_COMPLETE:
+                require_beaten(self.model, self.observed.labels, top.direction, self.run)
+
     def _require_interior(self) -> None:
         if not self.penalty:
             if isinstance(self.model, Network) and self.observed.missing is not None:
@@ -209,14 +232,9 @@ class Fitting:
     def _likelihood_top(self, engine: str, penalty: float, fine: bool) -> Point:
         """Newton's method from the pseudo-likelihood estimate. If that exists, so does this one."""
         if not penalty:
-            self._require_interior()
+            self.require_mle()
         start = self._pseudo_top
         if isinstance(start, Unbounded):
-            if not penalty:
-                self._require_no_separation()
-                shares = (seen_share(part, self.observed.missing) for part in self.model.features)
-                if min(shares) > _NEARLY_COMPLETE:
-                    require_beaten(self.model, self.observed.labels, start.direction, self.run)
             start = self._pseudo.maximum(penalty=max(penalty, 1.0))
         if self.observed.missing is not None:
             return self._incomplete_top(start.theta + start.step, engine, penalty)

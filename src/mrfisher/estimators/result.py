@@ -63,7 +63,7 @@ class Fit(Result):
     rhat: Floats | None = None
     notes: tuple[str, ...] = ()
     version: str = __version__
-    _profile: Callable[[Floats, Floats, float], Floats] | None = None
+    _profile: Callable[[Floats, float], Floats] | None = None
     _network: Graph | None = None
 
     @classmethod
@@ -95,14 +95,25 @@ class Fit(Result):
         )
 
     def interval(self, level: float = 0.95) -> Floats:
-        """(M, 2) posterior quantiles, a Gaussian field's profile limits, or else normal limits.
+        """Confidence limits, or for the posterior methods credible ones.
 
-        Any `robust_stderr` widens them.
+        They are normal limits where the log-likelihood is close to quadratic, and otherwise come
+        from the likelihood ratio. Any `robust_stderr` widens them.
+
+        Args:
+            level: The chance of covering the truth.
+
+        Returns:
+            An (M, 2) array of lower and upper limits.
         """
         if not 0 < level < 1:
             raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
-        if self._profile:
-            return self._profile(self.theta, self.covariance, level)
+        limits = self._plain_interval(level)
+        if self._profile and self.robust_stderr is None:
+            return self._profile(limits, level)
+        return limits
+
+    def _plain_interval(self, level: float) -> Floats:
         tails = np.array([1 - level, 1 + level]) / 2
         error = self.stderr if self.robust_stderr is None else self.robust_stderr
         if self.draws is None:
@@ -124,14 +135,10 @@ class Fit(Result):
 
     def to_dict(self) -> dict[str, Any]:
         network = {"network": sites_record(self._network)} if self._network else {}
-        return (
-            super().to_dict()
-            | network
-            | {
-                "interval": plain(self.interval()),
-                "is_profile": bool(self._profile),
-            }
-        )
+        interval = self.interval()
+        is_profile = not np.array_equal(interval, self._plain_interval(0.95))
+        limits = {"interval": plain(interval), "is_profile": is_profile}
+        return super().to_dict() | network | limits
 
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> Self:
@@ -206,7 +213,7 @@ class Fit(Result):
         return [*notes, *self.notes]
 
 
-def _saved_interval(interval: Floats, theta: Floats, covariance: Floats, level: float) -> Floats:
+def _saved_interval(interval: Floats, normal: Floats, level: float) -> Floats:
     if level != 0.95:
         raise ValueError("Only the 95% profile intervals were saved. Fit again for others.")
-    return interval
+    return np.where(np.isnan(interval), [-np.inf, np.inf], interval)

@@ -1,5 +1,7 @@
 """True errors for the pseudo-likelihood. Those of a plain logistic regression are too small."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from mrfisher.estimators.blocks import ENOUGH_BLOCKS, Blocks, blocks_of, scatter
@@ -11,10 +13,21 @@ from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory
 
 _MOST_FAILURES = 0.1
+_SIMULATIONS = 400
+_MOST_LINKED = 0.1
+"""The scores add up to 0, which takes about this share of their variance if so many pairs of them
+are linked. On a complete graph it takes all."""
+_LEAST_SHARE = 0.4
+"""Of the plain regression's variance, which is nearly always too small itself."""
+
+
+def robust_errors(bread: Floats, meat: Floats, stderr: Floats) -> Floats:
+    """Those of the sandwich, and never less than the model's own."""
+    return np.maximum(np.sqrt(np.diag(bread @ meat @ bread)), stderr)
 
 
 def sandwich(pseudo: Pseudolikelihood, point: Point, penalty: float) -> Floats | None:
-    """H⁻¹ J H⁻¹, with J the variance of the gradient; None if too little data make J negative.
+    """H⁻¹ J H⁻¹, with J the variance of the gradient; None if the data cannot show J.
 
     Under the model, the scores of two sites are uncorrelated unless they share a factor. A penalty
     adds to J as a prior would, or a parameter that only the penalty holds would seem well known.
@@ -22,6 +35,11 @@ def sandwich(pseudo: Pseudolikelihood, point: Point, penalty: float) -> Floats |
     graph, observations = pseudo.model.graph, len(pseudo.labels)
     if observations >= ENOUGH_BLOCKS and (blocks := blocks_of(graph, observations)):
         variance = scatter(block_scores(pseudo, point.theta, blocks))
+    elif (
+        graph.size + 2 * len(pseudo.model.interactions)
+        > _MOST_LINKED * observations * graph.size**2
+    ):
+        return None
     else:
         require_memory(24.0 * len(point.theta) * pseudo.labels.size, "The sandwich")
         scores = np.zeros((len(point.theta), graph.size, observations))
@@ -35,7 +53,31 @@ def sandwich(pseudo: Pseudolikelihood, point: Point, penalty: float) -> Floats |
         variance = flat @ flat.T + cross + cross.T
     variance += penalty * np.eye(len(variance))
     covariance: Floats = point.covariance @ variance @ point.covariance
-    return covariance if (np.diag(covariance) > 0).all() else None
+    return (
+        covariance
+        if (np.diag(covariance) > _LEAST_SHARE * np.diag(point.covariance)).all()
+        else None
+    )
+
+
+def simulated(pseudo: Pseudolikelihood, theta: Floats, penalty: float, run: Run) -> Floats:
+    """H⁻¹ J H⁻¹ (Godambe, 1960), with both parts from data that are simulated at θ."""
+    points = [
+        Pseudolikelihood(pseudo.model, labels, pseudo.missing).at(theta)
+        for labels in _replicas(pseudo, theta, _SIMULATIONS, run)
+    ]
+    gradients, ridge = np.array([point.gradient for point in points]), penalty * np.eye(len(theta))
+    information = np.mean([point.information for point in points], axis=0) + ridge
+    bread = replace(points[0], information=information).covariance
+    covariance: Floats = bread @ (gradients.T @ gradients / len(points) + ridge) @ bread
+    return covariance
+
+
+def _replicas(pseudo: Pseudolikelihood, theta: Floats, count: int, run: Run) -> list[Integers]:
+    from mrfisher.engines.draws import draw_labels
+
+    fields = draw_labels(pseudo.model, theta, count * len(pseudo.labels), "monte-carlo", run)
+    return list(fields.astype(np.uint8).reshape(count, *pseudo.labels.shape))
 
 
 def block_scores(pseudo: Pseudolikelihood, theta: Floats, blocks: Blocks) -> Floats:
@@ -50,21 +92,17 @@ def bootstrap(
     pseudo: Pseudolikelihood, theta: Floats, penalty: float, replicates: int, run: Run
 ) -> tuple[Floats, int]:
     """The covariance of estimates from data simulated at θ, and how many had no estimate."""
-    from mrfisher.engines.draws import draw_labels
-
-    model, observations = pseudo.model, len(pseudo.labels)
-    fields = draw_labels(model, theta, replicates * observations, "monte-carlo", run)
 
     def refit(labels: Integers) -> Floats | None:
         try:
-            replica = Pseudolikelihood(model, labels.astype(np.uint8), pseudo.missing)
+            replica = Pseudolikelihood(pseudo.model, labels, pseudo.missing)
             point = replica.maximum(penalty, theta)
         except Unbounded:
             return None
         return point.theta + point.step
 
-    replicas = fields.reshape(replicates, observations, -1)
-    estimates = [e for e in run.spread(refit, list(replicas), "Bootstrap") if e is not None]
+    replicas = _replicas(pseudo, theta, replicates, run)
+    estimates = [e for e in run.spread(refit, replicas, "Bootstrap") if e is not None]
     failures = replicates - len(estimates)
     if failures > _MOST_FAILURES * replicates:
         raise ConvergenceError(

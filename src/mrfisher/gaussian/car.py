@@ -2,12 +2,11 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy import optimize, sparse, special
+from scipy import sparse
 
 from mrfisher.data.frames import as_frame, is_frame
 from mrfisher.data.placement import matched_by_index
@@ -16,17 +15,14 @@ from mrfisher.estimators.regression import Dataset
 from mrfisher.gaussian.choice import Pencils
 from mrfisher.gaussian.family import GaussianField
 from mrfisher.gaussian.likelihood import Likelihood
-from mrfisher.gaussian.pencil import NotPositive, Pencil
-from mrfisher.gaussian.profiles import root_of_drop
+from mrfisher.gaussian.pencil import Pencil
+from mrfisher.gaussian.rho_profile import RhoProfile
 from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.graph import require_symmetric
 from mrfisher.graphs.sites import link_matrix
 from mrfisher.models.identifiability import require_full_rank
 from mrfisher.runtime.arrays import Floats
-from mrfisher.runtime.errors import NoEstimateError, NotIdentifiableError
-
-_FARTHEST_LOGIT = 19.0
-"""Of ρ's place in its range, whose ends are known to about 9 digits."""
+from mrfisher.runtime.errors import NotIdentifiableError
 
 
 class Autoregression(GaussianField):
@@ -76,57 +72,8 @@ class Autoregression(GaussianField):
         )
 
     def _maximum(self, likelihood: Likelihood) -> tuple[Floats, Any]:
-        profile = _Profile(likelihood, *self.rho_range)
+        profile = RhoProfile(likelihood, *self.rho_range)
         return np.array([profile.rho(profile.top), profile.at(profile.top)[1]]), profile
-
-
-class _Profile:
-    """The likelihood at its best for each ρ, against the logit of ρ's place in its range."""
-
-    def __init__(self, likelihood: Likelihood, low: float, high: float) -> None:
-        self._likelihood, self._low, self._high = likelihood, low, high
-        self._known: dict[float, tuple[float, float]] = {}
-        self.top = optimize.minimize_scalar(
-            lambda logit: -self.at(logit)[0], (0, 1.5), method="brent", options={"xtol": 1e-5}
-        ).x
-        if abs(self.top) > _FARTHEST_LOGIT - 1:
-            raise NoEstimateError(
-                f'No estimate exists: "rho" runs to its limit of {self.rho(self.top):.6g}, as when '
-                "the data are one smooth trend. Put the trend among the covariates.",
-                ["rho"],
-            )
-
-    def rho(self, logit: float) -> float:
-        return self._low + (self._high - self._low) * float(special.expit(logit))
-
-    def at(self, logit: float) -> tuple[float, float]:
-        """The log-likelihood, and the variance that gives it."""
-        if abs(logit) > _FARTHEST_LOGIT:
-            return self.at(np.sign(logit) * _FARTHEST_LOGIT)[0] - abs(logit), np.nan
-        if logit not in self._known:
-            phi, own = np.array([1, self.rho(logit)]), self._likelihood
-            try:
-                log_det, variance = own.log_det(phi), phi @ own.regression(phi).squares / own.seen
-                self._known[logit] = (
-                    own.value(log_det - own.seen * np.log(variance), own.seen),
-                    variance,
-                )
-            except NotPositive:
-                self._known[logit] = -1e100, np.nan
-        return self._known[logit]
-
-    def __call__(self, widening: Floats, theta: Floats, covariance: Floats, level: float) -> Floats:
-        """For ρ, where the profile has fallen by the χ² limit; for the variance, on a log scale."""
-        z, errors = widening * NormalDist().inv_cdf((1 + level) / 2), np.sqrt(np.diag(covariance))
-        limits = theta[:, None] + np.outer(errors * z, [-1, 1])
-        limits[-1] = theta[-1] * np.exp(np.array([-1, 1]) * z[-1] * errors[-1] / theta[-1])
-        unit = errors[-2] * (1 / (theta[-2] - self._low) + 1 / (self._high - theta[-2]))
-        for side, way in enumerate((-1, 1)):
-            steps = root_of_drop(lambda t, way=way: self.at(self.top + way * unit * t)[0], z[-2])  # type: ignore[misc]
-            limits[-2, side] = self.rho(
-                min(max(self.top + way * unit * steps, -_FARTHEST_LOGIT), _FARTHEST_LOGIT)
-            )
-        return limits
 
 
 def car(graph: Any, covariates: Any = None) -> Autoregression:

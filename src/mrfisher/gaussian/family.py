@@ -165,18 +165,25 @@ class GaussianField(SelfContained):
         noise = np.linalg.norm(
             np.hstack([np.reshape(moves, (len(shifts), len(blocks[0]))), shifts]), axis=0
         )
+        theta = np.append(fitted.coefficients, own)
         return Fit.of(
             self,
             "mle",
             likelihood.pencil.name,
-            np.append(fitted.coefficients, own),
+            theta,
             covariance,
             noise,
             len(values),
             run.seed,
             log_likelihood=None if len(scatter) else value,
             missing=int(np.isnan(values).sum()),
-            _profile=partial(profile, np.sqrt(1 + noise**2 / np.diag(covariance))),
+            _profile=partial(
+                _profile_limits,
+                profile,
+                np.sqrt(1 + noise**2 / np.diag(covariance)),
+                theta,
+                covariance,
+            ),
         )
 
     def _parts(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
@@ -200,6 +207,12 @@ class GaussianField(SelfContained):
         if shape[-1:] == (graph.size,) and shape[-len(graph.shape) :] != graph.shape:
             graph = Graph([], graph.size)  # A value for each site of a lattice, in a row.
         return measured_on_sites(data, graph, self.has_array_covariates)[..., 0]
+
+
+def _profile_limits(
+    profile: Any, widening: Floats, theta: Floats, covariance: Floats, normal: Floats, level: float
+) -> Floats:
+    return profile(widening, theta, covariance, level)
 
 
 def _inverse(information: Floats) -> Floats:

@@ -14,6 +14,7 @@ from mrfisher.estimators.likelihood import Likelihood
 from mrfisher.estimators.newton import Point
 from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
 from mrfisher.estimators.result import Fit
+from mrfisher.estimators.sandwich import robust_errors
 from mrfisher.hidden.chain import MAX_CLASSES
 from mrfisher.hidden.goodness_of_fit import Residuals, check_hidden, score_scatter
 from mrfisher.hidden.sandwich import ROUGH, sandwich_errors
@@ -97,8 +98,7 @@ def fit_hidden(
         or (meat := score_scatter(residuals, draws)) is None
     ):
         return result
-    robust = np.sqrt(np.diag(top.covariance @ meat @ top.covariance))
-    return replace(result, robust_stderr=np.maximum(robust, result.stderr))
+    return replace(result, robust_stderr=robust_errors(top.covariance, meat, result.stderr))
 
 
 def _start(

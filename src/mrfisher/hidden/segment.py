@@ -85,6 +85,11 @@ def segment(
         prepared.notes.append(
             "Many cells are 0. If they are background, mask them, or they take a class."
         )
+    if not len(prepared.graph.edges):
+        raise ValueError(
+            "No two sites are neighbours, so there is nothing to smooth. For spots that are stored "
+            "in alternate cells, use neighbors=8 or give their graph."
+        )
     task = partial(_segment, prepared, classes, shared_sd, coupling, workers)
     return Call(seed, workers, executor, max_seconds, checkpoint).run(
         lambda run: run.as_one_task(task, "Segmenting"),

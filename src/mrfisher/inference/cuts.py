@@ -1,5 +1,8 @@
 """Labellings of associative fields, by minimum cuts."""
 
+import itertools
+from dataclasses import replace
+
 import numpy as np
 
 from mrfisher.inference.flows import SINK, SOURCE, Network, network_of, push_flow
@@ -39,6 +42,61 @@ def expanded(field: Field, run: Run) -> Integers:
         if score <= before:
             break
     return labels
+
+
+def is_pairwise(field: Field) -> bool:
+    """Whether `expanded_with_tables` can take it."""
+    factors = field.factors
+    is_finite = np.isfinite(factors.tables).all()
+    return bool(factors.size and (factors.arity == 2).all() and is_finite)
+
+
+def expanded_with_tables(field: Field, run: Run) -> tuple[Integers, bool]:
+    """Alpha-expansion (Boykov, Veksler and Zabih, 2001) for any tables on pairs.
+
+    A move is a minimum cut if the costs obey the triangle inequality. Where they do not, the cut
+    leaves out the repulsion, and the move is kept only if it gains. Also says whether they all did.
+    """
+    factors, size = field.cliques, field.graph.size
+    ends, strides = factors.site.reshape(-1, 2), factors.stride.reshape(-1, 2)
+    links = replace(field, pairs=ends.astype(np.int32), couplings=np.arange(len(ends), dtype=float))
+    network = network_of(links)
+    edge_of_arc, sites = network.spare.astype(np.intp), np.arange(size)
+
+    def pair_scores(first: Integers, second: Integers) -> Floats:
+        cells = factors.table_at + strides[:, 0] * first + strides[:, 1] * second
+        return factors.weight * factors.tables[cells]
+
+    labels, is_metric, idle = field.unary.argmax(axis=1), True, 0
+    order = itertools.cycle([*range(1, field.states, 2), *range(0, field.states, 2)])
+    now = pair_scores(*labels[ends.T])
+    while idle < field.states and run.budget.left > 0:
+        progress.report("Expanding labels")
+        label = next(order)
+        offered = np.where(field.unary[:, label] > -np.inf, label, labels)
+        (a, b), (new_a, new_b) = labels[ends.T], offered[ends.T]
+        first, second, both = (
+            pair_scores(new_a, b),
+            pair_scores(a, new_b),
+            pair_scores(new_a, new_b),
+        )
+        coupling = (now + both - first - second) / 2
+        is_metric &= bool(coupling.min() > -1e-9 * abs(coupling).max() - 1e-12)
+        gains = field.unary[sites, offered] - field.unary[sites, labels]
+        network.spare[:] = np.maximum(coupling, 0)[edge_of_arc]
+        network.excess[:] = (
+            gains
+            + np.bincount(ends[:, 0], first - now + coupling, size)
+            + np.bincount(ends[:, 1], second - now + coupling, size)
+        )
+        push_flow(network)
+        moved = np.where(network.tree != SINK, offered, labels)
+        after = pair_scores(*moved[ends.T])
+        gain = gains @ (moved != labels) + (after - now).sum()
+        idle = 0 if gain > 1e-9 else idle + 1
+        if gain >= 0:
+            labels, now = moved, after
+    return labels, is_metric
 
 
 @kernel

@@ -34,7 +34,7 @@ def most_likely(
     Args:
         field: The distribution.
         method: "auto" is exact where it can be: by a graph cut for two states whose couplings all
-            attract, or by elimination. Otherwise it uses expansion moves if the couplings attract,
+            attract, or by elimination. Otherwise it uses expansion moves for metric costs,
             or else max-product and annealing. "exact" refuses those; the others name one method.
         seed, workers, executor, max_seconds, checkpoint: As for `bound`.
 
@@ -84,8 +84,16 @@ def likeliest_labels(field: Field, method: str, run: Run) -> tuple[Integers, str
         return tree.most_likely(), tree.name, True
     if may_cut:
         return cuts.expanded(field, run), "expansion moves", False
+    expanded = []
+    if cuts.is_pairwise(field) and method in ("auto", "graph-cut"):
+        labels, is_metric = cuts.expanded_with_tables(field, run)
+        if is_metric:
+            return labels, "expansion moves", False
+        expanded = [labels]
     if method == "graph-cut":
-        raise ValueError("A graph cut needs a field of couplings that all attract.")
+        raise ValueError(
+            "A graph cut needs couplings that all attract, or costs that are a metric."
+        )
     if method == "max-product":
         return search.by_max_product(Reduced(field), run).labels, method, False
     try:
@@ -93,4 +101,6 @@ def likeliest_labels(field: Field, method: str, run: Run) -> tuple[Integers, str
     except TooLargeError:
         guess = None
     name = "annealing" if guess is None else "max-product and annealing"
-    return search.by_annealing(field, run, guess), name, False
+    annealed = search.by_annealing(field, run, guess)
+    best = search.best_of(field, [annealed, *expanded])
+    return best, name if best is annealed else "expansion moves", False

@@ -17,7 +17,7 @@ from mrfisher.inference.likeliest import most_likely
 from mrfisher.inference.questions import marginals
 from mrfisher.learning.chain_likelihood import chain_information, train_chains
 from mrfisher.learning.chains import Sequences
-from mrfisher.learning.examples import Examples, feature_names, gathered
+from mrfisher.learning.examples import Examples, feature_names, gathered, origins_and_units
 from mrfisher.learning.weights import Contrasts, Weights
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field, weigh_features
@@ -37,7 +37,8 @@ class CRF:
         structure: What an example is. "chain": (tokens, features), dense or sparse, or a list of
             dictionaries. "grid": (rows, columns, features), in any dimension. "graph": a pair of
             (nodes, features) and the edges.
-        penalty: Subtract ½ · penalty · |weights|² from the log-likelihood.
+        penalty: Subtract ½ · penalty · |weights|² from the log-likelihood. The weights are those of
+            standardised features, so their units do not matter.
         pairwise: "full", which is symmetric except on chains; or "agreement", with one parameter.
         method: For grids and graphs, "pseudolikelihood" or "mle". Chains always have the exact MLE.
         max_iter: For chains, which use L-BFGS. `converged_` says whether it was enough.
@@ -45,6 +46,8 @@ class CRF:
     """
 
     _covariance: Floats | None
+    _center: Floats
+    _scale: Floats
 
     def __init__(
         self,
@@ -93,7 +96,7 @@ class CRF:
             else:
                 self._theta = self._fit_graphs(examples, labels, run)
         weights, self.transition_ = self._contrasts.weights(self._theta)
-        self.coef_ = weights[:, 1:]
+        self.coef_ = weights[:, 1:] / self._scale
         self.intercept_ = weights[:, 0] - self.coef_ @ self._center
         return self
 
@@ -186,13 +189,15 @@ class CRF:
             raise ValueError(
                 f"These have {given.shape[1]} features, but training had {self.coef_.shape[1]}."
             )
-        if is_training:  # Centring makes the fit the same wherever a measurement's zero lies.
-            is_measured = (given != 0).mean(axis=0) > 0.5
-            self._center = np.where(is_measured, given.mean(axis=0), 0)
+        if is_training:
+            self._center, self._scale = origins_and_units(given)
         if not sparse.issparse(given):
-            return examples._replace(features=np.hstack([ones, given - self._center]))
+            return examples._replace(
+                features=np.hstack([ones, (given - self._center) / self._scale])
+            )
         shift = sparse.csr_array(ones) @ sparse.csr_array(self._center[None])
-        return examples._replace(features=sparse.hstack([ones, given - shift], "csr"))
+        scaled = (given - shift) @ sparse.diags_array(1 / self._scale)
+        return examples._replace(features=sparse.hstack([ones, scaled], "csr"))
 
     def _fit_graphs(self, examples: Examples, labels: Integers, run: Run) -> Floats:
         self._require_few()
@@ -242,7 +247,7 @@ class CRF:
         names = [f"{feature} [{label}]" for feature in features for label in self.classes_]
         names += [f"{a}, {b}" for a in self.classes_ for b in self.classes_]
         values = np.concatenate([self.intercept_, self.coef_.T.ravel(), self.transition_.ravel()])
-        spread = self._contrasts.spread(covariance, self._center)
+        spread = self._contrasts.spread(covariance, self._center, self._scale)
         return Weights(title, names, values, np.sqrt(abs(np.diag(spread))), spread, method)
 
     def _require_few(self) -> None:

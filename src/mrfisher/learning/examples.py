@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from mrfisher.graphs import Graph, Lattice, Sites
-from mrfisher.runtime.arrays import Integers, starts
+from mrfisher.runtime.arrays import Floats, Integers, starts
 from mrfisher.runtime.errors import require_choice
 
 STRUCTURES = "chain", "grid", "graph"
@@ -76,6 +76,28 @@ def gathered(
     elif structure == "graph":
         graphs = [_graph(own[1], shape[0]) for own, shape in zip(examples, shapes, strict=True)]
     return Examples(features, shapes, starts([np.prod(shape) for shape in shapes]), graphs)
+
+
+def origins_and_units(features: Any) -> tuple[Floats, Floats]:
+    """What standardises each feature, so that a penalty does not depend on how it was measured.
+
+    One that is mostly 0 keeps that origin, and its unit is its typical size where it is not 0. So
+    indicators stay as they are, and sparse.
+    """
+    shares = (features != 0).mean(axis=0)
+    center = np.where(shares > 0.5, features.mean(axis=0), 0)
+    if sparse.issparse(features):
+        rows, columns = features.shape
+        stored = np.bincount(
+            features.indices, (features.data - center[features.indices]) ** 2, columns
+        )
+        squares = (
+            stored + (rows - np.bincount(features.indices, minlength=columns)) * center**2
+        ) / rows
+    else:
+        squares = ((features - center) ** 2).mean(axis=0)
+    scale = np.sqrt(squares / np.where((shares > 0.5) | (shares == 0), 1, shares))
+    return center, np.where(scale > 1e-12 * abs(center), scale, np.where(center, abs(center), 1))
 
 
 def _graph(edges: Any, size: int) -> Sites:

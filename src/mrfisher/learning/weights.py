@@ -51,10 +51,10 @@ class Contrasts:
         own = np.repeat(by_feature, self.states - 1)
         return np.append(own, np.full(len(self.pairs), for_pairs))
 
-    def spread(self, covariance: Floats, center: Floats) -> Floats:
-        """That of the weights, from that of the parameters of features less their `center`."""
-        uncentered = np.eye(self._features)
-        uncentered[1:, 0] = -center
+    def spread(self, covariance: Floats, center: Floats, scale: Floats) -> Floats:
+        """That of the weights, from that of the parameters of standardised features."""
+        uncentered = np.diag(np.append(1, 1 / scale))
+        uncentered[1:, 0] = -center / scale
         basis = block_diag(np.kron(uncentered, self.single), self.pairs)
         return basis.T @ covariance @ basis
 

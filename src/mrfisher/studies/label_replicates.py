@@ -9,7 +9,6 @@ from mrfisher.bounds.mean_curve import MeanCurve
 from mrfisher.bounds.result import Bound
 from mrfisher.data.labels import Observed
 from mrfisher.estimators import acceptance
-from mrfisher.estimators.existence import require_interior
 from mrfisher.estimators.methods import Fitting
 from mrfisher.estimators.posterior import Settings, Walk, kernel_mode
 from mrfisher.exact.choice import EXACT_ENGINES, without_sampling
@@ -157,11 +156,23 @@ class LabelReplicates(Replicates):
 
     @cached_property
     def _is_interior(self) -> np.ndarray:
-        def check(row: int) -> Floats:
-            require_interior(self.model, self.labels[row], self._coding)
-            return self.truth.theta
+        """Which replicates have an MLE, by the test that `fit` makes."""
 
-        return np.isfinite(self._one_by_one(check, NoEstimateError)[:, 0])
+        def exists(row: int) -> bool:
+            try:
+                self._fitting(row).require_mle()
+            except NoEstimateError:
+                return False
+            return True
+
+        if len(self.model.names) > 1:
+            return np.array(list(map(exists, range(self.count))))
+        # With one statistic, only its two extreme values can be the ends of its range.
+        values = self.statistics[:, 0]
+        ends = [
+            values[row] for row in {int(values.argmin()), int(values.argmax())} if not exists(row)
+        ]
+        return ~np.isclose(values[:, None], ends, rtol=1e-12).any(axis=1)
 
     @property
     def _coding(self) -> tuple[str, ...]:
