@@ -101,8 +101,8 @@ class ConditionalMoments:
         found = Pairs.joined(self._chains.measure(theta, evidence, self._tasks, 1))
         return found.labels.reshape(self._repeats, self.images, -1)
 
-    def _images(self, rows: Integers, _: np.random.Generator) -> tuple[Floats, Integers]:
-        return self._features[:, rows], self._labels[rows]
+    def _images(self, rows: Integers, _: np.random.Generator) -> tuple[Floats, Integers, Floats]:
+        return self._features[:, rows], self._labels[rows], np.ones(len(rows))
 
     def _pooled(self, rounds: list[tuple[int, Pairs]], size: int) -> Conditional:
         weights = np.array([spans for spans, _ in rounds], float)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+from scipy.special import softmax
 
 from mrfisher.engines.conditional import evidence_of
 from mrfisher.engines.planner import Request, compute_moments
@@ -53,7 +54,7 @@ class Simulation:
         tasks, best, has_refined = _FIRST_TASKS, None, False
         while True:
             try:
-                self._add([next(fields) for _ in range(tasks)], field.mean)
+                self._add([next(fields) for _ in range(tasks)], field)
             except ConvergenceError as failure:
                 if best is None or best.relative_error > MEANINGLESS_ERROR:
                     raise ConvergenceError(str(failure), best) from None
@@ -95,29 +96,35 @@ class Simulation:
         self._direct, self._missing = np.zeros((2, _GROUPS, self._size, self._size))
         self._classes = np.zeros((_GROUPS, self._model.states))
 
-    def _image(self, labels: Integers, random: np.random.Generator) -> tuple[Floats, Integers]:
-        states = self._model.states
+    def _image(
+        self, labels: Integers, field: Moments, random: np.random.Generator
+    ) -> tuple[Floats, Integers, Floats]:
+        states, weights = self._model.states, np.ones(len(labels))
+        if not (self._is_symmetric or self._model.base):
+            labels, weights = _shifted(self._model, self._theta, labels, field, random)
         values = self._emission.draw(labels, self._psi, states, random)
-        return self._emission.features(values, states), labels
+        return self._emission.features(values, states), labels, weights
 
-    def _add(self, fields: list[Integers], mean: Floats) -> None:
-        burn_in, tasks = self._chains.burn_in, [partial(self._image, labels) for labels in fields]
+    def _add(self, fields: list[Integers], field: Moments) -> None:
+        burn_in = self._chains.burn_in
+        tasks = [partial(self._image, labels, field) for labels in fields]
         found = self._chains.measure(self._theta, self._evidence, tasks, _SPANS)
         if self._chains.burn_in > burn_in:
             self._clear()  # The earlier chains were too short, though too few to show it.
         for pairs in found:
-            self._record(pairs, np.append(mean, np.zeros(len(self._psi))))
+            self._record(pairs, np.append(field.mean, np.zeros(len(self._psi))))
 
     def _record(self, pairs: Pairs, mean: Floats) -> None:
         size, groups = self._size, len(pairs.missing)
         means = pairs.means.reshape(-1, groups, *pairs.means.shape[1:])
         own, self._next = slice(self._next, self._next + groups), (self._next + groups) % _GROUPS
+        weights = pairs.weights.reshape(-1, groups)
         first, second = np.moveaxis(means[..., :size] - mean, 2, 0)
-        products = np.einsum("pgi,pgj->gij", first, second)
+        products = np.einsum("pg,pgi,pgj->gij", weights, first, second)
         self._direct[own] += (products + products.swapaxes(1, 2)) / 2
         self._missing[own] += pairs.missing[:, :size, :size]
-        self._classes[own] += means[..., size:].mean(axis=2).sum(axis=0)
-        self._counts[own] += len(means)
+        self._classes[own] += np.einsum("pg,pgk->gk", weights, means[..., size:].mean(axis=2))
+        self._counts[own] += weights.sum(axis=0)
 
     def _best(self, field: Moments) -> Moments:
         used, states = self._counts > 0, self._model.states
@@ -148,3 +155,30 @@ class Simulation:
             )
 
         return min(map(blended, _BLENDS), key=lambda moments: moments.relative_error)
+
+
+def _shifted(
+    model: Model, theta: Floats, labels: Integers, field: Moments, random: np.random.Generator
+) -> tuple[Integers, Floats]:
+    """Each field with all its colours shifted at random, and its importance weight.
+
+    An ordered field seldom takes a colour that the external field disfavours, yet those images can
+    hold most of the information. The chance of each shift is known, so they are drawn more often.
+    """
+    orbit = ((labels + np.arange(model.states)[:, None, None]) % model.states).astype(np.uint8)
+    flat = orbit.reshape(-1, model.graph.size)
+    parts = [
+        np.zeros((len(flat), 1)) if part.kind == "agreement" else part.evaluate(flat)
+        for part in model.features
+    ]
+    statistics = np.hstack(parts).reshape(*orbit.shape[:2], -1)
+    chances = softmax(statistics @ theta, axis=0)
+    gaps = statistics - np.einsum("sn,sni->ni", chances, statistics)
+    share_of_variance = chances * (gaps**2 / np.maximum(np.diag(field.covariance), 1e-200)).max(
+        axis=2
+    )
+    proposal = np.maximum(chances, np.minimum(np.sqrt(share_of_variance), 1 / model.states))
+    proposal /= proposal.sum(axis=0)
+    shifts = (proposal.cumsum(axis=0)[:-1] < random.random(len(labels))).sum(axis=0)
+    chosen = shifts, np.arange(len(labels))
+    return orbit[chosen], chances[chosen] / proposal[chosen]

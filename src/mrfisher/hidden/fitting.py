@@ -17,6 +17,7 @@ from mrfisher.estimators.result import Fit
 from mrfisher.estimators.sandwich import robust_errors
 from mrfisher.hidden.chain import MAX_CLASSES
 from mrfisher.hidden.goodness_of_fit import Residuals, check_hidden, score_scatter
+from mrfisher.hidden.peaks import highest_peak
 from mrfisher.hidden.sandwich import ROUGH, sandwich_errors
 from mrfisher.hidden.stochastic_em import Copies, StochasticEM
 from mrfisher.models.emissions import LabelNoise, is_seen
@@ -61,14 +62,24 @@ def fit_hidden(
     )
     flat = values.reshape(-1, values.shape[-1])
 
-    def by_stochastic_em(run: Run) -> Fit:
+    def on_highest_peak(run: Run) -> StochasticEM:
         em = StochasticEM(copies, hidden.emission, flat, model.states, run)
+        if shown:
+            return em
+        # Under the wrong field, EM could only make the first labels worse, so it runs on a copy.
+        trial = em if is_potts else em.branch(run)
+        trial.settle(run)
+        best = highest_peak(trial, hidden.emission, flat, run)
+        return em if best is trial else best
+
+    def by_stochastic_em(run: Run) -> Fit:
+        em = on_highest_peak(run)
         em.settle(run, closely=True)
         return pseudo_fit(hidden, em, values, check, run)
 
     if method == "pseudolikelihood":
         return run.as_one_task(by_stochastic_em, "Fitting")
-    em = StochasticEM(copies, hidden.emission, flat, model.states, run)
+    em = on_highest_peak(run)
     start = _start(model, em, len(values), is_potts, engine, run)
     labels = em.chain.labels.reshape(len(values), -1)
     unseen = ConditionalMoments(model, em.emission, values, labels, engine, run)

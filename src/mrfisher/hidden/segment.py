@@ -14,6 +14,7 @@ from mrfisher.hidden.fitting import pseudo_fit, require_classes
 from mrfisher.hidden.goodness_of_fit import Residuals
 from mrfisher.hidden.images import Image, extreme_sites, on_graph, on_lattice
 from mrfisher.hidden.mixtures import pooled
+from mrfisher.hidden.peaks import highest_peak
 from mrfisher.hidden.segmentation import Posterior, Segmentation
 from mrfisher.hidden.stochastic_em import Copies, StochasticEM
 from mrfisher.models.emissions import Normal
@@ -128,6 +129,9 @@ def _segment(
         has_settled = separate.settle(run)
         if _deviations_differ(separate, ratio):
             em, is_settled, blur = separate, has_settled, _blur(model, separate, values)
+    freest = Normal(shared_sd is True, values.shape[1])
+    if (better := highest_peak(em, freest, values, run)) is not em:
+        em, is_settled, blur = better, better.settle(run), _blur(model, better, values)
     labeller = em.branch(run)
     if coupling is not None:
         labeller.hold(coupling)

@@ -70,6 +70,7 @@ class StochasticEM:
         values: Floats,
         states: int,
         run: Run,
+        labels: Integers | None = None,
     ) -> None:
         each = 50 + 12 * states + 40 * values.shape[1]
         require_memory(each * len(values) + 32 * len(copies.pairs), "Segmenting")
@@ -77,9 +78,9 @@ class StochasticEM:
         self.emission = emission.scaled_to(values[is_seen(values)])
         self.words = lay_out(*copies)
         self.features = self._in_words(values)
-        labels = _seed(
-            emission, values, copies.pairs, states, np.random.default_rng(run.new_seed())
-        )
+        if labels is None:
+            random = np.random.default_rng(run.new_seed())
+            labels = _seed(emission, values, copies.pairs, states, random)
         self.chain = Chain(self.words, self.features, labels, run.new_seed())
         self.window = int(np.clip(_SITES_PER_WINDOW / len(values), _LEAST_WINDOW, _MOST_WINDOW))
         no_data = np.zeros((states, self.features.shape[1]))

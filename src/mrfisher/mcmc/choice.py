@@ -142,22 +142,26 @@ class Chooser:
 
     @cached_property
     def _needs_clusters(self) -> bool:
-        """Whether a small, tightly bound part could freeze without showing in any test of mixing.
-
-        That takes an uneven graph, strong couplings, and a statistic that sees the part's colour.
-        """
-        model, graph = self.job.model, self.job.model.graph
+        """Only a statistic that sees a part's colour suffers if the part is frozen."""
+        model = self.job.model
         is_plain = model.base is None and all(p.kind == "agreement" for p in model.features)
-        if self.job.method != "monte-carlo" or is_plain:
-            return False
-        coupled = [part for part in model.features if part.arity > 1]
-        is_whole = isinstance(graph, Lattice) and graph.mask is None
-        if is_whole and all(p.kind == "agreement" and p.weights is None for p in coupled):
-            return False
-        field = model.at(self.job.theta)
-        pulls = np.tanh(abs(field.couplings) / 2)
-        influence = np.bincount(field.pairs.ravel(), np.repeat(pulls, 2), 1)
-        return bool(influence.max() > _WEAK_INFLUENCE)
+        is_free = self.job.method == "monte-carlo"
+        return is_free and not is_plain and has_tight_parts(model, self.job.theta)
+
+
+def has_tight_parts(model: Model, theta: Floats) -> bool:
+    """Whether a small, tightly bound part could freeze without showing in any test of mixing.
+
+    That takes an uneven graph and strong couplings.
+    """
+    graph, coupled = model.graph, [part for part in model.features if part.arity > 1]
+    is_whole = isinstance(graph, Lattice) and graph.mask is None
+    if is_whole and all(p.kind == "agreement" and p.weights is None for p in coupled):
+        return False
+    field = model.at(theta)
+    pulls = np.tanh(abs(field.couplings) / 2)
+    influence = np.bincount(field.pairs.ravel(), np.repeat(pulls, 2), 1)
+    return bool(influence.max() > _WEAK_INFLUENCE)
 
 
 @per_model

@@ -15,6 +15,7 @@ import numpy as np
 from mrfisher.graphs.tiles import with_nearby
 from mrfisher.kernels.simd.conditioned import PAIRS, ConditionedSampler
 from mrfisher.kernels.simd.tiled import MOST_STATISTICS, local_tiles
+from mrfisher.mcmc.choice import has_tight_parts
 from mrfisher.models.model import Model
 from mrfisher.models.scatter import significance
 from mrfisher.runtime.arrays import Floats, Integers
@@ -66,6 +67,7 @@ class Pairs(NamedTuple):
         means: (pairs, 2, S) of each chain.
         between, within: (pairs, S) estimates of the variance, from above and from below.
         labels: (pairs, sites) where the first chains ended.
+        weights: (pairs,) of the images. All the variances have been multiplied by them.
         missing: (groups, S, S) sums of the pairs' estimates of the covariance. Pair i is in
             group i mod `groups`.
     """
@@ -74,6 +76,7 @@ class Pairs(NamedTuple):
     between: Floats
     within: Floats
     labels: Integers
+    weights: Floats
     missing: Floats
 
     @staticmethod
@@ -82,8 +85,8 @@ class Pairs(NamedTuple):
         return Pairs._make([*map(np.concatenate, rows), np.sum(missing, axis=0)])
 
 
-type Images = Callable[[np.random.Generator], tuple[Floats, Integers]]
-"""Makes the (D, pairs, sites) features for one task, and (pairs, sites) labels to start from."""
+type Images = Callable[[np.random.Generator], tuple[Floats, Integers, Floats]]
+"""Makes one task's (D, pairs, sites) features, (pairs, sites) first labels and (pairs,) weights."""
 
 
 class PairedChains:
@@ -117,7 +120,7 @@ class PairedChains:
         model, run, (tile_of, _) = self._model, self._run, self._tiling
         room = 1000 * sum(evidence.natural.shape) * model.graph.size
         require_memory(room, f"Sampling the unseen labels on {model.graph.describe()}")
-        clusters = self.burn_in > _LONGEST_GIBBS_BURN_IN
+        clusters = self.burn_in > _LONGEST_GIBBS_BURN_IN or has_tight_parts(model, theta)
         sampler = ConditionedSampler(
             model, theta, self._copies, tile_of, evidence.recorded, clusters
         )
@@ -137,11 +140,12 @@ class PairedChains:
         seed: np.random.SeedSequence,
         spans: int,
     ) -> Pairs:
-        features, labels = images(np.random.default_rng(seed.spawn(1)[0]))
+        features, labels, weights = images(np.random.default_rng(seed.spawn(1)[0]))
         count, half, nearby = len(labels), self.burn_in // 2, self._tiling[1]
         # Spare lanes repeat some images, and are left out of the results.
         rows = (np.arange(self.pairs_per_task) % count).reshape(self._copies, PAIRS)
         is_used = np.arange(rows.size).reshape(rows.shape) < count
+        roots = np.sqrt(weights[rows])
         in_lanes = features[:, rows].swapaxes(2, 3).reshape(len(features), -1, PAIRS)
         first = labels[rows].swapaxes(1, 2).reshape(-1, PAIRS).astype(np.uint8)
         no_totals = np.zeros((len(features), 1, 1, 1, 1, 1))
@@ -158,20 +162,22 @@ class PairedChains:
             series = evidence.statistics(recorded.swapaxes(0, 1), no_totals).transpose(
                 3, 1, 2, 4, 5, 0
             )
-            gaps = (series[..., 0, :] - series[..., 1, :]) * is_used[:, :, None]
+            gaps = (series[..., 0, :] - series[..., 1, :]) * (is_used * roots)[:, :, None]
             spread = with_nearby(gaps, nearby)
             sums[0] += recorded.sum(axis=(0, 3)) / (2 * spans * half)
             sums[1] += np.einsum("ktcps,ktcps->cps", gaps, spread) / (4 * spans * half)
             sums[3] += _products(gaps, spread) / (4 * spans * half)
             if earlier is not None:
-                moves = series - earlier
+                moves = (series - earlier) * roots[:, :, None, None]
                 within = np.einsum("ktcpis,ktcpis->cps", moves, with_nearby(moves, nearby))
                 sums[2] += within / (4 * (2 * spans - 1) * half)
             earlier = series
         totals = features.sum(axis=2)[:, rows, None]
         means = np.moveaxis(evidence.statistics(sums[0], totals), 0, -1)
         last = first.reshape(self._copies, -1, PAIRS).swapaxes(1, 2)
-        return Pairs(means[is_used], sums[1][is_used], sums[2][is_used], last[is_used], sums[3])
+        return Pairs(
+            means[is_used], sums[1][is_used], sums[2][is_used], last[is_used], weights, sums[3]
+        )
 
 
 def _products(gaps: Floats, spread: Floats) -> Floats:
