@@ -15,12 +15,12 @@ from mrfisher.mcmc.burn_in import BurnIn, Race
 from mrfisher.mcmc.choice import Chooser, Demand
 from mrfisher.mcmc.driver import MEANINGLESS_ERROR, Goal, sample_until
 from mrfisher.mcmc.job import Job
-from mrfisher.mcmc.multicanonical import across_barrier, may_be_first_order
+from mrfisher.mcmc.multicanonical import across_barrier, may_be_first_order, may_order_abruptly
 from mrfisher.mcmc.summary import Summary
 from mrfisher.models.model import Model
 from mrfisher.models.moments import SMALLEST_VARIANCE, Moments
 from mrfisher.models.scatter import ratio
-from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run
 
@@ -31,6 +31,8 @@ _LEAST_SLOW_CHAINS = 32
 _HUGE_FIELD = 2**21
 _LOOSE_RTOL = 0.03
 _SWEEPS_BEFORE_SUSPICION = 64
+_LONGEST_PILOT = 2048
+_MOST_SITES_TO_MELT = 2000
 _DEAR_WINDOW = 1024
 _LIVELY_VARIANCE = 100
 """A count of edges that varies more than this is not frozen."""
@@ -44,14 +46,63 @@ def sampled_moments(model: Model, theta: Floats, method: str, goal: Goal, run: R
     for shortcut in _shortcuts(job) if is_free and goal.samples is None else ():
         if moments := shortcut(job, goal):
             return moments
+    if not (is_free and may_order_abruptly(model, theta)):
+        return _from_chains(_equilibrate(job, goal), goal)
+    return _over_all_phases(job, goal)
+
+
+def _over_all_phases(job: Job, goal: Goal) -> Moments:
+    try:
+        burn_in = _equilibrate(job, goal)
+    except ConvergenceError as failure:
+        if job.run.budget.left <= 0:
+            raise
+        from mrfisher.engines.phases import Coexistence
+
+        # Chains that all start in disorder can mix among themselves.
+        pilot = _race(replace(job, start="random"), goal).leader(_LONGEST_PILOT)
+        if pilot.failure or not (both := Coexistence(job, _labels(pilot))).has_phases:
+            raise failure from None
+        return both.moments(goal, _on_one_side, is_stuck=True)
+    moments = _from_chains(burn_in, goal)
+    # In a large field, a phase that is heavy enough to matter is too stable for chains to leave.
+    is_checked = burn_in.chains.job is not job or job.model.graph.size > _MOST_SITES_TO_MELT
+    if is_checked or moments.is_reweighted:
+        return moments
+    from mrfisher.engines.phases import Coexistence
+
+    both = Coexistence(job, _labels(burn_in))
+    if both.has_phases and both.matters(moments, goal):
+        return both.moments(goal, _on_one_side, is_stuck=False)
+    return moments
+
+
+def _on_one_side(job: Job, goal: Goal) -> Moments:
+    return _from_chains(_race(job, goal).winner(), goal)
+
+
+def _labels(burn_in: BurnIn) -> Integers:
+    return burn_in.chains.labels(min(burn_in.chains.count, _LEAST_CHAINS))
+
+
+def _demand(job: Job, goal: Goal) -> Demand:
     # At a loose rtol the burn-in would be nearly all the work.
-    is_dear = model.graph.size >= _HUGE_FIELD or (goal.samples is None and goal.rtol >= _LOOSE_RTOL)
-    demand = Demand(_LEAST_SLOW_CHAINS if is_dear else _LEAST_CHAINS, goal.draws)
-    burn_in = _equilibrate(job, demand)
+    is_loose = goal.samples is None and goal.rtol >= _LOOSE_RTOL
+    is_dear = is_loose or job.model.graph.size >= _HUGE_FIELD
+    return Demand(_LEAST_SLOW_CHAINS if is_dear else _LEAST_CHAINS, goal.draws)
+
+
+def _race(job: Job, goal: Goal) -> Race:
+    return Race(Chooser(job, _demand(job, goal)), [job.theta])
+
+
+def _from_chains(burn_in: BurnIn, goal: Goal) -> Moments:
+    job = burn_in.chains.job
+    model, is_free = job.model, job.method == "monte-carlo"
     jumps = _jumps(burn_in)
     if is_free and jumps and (warmer := warmer_theta(jumps)) is not None:
         _require_measurable(jumps, model)
-        burn_in, jumps = _warmed(burn_in, warmer, demand), None
+        burn_in, jumps = _warmed(burn_in, warmer, _demand(job, goal)), None
     is_reweighted = burn_in.chains.job.log_weights is not None
     name = burn_in.chains.sampler.name + (", reweighted" if is_reweighted else "")
 
@@ -77,11 +128,11 @@ def _shortcuts(job: Job) -> list[Callable[[Job, Goal], Moments | None]]:
     return [local_moments, slope_moments]
 
 
-def _equilibrate(job: Job, demand: Demand) -> BurnIn:
-    race = Race(Chooser(job, demand), [job.theta])
+def _equilibrate(job: Job, goal: Goal) -> BurnIn:
+    race = _race(job, goal)
     is_slow = job.method == "monte-carlo" and race.leader(_SWEEPS_BEFORE_SUSPICION).failure
     if is_slow and may_be_first_order(job):
-        return across_barrier(job, replace(demand, chains=_LEAST_SLOW_CHAINS)) or race.winner()
+        return across_barrier(job, Demand(_LEAST_SLOW_CHAINS, goal.draws)) or race.winner()
     return race.winner()
 
 

@@ -22,9 +22,12 @@ from mrfisher.mcmc.choice import Chooser, Demand
 from mrfisher.mcmc.job import Job
 from mrfisher.mcmc.mixing import first_labels
 from mrfisher.models.field import Field
+from mrfisher.models.model import Model
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats, Integers
 
+_WEAK_PULL = 2.0
+"""If a site's neighbours can change its log-odds by no more, there is one phase (Dobrushin)."""
 _SCAN_BLOCKS = 2
 _FIRST_SCAN = 256
 _BINS = 64
@@ -37,11 +40,28 @@ _NEGLIGIBLE = 20.0
 """A phase this far below the other, in log-probability, adds nothing to the variance."""
 
 
+def may_order_abruptly(model: Model, theta: Floats) -> bool:
+    """False where a first-order transition is known not to occur.
+
+    That is so for pairs of binary sites, for up to 4 states on the square lattice (Baxter, 1978),
+    and for weak couplings.
+    """
+    graph, is_pairwise = model.graph, all(part.arity <= 2 for part in model.features)
+    is_square = isinstance(graph, Lattice) and len(graph.shape) <= 2 and len(graph.offsets) <= 2
+    is_square = is_square and all(
+        part.kind == "count" or (part.kind == "agreement" and getattr(term, "offsets", 0) is None)
+        for term, part in zip(model.terms, model.features, strict=True)
+    )
+    if is_pairwise and model.states <= (4 if is_square else 2):
+        return False
+    is_joint = [part.arity > 1 for part in model.features for _ in part.table]
+    return bool(abs(theta) @ (model.largest_changes * is_joint) > _WEAK_PULL)
+
+
 def may_be_first_order(job: Job) -> bool:
     """Whether this is a Potts field with one attracting coupling that may order abruptly."""
-    model, graph = job.model, job.model.graph
-    is_square = isinstance(graph, Lattice) and len(graph.shape) <= 2 and len(graph.offsets) <= 2
-    if model.states <= (4 if is_square else 2):
+    model = job.model
+    if not may_order_abruptly(model, job.theta):
         return False
     terms = zip(model.features, model.split(job.theta), strict=True)
     if any(part.kind != "agreement" and own.any() for part, own in terms):
