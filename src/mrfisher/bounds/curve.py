@@ -45,8 +45,19 @@ def bound_curve(
         thetas: A row of parameter values for each point; just numbers if there is one parameter.
         sizes: Sides, or whole shapes, that replace the shape of the model's lattice. Corner
             transfer gives all the sizes in one pass.
+        method, rtol, samples, observations, device: As in `bound`, for each point.
+        seed: Fixes the curve. Each point records a seed with which `bound` gives it again.
+        workers: The number of threads; by default, one for each core.
         executor, checkpoint: These take whole points.
-        max_seconds: The limit for each point. The other arguments are those of `bound`.
+        max_seconds: The limit for each point.
+
+    Returns:
+        The bounds, in order of θ and then of size.
+
+    Examples:
+        >>> curve = mrf.bound_curve(mrf.ising(mrf.Lattice((4, 4))), [0.0, 0.5, 1.0], seed=1)
+        >>> [round(float(point.fisher[0, 0]), 2) for point in curve]
+        [6.0, 7.31, 8.92]
 
     Raises:
         ConvergenceError, OutOfReachError: Some point failed. `partial` is the curve of the others.

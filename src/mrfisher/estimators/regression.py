@@ -78,6 +78,7 @@ def autologistic(
     The parameters are the formula's coefficients, for each label but the first, then the agreement.
 
     Args:
+        formula: The response and the covariates, in terms of the columns.
         data: A data frame with a row for each site. Column names match in any letter case.
         coordinates: The columns that place each row on a regular grid. Cells with no row are
             outside the field.
@@ -87,6 +88,17 @@ def autologistic(
         drop_missing: By default a missing response is integrated out, and a missing covariate is
             an error. "covariates" leaves rows with the latter out of the field, and True both.
         lattice: `neighbors`, `offsets` or `periodic` for the grid.
+
+    Returns:
+        The model together with the labels, placed on its sites.
+
+    Examples:
+        >>> import pandas as pd
+        >>> row, column = np.indices((6, 6)).reshape(2, -1)
+        >>> present = np.random.default_rng(1).random(36) < 0.5
+        >>> plots = pd.DataFrame({"y": row, "x": column, "present": present})
+        >>> mrf.autologistic("present ~ x", plots, coordinates=["y", "x"]).fit(seed=1).names
+        ('Intercept', 'x', 'agreement')
     """
     survey = read_site_table(formula, data, (coordinates, graph, id), drop_missing, coding, lattice)
     sites, design = survey.sites, survey.design

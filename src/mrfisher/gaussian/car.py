@@ -84,6 +84,13 @@ def car(graph: Any, covariates: Any = None) -> Autoregression:
         covariates: X, with a row for each site, or in a lattice's shape with a last axis. It is
             used as it is, so include a column of ones for an intercept. A data frame is matched to
             a graph's nodes by its index. By default there is one constant, "mean".
+
+    Returns:
+        A model whose parameters are the coefficients β, then ρ and σ².
+
+    Examples:
+        >>> mrf.car(mrf.Lattice((8, 8))).names
+        ('mean', 'rho', 'variance')
     """
     require_symmetric(graph)
     sites = graph if isinstance(graph, Sites) else Graph(graph)
@@ -127,7 +134,30 @@ def autonormal(
     drop_missing: Dropping = False,
     **lattice: Any,
 ) -> Dataset:
-    """A conditional autoregression with its data, from a table as in `autologistic`."""
+    """A conditional autoregression with its data, from a table as in `autologistic`. Call `.fit()`.
+
+    Args:
+        formula: The response and the covariates, such as "height ~ altitude + C(soil)".
+        data: A data frame with a row for each site. Column names match in any letter case.
+        coordinates: The columns that place each row on a regular grid. Cells with no row are
+            outside the field.
+        graph: In place of coordinates: a Graph, or anything that Graph accepts. Its weights must
+            be symmetric.
+        id: The column that names each row's node in the graph.
+        drop_missing: What to do with rows that lack a value, as in `autologistic`.
+        lattice: `neighbors`, `offsets` or `periodic` for the grid.
+
+    Returns:
+        The model of `car` together with the responses, placed on its sites.
+
+    Examples:
+        >>> import pandas as pd
+        >>> row, column = np.indices((6, 6)).reshape(2, -1)
+        >>> height = 2 * column + np.random.default_rng(1).normal(size=36)
+        >>> plots = pd.DataFrame({"y": row, "x": column, "height": height})
+        >>> mrf.autonormal("height ~ x", plots, coordinates=["y", "x"]).fit(seed=1).names
+        ('Intercept', 'x', 'rho', 'variance')
+    """
     require_symmetric(graph)
     survey = read_site_table(
         formula, data, (coordinates, graph, id), drop_missing, NUMBERS, lattice

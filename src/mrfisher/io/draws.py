@@ -28,7 +28,18 @@ def bound_from_draws(
             data frame, which may have a "chain" column. Or an ArviZ or xarray object, or a
             dictionary, of (chain, draw) arrays.
         names: Of an array's statistics; or the columns or variables to use.
+        observations: The number of independent fields in the data that the bound is for.
         theta: Where the chains ran, for the table and for `Bound.of`.
+
+    Returns:
+        The information and the bound, with Monte Carlo errors from batch means.
+
+    Examples:
+        A Poisson count with mean 4 has information 4 about the logarithm of its mean.
+
+        >>> counts = np.random.default_rng(1).poisson(4, size=(4, 5000, 1))
+        >>> mrf.bound_from_draws(counts, ["log mean"]).fisher.round()
+        array([[4.]])
     """
     observations = at_least(observations, 1, "observations")
     draws, names = _as_chains(statistics, names)

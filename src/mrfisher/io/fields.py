@@ -28,6 +28,11 @@ def write_image(path: FilePath, values: Any, like: Any = None) -> None:
         values: Whole numbers are labels, with −1 outside. One more axis than `like` has holds
             classes or channels.
         like: The image that they came from. A GeoTIFF or NIfTI file keeps its position.
+
+    Examples:
+        >>> mrf.write_image("labels.npy", [[0, 1], [2, -1]])
+        >>> np.load("labels.npy").tolist()
+        [[0, 1], [2, -1]]
     """
     is_whole = np.ma.asarray(values).dtype.kind in "biu"
     values = np.ma.asarray(values).astype(int) if is_whole else np.ma.asarray(values, float)

@@ -35,6 +35,12 @@ def read_image(path: FilePath) -> Raster:
     Returns:
         A raster, which `segment` and `fit` take as it is. `numpy.asarray` gives its values, with
         NaN for cells that are transparent or have no data.
+
+    Examples:
+        >>> np.save("heights.npy", [[1.5, 2.0], [np.nan, 3.0]])
+        >>> np.asarray(mrf.read_image("heights.npy"))
+        array([[1.5, 2. ],
+               [nan, 3. ]])
     """
     return require_raster(read_array_or_table(Source.of(path), {}), path)
 
@@ -47,6 +53,12 @@ def read_mask(path: FilePath) -> Booleans:
 
     Returns:
         True inside. A cell is outside if it is 0, black, transparent or missing.
+
+    Examples:
+        >>> np.save("region.npy", [[0, 1], [1, 1]])
+        >>> mrf.read_mask("region.npy")
+        array([[False,  True],
+               [ True,  True]])
     """
     return read_mask_raster(path).mask()
 

@@ -51,6 +51,7 @@ def efficiency(
     """Simulate data at each θ, run every estimator on the same data, and compare with the bound.
 
     Args:
+        model: The model.
         thetas: As for `bound_curve`.
         estimators: Methods of `fit`, and functions of `(data)` or of `(model, data)` that return θ
             or a Fit. A dictionary names them. An exception or a NaN counts as a failure. By
@@ -61,8 +62,18 @@ def efficiency(
         draws: Posterior draws for each replicate; 1,000 by default.
         true_guess: Give the auxiliary-variable method the true θ as its guess, as the paper does.
         mode: Take the posterior's kernel-smoothed mode, not its mean.
+        seed, workers, device: As in `bound`.
         executor, checkpoint: These take batches of replicates.
-        max_seconds: The limit for each batch. The other arguments are those of `bound`.
+        max_seconds: The limit for each batch.
+
+    Returns:
+        A row for each θ, estimator and parameter, with the bias, the variance and the efficiency.
+
+    Examples:
+        >>> model = mrf.ising(mrf.Lattice((4, 4)))
+        >>> study = mrf.efficiency(model, [0.3], "mle", replicates=200, observations=20, seed=1)
+        >>> round(study.rows[0]["efficiency"], 1)
+        0.9
     """
     points, named = (
         checked_family(model).checked_points(thetas),
@@ -141,9 +152,24 @@ def efficiency_of(
     """The same comparison for estimates that were made elsewhere.
 
     Args:
+        model: The model that the data came from.
         estimates: A table with a row for each estimate and the columns "theta", "estimate" and,
             optionally, "estimator". With M parameters they are "theta1".. and "estimate1"...
             A missing estimate counts as a failure.
+        observations: The number of fields behind each estimate.
+        seed, workers: As in `bound`, for bounds that need sampling.
+        max_seconds: The limit for all the bounds together.
+
+    Returns:
+        A study with the same columns as that of `efficiency`.
+
+    Examples:
+        >>> import pandas as pd
+        >>> estimates = np.random.default_rng(1).normal(0.0, 0.1, size=1000)
+        >>> table = pd.DataFrame({"theta": 0.0, "estimate": estimates})
+        >>> study = mrf.efficiency_of(mrf.ising(mrf.Lattice(401)), table, seed=1)
+        >>> round(study.rows[0]["efficiency"], 1)
+        1.0
     """
     frame, seed = as_frame(estimates), checked_seed(seed)
     observations = at_least(observations, 1, "observations")
