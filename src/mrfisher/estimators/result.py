@@ -215,5 +215,7 @@ class Fit(Result):
 
 def _saved_interval(interval: Floats, normal: Floats, level: float) -> Floats:
     if level != 0.95:
-        raise ValueError("Only the 95% profile intervals were saved. Fit again for others.")
+        raise ValueError(
+            "Only the 95% profile intervals were saved. For others, fit again with no checkpoint."
+        )
     return np.where(np.isnan(interval), [-np.inf, np.inf], interval)

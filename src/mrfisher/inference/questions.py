@@ -321,8 +321,7 @@ def draw_field(field: Field, size: int, run: Run) -> tuple[Integers, Kind, str]:
         field.graph,
         field.states,
         [agreement, *map(Count, range(1, min(field.states, 8)))],
-        base=field,
-    )
+    ).weighted(field)
     theta = np.zeros(len(watched.names))
     return draw_by_chains(watched, theta, size, "monte-carlo", run), "estimate", "Markov chains"
 

@@ -15,7 +15,7 @@ from mrfisher.inference.questions import checked_field
 from mrfisher.inference.reduction import Reduced, pruned
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field, independent_field
-from mrfisher.models.model import Model, checked_states
+from mrfisher.models.model import MAX_STATES, Model
 from mrfisher.models.terms import Laid
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import OutOfReachError
@@ -68,7 +68,11 @@ def log_linear(field: Field) -> LogLinear:
         raise ValueError(
             f"That has {len(theta):,} parameters, and must have 1 to {_MOST_PARAMETERS:,}."
         )
-    states = checked_states(field.states)
+    if (states := field.states) > MAX_STATES:
+        raise ValueError(
+            f"{field.variables[field.sizes.argmax()]} has {states} states, and the limit is "
+            f"{MAX_STATES}. Merge its rare states."
+        )
     cells = sum(np.size(effects[scope]) * float(states) ** len(scope) for scope in scopes)
     require_memory(24 * cells, "The features")
     terms = [_interaction(reduced, scope) for scope in scopes]

@@ -30,7 +30,7 @@ class Model(Family):
             shape. The terms' tables then have the size of the largest.
         terms: Agreement, Count and Table terms. The parameters follow their order.
         base: A field on the same graph whose zeros rule labellings out, and which names the states.
-            `log_linear` uses this.
+            Its tables hold only 0 and 1. `log_linear` uses this.
 
     Examples:
         >>> model = mrf.Model([(0, 1), (1, 2)], [2, 3, 3], [mrf.Agreement(), mrf.Count(2)])
@@ -42,8 +42,10 @@ class Model(Family):
         self, graph: Any, states: Any, terms: Iterable[Term], *, base: Field | None = None
     ) -> None:
         self.graph = graph if isinstance(graph, Sites) else Graph(graph)
-        self.base = _base_with_states(self.graph, states) if np.ndim(states) else base
         self.states = checked_states(int(np.max(states)) if np.ndim(states) else states)
+        if base is not None:
+            _check_base(base, self.graph, states)
+        self.base = base or (_base_with_states(self.graph, states) if np.ndim(states) else None)
         self.terms = (terms,) if isinstance(terms, Term) else tuple(terms)
         if not self.terms or not all(isinstance(term, Term) for term in self.terms):
             raise ValueError("A model needs a list of terms, such as [Agreement(), Count(1)].")
@@ -103,8 +105,14 @@ class Model(Family):
 
     def extended(self, term: Term) -> Model:
         """This model with one more term, sharing the arrays that it has already built."""
-        model = Model(self.graph, self.states, [*self.terms, term], base=self.base)
+        model = Model(self.graph, self.states, [*self.terms, term]).weighted(self.base)
         model.features = (*self.features, term.features(self.graph, self.states))
+        return model
+
+    def weighted(self, base: Field | None) -> Model:
+        """These terms over any base field. Samplers allow that, but not every estimator does."""
+        model = Model(self.graph, self.states, self.terms)
+        model.base = base
         return model
 
     def repeated(self, copies: int) -> Model:
@@ -114,7 +122,7 @@ class Model(Family):
         parts = (part.repeated(copies, self.graph.size) for part in self.features)
         terms = map(Laid, parts, (term.names for term in self.terms), strict=True)
         base = self.base and self.base.repeated(copies)
-        return Model(Graph([], copies * self.graph.size), self.states, terms, base=base)
+        return Model(Graph([], copies * self.graph.size), self.states, terms).weighted(base)
 
     def resized(self, size: int | Sequence[int]) -> Model:
         old = self.graph
@@ -178,6 +186,19 @@ def checked_states(states: Any) -> int:
             f"states must be a whole number, at least 2 and at most {MAX_STATES}, not {states}."
         )
     return int(states)
+
+
+def _check_base(base: Field, graph: Sites, states: Any) -> None:
+    if not isinstance(base, Field) or list(base.variables) != list(graph.variables):
+        raise ValueError("base must be a Field with the sites of the model's graph, in order.")
+    if np.ndim(states) or base.states != states:
+        raise ValueError(f"The base gives each site's states, so states must be {base.states}.")
+    logs = base.unary, base.couplings, base.factors.tables
+    if any(own[own > -np.inf].any() for own in logs):
+        raise ValueError(
+            "A base only rules labellings out, so its tables must hold only 0 and 1. Give its "
+            "other values as a Table term."
+        )
 
 
 def _base_with_states(graph: Sites, states: Any) -> Field | None:
