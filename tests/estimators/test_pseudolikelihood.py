@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from oracles import SHARED, needs_shared
 from scipy.optimize import minimize
-from scipy.special import logsumexp
+from scipy.special import comb, expit, logsumexp, softmax
 from zoo import ZOO
 
 import mrfisher as mrf
@@ -36,10 +36,26 @@ def test_the_estimate_maximises_the_product_of_conditionals(name):
 def test_sandwich_errors_match_the_real_scatter(shape, observations):
     model, theta = Model(Lattice(shape), 3, [Agreement(), Count(1)]), [0.8, 0.05]
     sets = mrf.sample(model, theta, 300 * observations, seed=0).reshape(300, observations, *shape)
-    fits = [mrf.fit(model, data, "pseudolikelihood") for data in sets]
+    fits = [mrf.fit(model, data, "pseudolikelihood", seed=0) for data in sets]
     z = np.array([(fit.theta - theta) / fit.stderr for fit in fits])
     assert z.std(axis=0) == pytest.approx(1, abs=0.13)
     assert np.mean([not fit.check.passed for fit in fits]) <= 0.01
+    assert np.mean([fit.engine == "sandwich" for fit in fits]) > 0.8  # Simulation is far slower.
+
+
+@pytest.mark.parametrize("ones", [4, 8])
+def test_the_error_on_a_complete_graph_is_not_cancelled_away(ones):
+    model, counts = mrf.ising(mrf.Graph(np.argwhere(np.tri(40, k=-1)))), np.arange(41)
+    result = mrf.fit(model, np.arange(40) < ones, "pseudolikelihood", seed=0)
+    # Here the score and the information are functions of the number of ones.
+    sites = np.array([counts, 40 - counts])
+    changes = 41 - 2 * sites
+    flips = expit(result.theta * changes)
+    scores = -(sites * flips * changes).sum(axis=0)
+    information = (sites * flips * (1 - flips) * changes**2).sum(axis=0)
+    chances = softmax(np.log(comb(40, counts)) - result.theta * sites.prod(axis=0))
+    exact = np.sqrt(chances @ scores**2) / (chances @ information)
+    assert result.stderr[0] == pytest.approx(exact, rel=0.15)
 
 
 @needs_shared

@@ -18,7 +18,8 @@ _MOST_LINKED = 0.1
 """The scores add up to 0, which takes about this share of their variance if so many pairs of them
 are linked. On a complete graph it takes all."""
 _LEAST_SHARE = 0.4
-"""Of the plain regression's variance, which is nearly always too small itself."""
+"""Of the plain regression's variance. An external field's true share can be under 0.1, so a smaller
+one is trusted too if it exceeds its own noise."""
 
 
 def robust_errors(bread: Floats, meat: Floats, stderr: Floats) -> Floats:
@@ -33,31 +34,37 @@ def sandwich(pseudo: Pseudolikelihood, point: Point, penalty: float) -> Floats |
     adds to J as a prior would, or a parameter that only the penalty holds would seem well known.
     """
     graph, observations = pseudo.model.graph, len(pseudo.labels)
+    bread, pairs = point.covariance, pseudo.model.interactions
     if observations >= ENOUGH_BLOCKS and (blocks := blocks_of(graph, observations)):
-        variance = scatter(block_scores(pseudo, point.theta, blocks))
-    elif (
-        graph.size + 2 * len(pseudo.model.interactions)
-        > _MOST_LINKED * observations * graph.size**2
-    ):
+        influences = bread @ block_scores(pseudo, point.theta, blocks)
+        covariance, noise = scatter(influences), (influences**4).sum(axis=1)
+    elif graph.size + 2 * len(pairs) > _MOST_LINKED * observations * graph.size**2:
         return None
     else:
-        require_memory(24.0 * len(point.theta) * pseudo.labels.size, "The sandwich")
-        scores = np.zeros((len(point.theta), graph.size, observations))
-        for patch, own in pseudo.scores(point.theta):
-            scores[np.ix_(patch.parameters, patch.sites)] = own.swapaxes(1, 2)
-        ends = (
-            scores.take(sites, axis=1).reshape(len(scores), -1)
-            for sites in pseudo.model.interactions.T
-        )
-        cross, flat = next(ends) @ next(ends).T, scores.reshape(len(scores), -1)
-        variance = flat @ flat.T + cross + cross.T
-    variance += penalty * np.eye(len(variance))
-    covariance: Floats = point.covariance @ variance @ point.covariance
-    return (
-        covariance
-        if (np.diag(covariance) > _LEAST_SHARE * np.diag(point.covariance)).all()
-        else None
+        covariance, noise = _linked_products(pseudo, point)
+    covariance += penalty * bread @ bread
+    least = np.minimum(_LEAST_SHARE * np.diag(bread), np.sqrt(noise))
+    return covariance if (np.diag(covariance) > least).all() else None
+
+
+def _linked_products(pseudo: Pseudolikelihood, point: Point) -> tuple[Floats, Floats]:
+    """The sum of products of linked sites' influences, and the variance of its diagonal.
+
+    That takes the products as independent, which overstates it about 4 times where they cancel.
+    """
+    count = len(point.theta)
+    require_memory(24.0 * count * pseudo.labels.size, "The sandwich")
+    scores = np.zeros((count, pseudo.model.graph.size, len(pseudo.labels)))
+    for patch, own in pseudo.scores(point.theta):
+        scores[np.ix_(patch.parameters, patch.sites)] = own.swapaxes(1, 2)
+    scores = np.tensordot(point.covariance, scores, 1)
+    first, second = (
+        scores.take(sites, axis=1).reshape(count, -1) for sites in pseudo.model.interactions.T
     )
+    cross, flat = first @ second.T, scores.reshape(count, -1)
+    noise = np.einsum("mi,mi,mi,mi->m", flat, flat, flat, flat)
+    noise += 4 * np.einsum("mi,mi,mi,mi->m", first, first, second, second)
+    return flat @ flat.T + cross + cross.T, noise
 
 
 def simulated(pseudo: Pseudolikelihood, theta: Floats, penalty: float, run: Run) -> Floats:
