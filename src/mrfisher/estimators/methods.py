@@ -24,8 +24,10 @@ from mrfisher.estimators.posterior import (
     Settings,
     Walk,
     draw_posterior,
+    has_strayed,
     kernel_mode,
     summary_of,
+    visited_range,
 )
 from mrfisher.estimators.profile import MOST_PARAMETERS, LikelihoodIntervals
 from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
@@ -117,21 +119,23 @@ class Fitting:
         labels = np.broadcast_to(self.observed.labels, (CHAINS, *self.observed.labels.shape))
         likely = prior.inside(center + np.outer([-2, 2], np.sqrt(np.diag(covariance))))
         stride = covariance
-        for _ in range(_MOST_WALKS):
+        for walks in range(1, _MOST_WALKS + 1):
             simulator = Simulator(self.model, labels, likely, settings.sweeps, self.run)
             guess = prior.inside(center) if settings.guess is None else settings.guess
             rule = acceptance.rule_for(method, guess, covariance, seen, settings.tolerance)
             starts = np.tile(center, (CHAINS, 1))
             refreshed = guess if method == "auxiliary" and settings.sweeps is None else None
             walk = Walk(rule, prior, simulator, seen, starts, stride, self.run, refreshed)
-            thetas, gaps = draw_posterior(walk, settings, method, self.run)
             # The moves and the guess suit only the values that they were chosen for.
-            visited = np.quantile(thetas, [0.025, 0.975], axis=(0, 1))
-            has_strayed = (abs(visited - likely.mean(axis=0)) > np.ptp(likely, axis=0)).any()
-            if not has_strayed or settings.sweeps is not None or self.run.budget.left <= 0:
+            may_retune = settings.sweeps is None and walks < _MOST_WALKS
+            thetas, gaps = draw_posterior(
+                walk, settings, method, self.run, likely if may_retune else None
+            )
+            if not (may_retune and has_strayed(thetas, likely)):
                 break
-            draws = thetas.reshape(-1, len(center))
-            likely, center, stride = visited, draws.mean(axis=0), np.atleast_2d(np.cov(draws.T))
+            self.run.budget.require("before the moves were tuned to the posterior")
+            draws, likely = thetas.reshape(-1, len(center)), visited_range(thetas)
+            center, stride = draws.mean(axis=0), np.atleast_2d(np.cov(draws.T))
         mixing = walk.rhat(thetas)
         if method == "abc" and settings.tolerance is None:
             thetas = acceptance.regression_adjusted(thetas, gaps, prior)

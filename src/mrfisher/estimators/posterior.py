@@ -22,6 +22,7 @@ CHAINS = 32
 _FIRST_BURN_IN = 24
 _FIRST_LENGTH = 96
 _WANTED_ESS = 300
+_PILOT_ESS = 100
 _LEAST_ESS = 40
 _MOST_STEPS = 2**14
 _BINS = 128
@@ -133,10 +134,26 @@ class Walk:
         return self._random.normal(size=self.theta.shape) @ self._root.T
 
 
-def draw_posterior(walk: Walk, settings: Settings, method: str, run: Run) -> tuple[Floats, Floats]:
+def visited_range(thetas: Floats) -> Floats:
+    """The (2, M) limits of the central 95% of (steps, chains, M) draws."""
+    return np.quantile(thetas, [0.025, 0.975], axis=(0, 1))
+
+
+def has_strayed(thetas: Floats, likely: Floats) -> bool:
+    """Whether the draws reach well outside the (2, M) range that the moves were chosen for."""
+    return bool((abs(visited_range(thetas) - likely.mean(axis=0)) > np.ptp(likely, axis=0)).any())
+
+
+def draw_posterior(
+    walk: Walk, settings: Settings, method: str, run: Run, likely: Floats | None = None
+) -> tuple[Floats, Floats]:
     """The (steps, chains, M) draws of θ, and their gaps in Φ.
 
     Unless the user has fixed them, the burn-in and the run grow until the chains have mixed.
+
+    Args:
+        likely: Draws that stray from this range are only a pilot for a better-tuned walk. They are
+            returned as soon as they show the posterior's spread, whether or not they have mixed.
     """
     chains = len(walk.theta)
     burn_in = _FIRST_BURN_IN if settings.burn_in is None else settings.burn_in
@@ -154,6 +171,8 @@ def draw_posterior(walk: Walk, settings: Settings, method: str, run: Run) -> tup
             return thetas, gaps
         if run.budget.left <= 0 or len(thetas) >= _MOST_STEPS:
             break
+        if likely is not None and ess >= _PILOT_ESS and has_strayed(thetas, likely):
+            return thetas, gaps
         # R-hat's excess falls as one over the length.
         growth = np.clip(1.2 * (worst - 1) / (MAX_RHAT - 1) - 1, 0.3, 2)
         more = walk.advance(math.ceil(growth * len(thetas)), "Drawing from the posterior")
