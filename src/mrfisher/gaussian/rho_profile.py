@@ -84,7 +84,7 @@ class RhoProfile:
         if (is_biased or unit > _WELL_KNOWN) and self._likelihood.seen > coefficients + 2:
             averaged = self._averaged_limits(unit, special.ndtr(-z[-1]))
             limits[:-2], limits[-1] = averaged[:-1], averaged[-1]
-            if is_biased and coefficients > 1:
+            if is_biased:
                 profile = self._restricted_value
                 top = optimize.minimize_scalar(
                     lambda logit: -profile(logit),
