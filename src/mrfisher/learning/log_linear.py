@@ -70,7 +70,7 @@ def log_linear(field: Field) -> LogLinear:
         )
     if (states := field.states) > MAX_STATES:
         raise ValueError(
-            f"{field.variables[field.sizes.argmax()]} has {states} states, and the limit is "
+            f"{field.variables[int(field.sizes.argmax())]} has {states} states, and the limit is "
             f"{MAX_STATES}. Merge its rare states."
         )
     cells = sum(np.size(effects[scope]) * float(states) ** len(scope) for scope in scopes)
