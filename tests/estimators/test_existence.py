@@ -8,6 +8,7 @@ from scipy.optimize import linprog
 
 import mrfisher as mrf
 from mrfisher import Agreement, Count, Lattice, Model
+from mrfisher.mcmc.chains import Chains
 
 SMALL = Model(Lattice((3, 3)), 2, [Agreement(), Count(1)])
 POSSIBLE = np.unique(SMALL.statistics(all_labellings(SMALL).reshape(-1, 3, 3)), axis=0)
@@ -73,11 +74,12 @@ def test_an_empty_cell_names_the_variables_and_a_penalty_gives_an_estimate():
         mrf.fit(model, table.assign(fear=0))
 
 
-def test_a_habitat_with_no_presence_is_named_without_any_sampling():
+def test_a_habitat_with_no_presence_is_named_without_any_sampling(monkeypatch):
+    monkeypatch.setattr(Chains, "__init__", lambda *_: pytest.fail("Chains were started."))
     bog = np.indices((100, 100))[0] < 20
     model = Model(Lattice(bog.shape), 2, [Count(1), Count(1, ~bog, name="dry"), Agreement()])
     with pytest.raises(mrf.NoEstimateError, match='"dry" rises'):
-        mrf.fit(model, (np.random.default_rng(0).random(bog.shape) < 0.4) & ~bog, max_seconds=1e-3)
+        mrf.fit(model, (np.random.default_rng(0).random(bog.shape) < 0.4) & ~bog)
 
 
 def test_a_parameter_that_only_the_penalty_holds_has_a_wide_error():
