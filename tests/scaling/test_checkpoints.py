@@ -1,5 +1,6 @@
 import errno
 import json
+import os
 import subprocess
 import sys
 import time
@@ -113,16 +114,16 @@ def test_a_damaged_checkpoint_is_named_and_left(tmp_path, damage):
 
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(tmp_path, monkeypatch):
-    path, save = tmp_path / "c.npz", np.savez
+    path, sync = tmp_path / "c.npz", os.fsync
 
-    def full(file, **arrays):
+    def full(descriptor):
         if path.exists():
-            file.write(b"PK")
+            os.ftruncate(descriptor, 2)
             raise OSError(errno.ENOSPC, "No space left on device")
-        save(file, **arrays)
+        sync(descriptor)
 
     with monkeypatch.context() as patch, pytest.raises(OSError, match=r"No space left.*c\.npz"):
-        patch.setattr(np, "savez", full)
+        patch.setattr(os, "fsync", full)
         curve(path, seed=0)
     assert (
         list(tmp_path.iterdir()) == [path]
