@@ -47,6 +47,17 @@ def test_the_pseudolikelihood_uses_whole_neighbourhoods_and_has_true_errors():
     assert sum(not fit.check.passed for fit in fits) <= 2
 
 
+def test_the_pseudolikelihood_of_a_network_reports_only_the_complete_rows():
+    model, theta = CASES["network"]
+    data = with_gaps(mrf.sample(model, theta, 600, seed=0), 0.15)
+    complete = data[~np.isnan(data).any(axis=1)]
+    result, listwise = (mrf.fit(model, rows, "pseudolikelihood") for rows in (data, complete))
+    assert result.observations == len(complete)
+    assert f"{len(complete)} of 600" in " ".join(result.notes)
+    assert result.theta == pytest.approx(listwise.theta, abs=1e-6)
+    assert result.stderr == pytest.approx(listwise.stderr, rel=0.01)
+
+
 def test_every_other_cell_is_enough():
     model = mrf.ising(mrf.Lattice((48, 48)))
     field = mrf.sample(model, 0.7, seed=0)[0]

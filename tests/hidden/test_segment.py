@@ -185,3 +185,22 @@ def test_a_lone_channel_is_grey():
         mrf.segment(image[..., None], 2, channels=True, seed=0),
     )
     assert np.array_equal(grey.labels, lone.labels)
+
+
+@pytest.mark.parametrize(
+    "means, deviations", [([0, 1.5, 12], [0.4, 0.4, 5]), ([-20, -5, -2], [6, 1.2, 0.4])]
+)
+def test_a_wide_class_is_not_split_at_the_cost_of_two_narrow_ones(means, deviations):
+    truth = mrf.sample(mrf.potts(mrf.Lattice((64, 64)), 3), 0.85, seed=1)[0]
+    image = np.random.default_rng(1).normal(np.take(means, truth), np.take(deviations, truth))
+    by_true_densities = stats.norm.logpdf(image[..., None], means, deviations).argmax(axis=-1)
+    result = mrf.segment(image, 3, seed=0)
+    assert accuracy(result, truth) > (by_true_densities == truth).mean() > 0.9
+    assert (abs(result.fit.theta - [0.85, *means, *deviations]) < 4 * result.fit.stderr).all()
+
+
+def test_sites_with_no_neighbours_are_refused():
+    is_spot = np.indices(IMAGE.shape).sum(axis=0) % 2 == 0
+    with pytest.raises(ValueError, match="No two sites are neighbours"):
+        mrf.segment(IMAGE, 3, mask=is_spot)
+    assert accuracy(mrf.segment(IMAGE, 3, mask=is_spot, neighbors=8, seed=0)) > 0.9

@@ -141,3 +141,22 @@ def test_a_token_may_hold_lists_and_dictionaries():
     for feature in (lambda word: {"near": [word, "any"]}, lambda word: {"last": {"word": word}}):
         tokens = [[feature(tag.lower()) for tag in own] for own in tags]
         assert mrf.CRF("chain").fit(tokens, tags).score(tokens, tags) == 1
+
+
+@pytest.mark.parametrize("structure, examples", [("chain", CHAINS), ("grid", GRIDS)])
+def test_a_penalised_fit_does_not_depend_on_units_or_origins(structure, examples):
+    X, y, units = examples[0][:15], examples[1][:15], np.array([1e-3, 400])
+    converted = [units * x + [5, -70] for x in X]
+    plain, other = mrf.CRF(structure).fit(X, y), mrf.CRF(structure).fit(converted, y)
+    assert other.coef_ * units == pytest.approx(plain.coef_, abs=1e-4)
+    assert other.transition_ == pytest.approx(plain.transition_, abs=1e-4)
+    assert all(map(np.array_equal, other.predict(converted), plain.predict(X), strict=True))
+
+
+def test_a_sparse_feature_may_have_any_unit():
+    X, y = [np.where(x > 0.5, x, 0) for x in CHAINS[0][:40]], CHAINS[1][:40]
+    units = np.array([1e-3, 400])
+    converted = [sparse.csr_array(units * x) for x in X]
+    plain, other = mrf.CRF().fit(X, y), mrf.CRF().fit(converted, y)
+    assert other.coef_ * units == pytest.approx(plain.coef_, abs=1e-4)
+    assert all(map(np.array_equal, other.predict(converted), plain.predict(X), strict=True))

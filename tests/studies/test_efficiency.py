@@ -1,8 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from oracles import torus
-from scipy import stats
+from oracles import all_labellings, torus
+from scipy import optimize, special, stats
 
 import mrfisher as mrf
 from mrfisher.runtime.execution import running
@@ -120,3 +120,30 @@ def test_a_hub_costs_the_mle_no_estimates():
     star = mrf.ising(mrf.Graph([(0, leaf) for leaf in range(1, 5001)]))
     (row,) = mrf.efficiency(star, 0.5, "mle", 400, seed=0).rows
     assert row["failures"] == 0 and row["variance"] == pytest.approx(row["bound"], rel=0.25)
+
+
+@pytest.mark.parametrize("graph", ["chain", "complete"])
+def test_replicates_with_no_mle_are_failures_and_are_not_averaged(graph):
+    edges = mrf.Lattice(8).edges if graph == "chain" else np.argwhere(np.tri(8, k=-1))
+    model, theta = mrf.potts(mrf.Graph(edges), 3), 0.3 if graph == "complete" else 1.2
+    agreements = model.statistics(all_labellings(model))[:, 0]
+    values, counts = np.unique(agreements, return_counts=True)
+    chances = special.softmax(theta * values + np.log(counts))[1:-1]
+    estimates = np.array(
+        [
+            optimize.brentq(
+                lambda t, seen=seen: special.softmax(t * values + np.log(counts)) @ values - seen,
+                -20,
+                20,
+            )
+            for seen in values[1:-1]
+        ]
+    )
+    mean = np.average(estimates, weights=chances)
+    variance = np.average((estimates - mean) ** 2, weights=chances)
+
+    (row,) = mrf.efficiency(model, theta, "mle", replicates=2000, seed=0).rows
+    failures = stats.binom(2000, 1 - chances.sum())
+    assert abs(row["failures"] - failures.mean()) < 4 * failures.std() < failures.mean()
+    assert abs(row["bias"] - (mean - theta)) < 4 * row["bias_error"]
+    assert abs(row["variance"] - variance) < 4 * row["variance_error"] < variance / 2
