@@ -64,17 +64,17 @@ def _over_all_phases(job: Job, goal: Goal) -> Moments:
         if pilot.failure or not (both := Coexistence(job, _labels(pilot))).has_phases:
             raise failure from None
         return both.moments(goal, _on_one_side, is_stuck=True)
-    moments = _from_chains(burn_in, goal)
     # In a large field, a phase that is heavy enough to matter is too stable for chains to leave.
     is_checked = burn_in.chains.job is not job or job.model.graph.size > _MOST_SITES_TO_MELT
-    if is_checked or moments.is_reweighted:
-        return moments
-    from mrfisher.engines.phases import Coexistence
+    jumps = _jumps(burn_in)
+    if not (is_checked or (jumps and warmer_theta(jumps) is not None)):
+        from mrfisher.engines.phases import Coexistence
 
-    both = Coexistence(job, _labels(burn_in))
-    if both.has_phases and both.matters(moments, goal):
-        return both.moments(goal, _on_one_side, is_stuck=False)
-    return moments
+        # This comes first, since one chance visit to a rare phase would keep chains running long.
+        both, rough = Coexistence(job, _labels(burn_in)), burn_in.window.moments("", 0)
+        if both.has_phases and both.matters(rough, goal):
+            return both.moments(goal, _on_one_side, is_stuck=False)
+    return _from_chains(burn_in, goal, jumps)
 
 
 def _on_one_side(job: Job, goal: Goal) -> Moments:
@@ -96,10 +96,10 @@ def _race(job: Job, goal: Goal) -> Race:
     return Race(Chooser(job, _demand(job, goal)), [job.theta])
 
 
-def _from_chains(burn_in: BurnIn, goal: Goal) -> Moments:
+def _from_chains(burn_in: BurnIn, goal: Goal, jumps: Jumps | None = None) -> Moments:
     job = burn_in.chains.job
     model, is_free = job.model, job.method == "monte-carlo"
-    jumps = _jumps(burn_in)
+    jumps = jumps or _jumps(burn_in)
     if is_free and jumps and (warmer := warmer_theta(jumps)) is not None:
         _require_measurable(jumps, model)
         burn_in, jumps = _warmed(burn_in, warmer, _demand(job, goal)), None

@@ -9,13 +9,13 @@ weights, and the moments of a side that chains soon leave.
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
 
-from mrfisher.inference.annealing import FIRST_STEPS, RUNS, TRUSTED_SPREAD, Effort, Stratum, anneal
+from mrfisher.inference.annealing import RUNS, TRUSTED_SPREAD, Effort, Stratum, anneal
 from mrfisher.inference.paths import Outcome, Path, Region
 from mrfisher.inference.phases import log_marginals, ordered_phases, regions
 from mrfisher.inference.population import Annealer
@@ -29,7 +29,7 @@ from mrfisher.runtime.errors import ConvergenceError
 
 _APART = 5
 """Chains do visit scores within this many of their own deviations."""
-_PILOT_RUNS = 3
+_PILOT_RUNS, _PILOT_STEPS = 4, (4, 16, 64)
 _NEGLIGIBLE = 0.1
 """A phase that adds less than this share of `rtol` to every variance is left out."""
 
@@ -89,8 +89,7 @@ class Coexistence:
 
     def matters(self, seen: Moments, goal: Goal) -> bool:
         """Whether the upper side, by a rough weighing, adds to these variances."""
-        pilot = self._weigh(_PILOT_RUNS, Effort(FIRST_STEPS, 1))
-        weight, mean, _ = _pooled(pilot, np.ones(_PILOT_RUNS, bool))
+        weight, mean, _ = _pooled(self._pilot[1], np.ones(_PILOT_RUNS, bool))
         added = weight * (mean - seen.mean) ** 2
         return bool((added > _NEGLIGIBLE * goal.rtol * np.diag(seen.covariance)).any())
 
@@ -107,7 +106,7 @@ class Coexistence:
             if is_stuck
             else None
         )
-        effort, best = Effort(FIRST_STEPS, 1), None
+        effort, best = Effort(self._pilot[0], 2), None
         while job.run.budget.left > 0:
             weighed = self._weigh(RUNS, effort)
             if job.run.budget.left <= 0:
@@ -126,8 +125,10 @@ class Coexistence:
                 > job.run.budget.seconds / 2
             ):
                 break
-            is_smooth = spread < TRUSTED_SPREAD / 2
-            effort = Effort(effort.steps * (2 - is_smooth), effort.blocks * (1 + is_smooth))
+            if effort.steps >= _PILOT_STEPS[-1] and spread > TRUSTED_SPREAD / 2:
+                effort = effort._replace(steps=2 * effort.steps)
+            else:
+                effort = effort._replace(blocks=2 * effort.blocks)
         if best is None:
             raise ConvergenceError(
                 "The field has an ordered and a disordered phase, and there was no time to weigh "
@@ -135,6 +136,17 @@ class Coexistence:
                 lower,
             )
         return best
+
+    @cached_property
+    def _pilot(self) -> tuple[int, Weighed]:
+        """The best number of steps. More is not always better, as a phase can melt on the way.
+
+        Each run is unbiased for the sums, so the steadiest runs have the highest mean logarithm.
+        """
+        pilots = [self._weigh(_PILOT_RUNS, Effort(steps, 2)) for steps in _PILOT_STEPS]
+        logs = np.array([np.mean(own.lower + own.upper) for own in pilots])
+        best = int(np.argmax(logs >= logs.max() - TRUSTED_SPREAD / 2))
+        return _PILOT_STEPS[best], pilots[best]
 
     def _scores(self, labels: Array) -> Floats:
         job = self._job
