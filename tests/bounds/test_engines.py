@@ -37,7 +37,7 @@ def test_auto_takes_the_cheapest_engine_and_names_it(model, theta, method):
 
 
 def test_a_tighter_rtol_makes_a_dear_exact_engine_the_cheapest():
-    model = mrf.potts(Lattice((7, 30), periodic=True), 3)
+    model = mrf.potts(Lattice((6, 30), periodic=True), 3)
     assert mrf.bound(model, 0.5, rtol=0.05, seed=0).samples
     assert mrf.bound(model, 0.5, rtol=1e-5).method == "elimination"
 
