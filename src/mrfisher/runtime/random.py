@@ -26,6 +26,14 @@ def new_streams(seed: np.random.SeedSequence, count: int) -> Array:
     return state
 
 
+def many_streams(seed: np.random.SeedSequence, count: int) -> Array:
+    """Like `new_streams`, but quick for thousands: any three words and a counter are a state."""
+    (child,) = seed.spawn(1)
+    state = np.random.default_rng(child).integers(2**64, size=(STATE_WORDS, count), dtype="u8")
+    state[3:] = 1
+    return state
+
+
 @inline
 def copy_streams(source: Pointer, target: Pointer) -> None:
     """Kernels work on a copy on the stack, which the compiler keeps in registers."""

@@ -13,7 +13,8 @@ class Links(NamedTuple):
     """Visit n updates word `visits[n]`, whose neighbourhood is of kind `kinds[n]`.
 
     For term t and r = 2 * (n * terms + t), links `start[r]` to `start[r + 1]` are plain words,
-    and from there to `start[r + 2]` they need their rotation and mask.
+    and from there to `start[r + 2]` they need their rotation and mask. The visits from one
+    `class_start` to the next are of one colour class, so none is a neighbour of another.
     """
 
     visits: Integers
@@ -22,6 +23,7 @@ class Links(NamedTuple):
     target: Integers
     rotation: Integers
     mask: Array
+    class_start: Integers
 
 
 def link_words(edges: Edges, occupied: Array) -> tuple[Links, Integers]:
@@ -58,6 +60,7 @@ def link_words(edges: Edges, occupied: Array) -> tuple[Links, Integers]:
         target[order],
         rotation[order],
         mask[order],
+        starts(np.bincount(colors)),
     )
     return links, shapes.reshape(len(shapes), terms, 2)
 

@@ -26,10 +26,11 @@ MAX_GROUPS = 96
 
 def local_sweep_for(
     states: int, terms: int, degree: int, order: int
-) -> Callable[[Pointer, Pointer, Links, Rules], None]:
+) -> Callable[[Pointer, Pointer, Links, Rules, int, int, int], None]:
     """The sweep for these sizes as constants, so that its small loops unroll into circuits.
 
     `degree` is the most links that a word has in one term, and `order` that of the candidates.
+    The sweep makes the visits in `range(first, last, step)`.
     """
     planes, bits, values = planes_for(states), planes_for(degree + 1), degree + 1
     rows = terms * states
@@ -49,12 +50,20 @@ def local_sweep_for(
             increment(counts + color * bits, bits, lanes)
 
     @inline
-    def local_sweep(labels: Pointer, streams: Pointer, links: Links, rules: Rules) -> None:
+    def local_sweep(
+        labels: Pointer,
+        streams: Pointer,
+        links: Links,
+        rules: Rules,
+        first: int,
+        last: int,
+        step: int,
+    ) -> None:
         start, target = scalars(links.start), scalars(links.target)
         chosen = scratch(planes, word(0))
         counts, candidates = scratch(counts_size, word(0)), scratch(candidates_size, word(0))
         decoded, unions = scratch(decoded_size, word(0)), scratch(unions_size, word(0))
-        for visit in range(len(links.visits)):
+        for visit in range(first, last, step):
             own = labels + scalars(links.visits)[visit] * planes
             reference = own[0] if order == OWN_FIRST else word(0)
             for place in range(candidates_size):

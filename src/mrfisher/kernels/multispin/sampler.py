@@ -17,14 +17,16 @@ from mrfisher.kernels.sampler import Block, Sampler
 from mrfisher.runtime.arrays import Array, Floats, Integers, aligned_zeros
 from mrfisher.runtime.jit import specialized_kernel
 from mrfisher.runtime.random import STATE_WORDS, copy_streams, new_streams
-from mrfisher.runtime.vectors import scalars, scratch, vectors
+from mrfisher.runtime.vectors import scratch, vectors
 
 
 class BitSampler(Sampler):
     """Local sweeps, each after a cluster move if `wolff`. `eager` allows Metropolis flips.
 
-    Chain c of a block lives in part c % PARTS of each word.
+    Chain c of a block lives in part c % `parts` of each word.
     """
+
+    parts = PARTS
 
     def __init__(self, layout: Layout, theta: Floats, eager: bool, wolff: bool) -> None:
         self._layout = layout
@@ -41,7 +43,7 @@ class BitSampler(Sampler):
         self._sizes = states, len(couplings), max(int(layout.shapes.max()), 1), order
 
         self.name = ("wolff+" if wolff else "") + ("metropolis" if eagerness else "gibbs")
-        self.chains, self.is_symmetric = layout.folding.chains, not np.ptp(external)
+        self.chains, self.is_symmetric = layout.folding.stride * self.parts, not np.ptp(external)
         groups = np.diff(self._rules.start)[layout.links.kinds].sum()
         local = (states - 1) * (7 * words + 7 * groups) + (1 + 3 * states) * edges
         self.sweep_cost = float(
@@ -50,19 +52,22 @@ class BitSampler(Sampler):
         self.block_bytes = WORD_BYTES * (words * self._planes + self._room)
 
     def start(self, seed: np.random.SeedSequence, first_labels: Integers) -> Block:
+        return Block(self._first_words(seed, first_labels), new_streams(seed, PARTS))
+
+    def _first_words(self, seed: np.random.SeedSequence, first_labels: Integers) -> Array:
         folding, states = self._layout.folding, self._layout.states
         generator = np.random.default_rng(seed)
-        labels = aligned_zeros((folding.words, self._planes, PARTS), np.uint64)
+        labels = aligned_zeros((folding.words, self._planes, self.parts), np.uint64)
         for plane in range(self._planes):
-            labels[:, plane] = generator.bit_generator.random_raw((folding.words, PARTS))
+            labels[:, plane] = generator.bit_generator.random_raw((folding.words, self.parts))
         if states < 2**self._planes:
             _fold_into_range(labels, states)
-        wanted = first_labels.reshape(-1, PARTS)
+        wanted = first_labels.reshape(-1, self.parts)
         lanes = np.where(wanted >= 0, self._layout.tallies.chain_lanes[:, None], np.uint64(0))
         for plane in range(self._planes):
             labels[:, plane] &= ~lanes.sum(axis=0)
             labels[:, plane] |= lanes.sum(axis=0, where=(wanted >> plane & 1) == 1)
-        return Block(labels, new_streams(seed, PARTS))
+        return labels
 
     def advance(self, block: Block, sweeps: int) -> Floats:
         layout = self._layout
@@ -88,8 +93,8 @@ class BitSampler(Sampler):
             # Little-endian bytes, so that bit b of a part is bit b % 8 of its byte b // 8.
             octets = block.labels[:, plane].astype("<u8").view(np.uint8)
             for chain in range(chains):
-                bit = folding.bit_of + np.uint8(chain // PARTS)
-                held = octets[folding.word_of, 8 * (chain % PARTS) + (bit >> 3)]
+                bit = folding.bit_of + np.uint8(chain // self.parts)
+                held = octets[folding.word_of, 8 * (chain % self.parts) + (bit >> 3)]
                 labels[chain] |= (held >> (bit & 7) & 1) << plane
         return labels
 
@@ -133,8 +138,8 @@ def _sweeps_for(states: int, terms: int, degree: int, order: int) -> Callable[..
         for sweep in range(len(out)):
             if len(room):
                 wolff_move(words, len(labels), streams, edges, bond_rule, vectors(room, PARTS))
-            local_sweep(words, streams, links, local_rules)
-            tally(words, edges, tallies, scalars(out[sweep]))
+            local_sweep(words, streams, links, local_rules, 0, len(links.visits), 1)
+            tally(words, edges, tallies, out[sweep], 0, 1)
         copy_streams(streams, vectors(saved_streams, PARTS))
 
     return run_sweeps

@@ -14,9 +14,9 @@ from mrfisher.kernels.multispin.bitwise import (
     word,
 )
 from mrfisher.kernels.multispin.folding import Edges
-from mrfisher.runtime.arrays import Array, Integers
+from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.jit import inline
-from mrfisher.runtime.vectors import Pointer, count_bits, scalars, scratch
+from mrfisher.runtime.vectors import Pointer, Vector, count_bits, scalars, scratch
 
 _LOW_BITS = 4
 _BATCH = 2**_LOW_BITS - 1
@@ -37,12 +37,17 @@ class Tallies(NamedTuple):
     chain_lanes: Array
 
 
-def tally_for(states: int) -> Callable[[Pointer, Edges, Tallies, Pointer], None]:
-    """The counting pass, with the number of states as a constant."""
+def tally_for(states: int) -> Callable[[Pointer, Edges, Tallies, Floats, int, int], None]:
+    """The counting pass, with the number of states as a constant.
+
+    It counts one `share` of so many `shares` of the items, into a (columns, chains) array.
+    """
     planes = planes_for(states)
 
     @inline
-    def tally(labels: Pointer, edges: Edges, tallies: Tallies, out: Pointer) -> None:
+    def tally(
+        labels: Pointer, edges: Edges, tallies: Tallies, out: Floats, share: int, shares: int
+    ) -> None:
         low, total = scratch(_LOW_BITS, word(0)), scratch(64, word(0))
         counted = scalars(tallies.counted)
         for column in range(len(tallies.term)):
@@ -51,12 +56,12 @@ def tally_for(states: int) -> Callable[[Pointer, Edges, Tallies, Pointer], None]
             if term >= 0:
                 begin, end = edges.start[term], edges.start[term + 1]
             length = _LOW_BITS
-            while (end - begin) >> length:
+            while ((end - begin) // shares + _BATCH) >> length:
                 length += 1
             for place in range(length):
                 total[place] = word(0)
 
-            for batch in range(begin, end, _BATCH):
+            for batch in range(begin + share * _BATCH, end, shares * _BATCH):
                 for place in range(_LOW_BITS):
                     low[place] = word(0)
                 if term < 0:
@@ -75,8 +80,7 @@ def tally_for(states: int) -> Callable[[Pointer, Edges, Tallies, Pointer], None]
 
             if term < 0:
                 counted = counted + end
-            _sum_by_chain(total, length, tallies.chain_lanes, out)
-            out = out + PARTS * len(tallies.chain_lanes)
+            _sum_by_chain(total, length, tallies.chain_lanes, out, column)
 
     return tally
 
@@ -104,10 +108,18 @@ def _add(total: Pointer, length: int, low: Pointer) -> None:
 
 
 @inline
-def _sum_by_chain(total: Pointer, length: int, chain_lanes: Array, out: Pointer) -> None:
+def _sum_by_chain(
+    total: Pointer, length: int, chain_lanes: Array, out: Floats, column: int
+) -> None:
     for chain in range(len(chain_lanes)):
         sums = word(0)
         for place in range(length - 1, -1, -1):
             sums = sums + sums + count_bits(total[place] & chain_lanes[chain])
-        for part in range(PARTS):
-            out[chain * PARTS + part] = np.int64(sums[part])
+        _store_sums(out, column, chain * PARTS, sums)
+
+
+@inline
+def _store_sums(out: Floats, column: int, chain: int, sums: Vector) -> None:
+    row = scalars(out) + column * out.shape[1] + chain
+    for part in range(PARTS):
+        row[part] = np.int64(sums[part])

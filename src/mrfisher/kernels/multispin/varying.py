@@ -17,7 +17,7 @@ from mrfisher.kernels.sampler import Block
 from mrfisher.runtime.arrays import Array, Floats, Integers, aligned_zeros
 from mrfisher.runtime.jit import inline, specialized_kernel
 from mrfisher.runtime.random import STATE_WORDS, copy_streams
-from mrfisher.runtime.vectors import Pointer, scalars, scratch, vectors
+from mrfisher.runtime.vectors import Pointer, scratch, vectors
 
 
 class VaryingBits(BitSampler):
@@ -125,8 +125,8 @@ def _sweeps_for(states: int, terms: int, degree: int, order: int) -> Callable[..
         words, streams = vectors(labels, PARTS), scratch(STATE_WORDS, word(0))
         copy_streams(vectors(saved_streams, PARTS), streams)
         for _ in range(sweeps):
-            local_sweep(words, streams, links, local_rules)
-        tally(words, edges, tallies, scalars(out))
+            local_sweep(words, streams, links, local_rules, 0, len(links.visits), 1)
+        tally(words, edges, tallies, out, 0, 1)
         copy_streams(streams, vectors(saved_streams, PARTS))
 
     return run_sweeps
