@@ -1,9 +1,8 @@
-"""Check the CUDA sampler against exact answers, and time it: python benchmarks/gpu.py
+"""Check the CUDA samplers against exact answers, and time them: python benchmarks/gpu.py
 
 With NUMBA_ENABLE_CUDASIM=1 it makes only small checks, in Numba's simulator.
 """
 
-import os
 import sys
 import time
 import warnings
@@ -12,9 +11,11 @@ import numpy as np
 
 import mrfisher as mrf
 from mrfisher.kernels.columns import columns_of
-from mrfisher.kernels.cuda import CudaSampler, require_gpu
+from mrfisher.kernels.cuda.device import IS_SIMULATED, require_gpu
+from mrfisher.kernels.cuda.multispin import CudaBitSampler
+from mrfisher.kernels.multispin.folding import fold
+from mrfisher.kernels.multispin.layout import Layout
 
-IS_SIMULATED = os.environ.get("NUMBA_ENABLE_CUDASIM") == "1"
 TRIPLE = mrf.Table([(0, 1, 2)], np.eye(27)[5].reshape(3, 3, 3) + np.eye(3))
 SMALL = [
     (mrf.ising(mrf.Lattice((2, 2))), [0.9]),
@@ -25,7 +26,13 @@ SMALL = [
 ]
 LARGE = [
     (mrf.ising(mrf.Lattice((32, 32), True)), [0.7]),
+    (mrf.ising(mrf.Lattice((1024, 1024), True)), [0.8]),
     (mrf.potts(mrf.Lattice((200, 300)), 3), [0.6]),
+    (mrf.Model(mrf.Lattice((7, 301)), 3, [mrf.Agreement(), mrf.Count(1)]), [0.5, -0.3]),
+    (
+        mrf.Model(mrf.Lattice((9, 40)), 2, [mrf.Agreement(), mrf.Count(1, np.arange(360) / 360)]),
+        [0.5, 0.4],
+    ),
 ]
 
 
@@ -41,20 +48,28 @@ def errors_apart(model, theta):
     return max(map(np.max, gaps))
 
 
-def updates_per_nanosecond(side, sweeps=200):
-    model = mrf.ising(mrf.Lattice((side, side), periodic=True))
-    sampler = CudaSampler(model.at(mrf.critical_theta(2)), columns_of(model.features, 1), 1e6)
+def updates_per_nanosecond(side, states):
+    """On a critical torus, with the statistic summed after each sweep and copied to the host."""
+    model = mrf.potts(mrf.Lattice((side, side), periodic=True), states)
+    folding = fold(model.graph, min(side**2 // 512, 64))
+    layout = Layout(model, columns_of(model.features, 1), folding)
+    sampler = CudaBitSampler(layout, np.array([mrf.critical_theta(states)]), eager=True)
     block = sampler.start(np.random.SeedSequence(0), np.full(sampler.chains, -1))
-    sampler.advance(block, 2)
-    started = time.perf_counter()
-    sampler.advance(block, sweeps)
-    return sweeps * block.labels.size / (time.perf_counter() - started) / 1e9
+    sweeps, seconds = 500, []
+    for _ in range(4):
+        started = time.perf_counter()
+        sampler.advance(block, sweeps)
+        seconds.append(time.perf_counter() - started)
+    return sweeps * sampler.chains * side**2 / np.median(seconds[1:]) / 1e9
 
 
 if __name__ == "__main__":
     require_gpu()
     warnings.filterwarnings("ignore", "overflow")  # The simulator's, from the generator.
     worst = max(errors_apart(*case) for case in (SMALL if IS_SIMULATED else SMALL + LARGE))
-    for side in () if IS_SIMULATED else (32, 256, 2048):
-        print(f"Ising, {side}×{side}: {updates_per_nanosecond(side):.3g} updates a ns")
+    for side, states in (
+        () if IS_SIMULATED else ((32, 2), (256, 2), (2048, 2), (4096, 2), (2048, 3))
+    ):
+        speed = updates_per_nanosecond(side, states)
+        print(f"{states} states, {side}×{side}: {speed:.4g} updates a ns")
     sys.exit(int(worst > 4.5))

@@ -82,9 +82,7 @@ class Chooser:
         """The sampler that the method names, or else the cheapest that is safe."""
         method = self.job.method
         if self.job.run.device == "cuda" and not self._needs_clusters:
-            from mrfisher.kernels.cuda import CudaSampler
-
-            return CudaSampler(self.job.model.at(theta), self.job.columns, self.demand.draws)
+            return self._on_gpu(theta)
         if method == "swendsen-wang":
             if sampler := self._with_clusters(theta, gibbs=False):
                 return sampler
@@ -108,13 +106,24 @@ class Chooser:
         field = self.job.model.at(theta)
         return LaneSampler(field, self.job.columns, gibbs, True) if allows_clusters(field) else None
 
+    def _on_gpu(self, theta: Floats) -> Sampler:
+        from mrfisher.kernels.cuda.gibbs import CudaSampler
+        from mrfisher.kernels.cuda.multispin import CudaBitSampler
+
+        # Its words are wide enough to hold many chains in any number of tiles.
+        if layout := self._bit_layout(theta, chains=1):
+            return CudaBitSampler(layout, theta, self.job.method == "monte-carlo")
+        return CudaSampler(self.job.model.at(theta), self.job.columns, self.demand.draws)
+
+    def _bit_layout(self, theta: Floats, chains: int) -> Layout | None:
+        if not (self._bits and suits_bit_lanes(self.job.model, theta)):
+            return None
+        layouts = (self._layout(tiles) for tiles in _tile_counts(self.job.model.graph, chains))
+        return next((each for each in layouts if each and each.serves(theta)), None)
+
     def _in_bits(self, theta: Floats, wolff: bool) -> Sampler | None:
         model, demand = self.job.model, self.demand
-        if not (self._bits and suits_bit_lanes(model, theta)):
-            return None
-        layouts = (self._layout(tiles) for tiles in _tile_counts(model.graph, demand))
-        layout = next((each for each in layouts if each and each.serves(theta)), None)
-        if layout is None:
+        if not (layout := self._bit_layout(theta, demand.chains)):
             return None
         sampler = BitSampler(layout, theta, self.job.method == "monte-carlo", wolff)
         in_lanes = gibbs_cost(model.states, model.graph.size, self._scopes)
@@ -169,9 +178,9 @@ def _layouts(model: Model) -> dict[tuple[int, int], Layout]:
     return {}
 
 
-def _tile_counts(graph: Sites, demand: Demand) -> list[int]:
+def _tile_counts(graph: Sites, chains: int) -> list[int]:
     """The numbers of tiles to try. Fewer have plainer neighbourhoods, and one suits any graph."""
-    most = min(LANES * _BLOCKS_FOR_CORES // demand.chains, 64, graph.size // _LEAST_WORDS)
+    most = min(LANES * _BLOCKS_FOR_CORES // chains, 64, graph.size // _LEAST_WORDS)
     if most < 2 or not isinstance(graph, Lattice):
         return [1]
     best = 1 << most.bit_length() - 1

@@ -17,7 +17,7 @@ def check_device(device: str, method: str) -> None:
     if device not in ("cpu", "cuda"):
         raise ValueError(f'device must be "cpu" or "cuda", not {device!r}.')
     if device == "cuda":
-        from mrfisher.kernels.cuda import require_gpu
+        from mrfisher.kernels.cuda.device import require_gpu
 
         if method == "swendsen-wang":
             raise ValueError('Cluster moves run on the CPU: use method="gibbs" or "monte-carlo".')

@@ -1,13 +1,8 @@
-"""The Gibbs sampler on a GPU. This is the only file that imports numba-cuda.
-
-The update rule and the generator are the very functions that run in the CPU's vector lanes. Here
-they are compiled with each vector operation standing for its one-lane form, a thread to each lane.
-"""
+"""The Gibbs sampler for any field on a GPU, with a byte for each label."""
 
 import functools
 import itertools
 import math
-import types
 from collections.abc import Callable
 from typing import Any
 
@@ -15,26 +10,17 @@ import numpy as np
 
 from mrfisher.graphs.adjacency import adjacency, color_classes
 from mrfisher.kernels.columns import Columns
+from mrfisher.kernels.cuda.device import THREADS_PER_GROUP, WARP, cuda, device_block, moved, on_gpu
+from mrfisher.kernels.cuda.porting import Porter, on_device
 from mrfisher.kernels.sampler import Block, Sampler
 from mrfisher.kernels.simd import gibbs, numbers, tally
 from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Floats, Integers, starts
-from mrfisher.runtime.extras import optional_module
-from mrfisher.runtime.random import STATE_WORDS, random_bits, unit_interval
+from mrfisher.runtime.random import STATE_WORDS, many_streams, random_bits, unit_interval
 
-_WARP, _MOST_CHAINS = 32, 512
+_MOST_CHAINS = 512
 _WANTED_THREADS, _LEAST_SITES_PER_THREAD = 2**19, 8
-_THREADS_PER_GROUP = 128
 _LAUNCH_NANOSECONDS = 1e5
-
-
-optional_module("numba_cuda", "cuda")
-cuda = optional_module("numba.cuda", "cuda")
-
-
-def require_gpu() -> None:
-    if not cuda.is_available():
-        raise ValueError('device="cuda" needs an NVIDIA GPU and its driver, and none was found.')
 
 
 class CudaSampler(Sampler):
@@ -50,7 +36,7 @@ class CudaSampler(Sampler):
         self._near = self._near._replace(visits=np.argsort(classes, kind="stable").astype(np.int32))
         self._class_start = starts(np.bincount(classes)).tolist()
         self.chains = 1 << int(
-            np.log2(np.clip(min(draws / 100, 2**26 / self._sites), _WARP, _MOST_CHAINS))
+            np.log2(np.clip(min(draws / 100, 2**26 / self._sites), WARP, _MOST_CHAINS))
         )
         self._rows = int(
             np.clip(self._sites // _LEAST_SITES_PER_THREAD, 1, _WANTED_THREADS // self.chains)
@@ -69,17 +55,14 @@ class CudaSampler(Sampler):
         random = np.random.default_rng(seed)
         labels = random.integers(self._states, size=(self._sites, self.chains), dtype="u1")
         np.copyto(labels, first_labels, casting="unsafe", where=first_labels >= 0)
-        # Any three words and a counter are a state, and random ones are as good as independent.
-        streams = random.integers(2**64, size=(STATE_WORDS, self._rows * self.chains), dtype="u8")
-        streams[3:] = 1
-        return Block(labels, streams)
+        return device_block(labels, many_streams(seed, self._rows * self.chains))
 
     def advance(self, block: Block, sweeps: int) -> Floats:
         columns = len(self._tallies.kind)
         if not sweeps:
             return np.empty((0, columns, self.chains))
         (update, count, total), (near, tallies) = kernels(self._states), self._on_device
-        labels, streams = cuda.to_device(block.labels), cuda.to_device(block.streams)
+        labels, streams = on_gpu(block)
         parts, out = (
             cuda.device_array((self._rows, columns, self.chains)),
             cuda.device_array((sweeps, columns, self.chains)),
@@ -90,42 +73,28 @@ class CudaSampler(Sampler):
                 update[grid](labels, streams, near, first, last)
             count[grid](labels, tallies, parts)
             total[small_grid](parts, out, sweep)
-        labels.copy_to_host(block.labels)
-        streams.copy_to_host(block.streams)
         return out.copy_to_host()
 
     def labels(self, block: Block, chains: int) -> Integers:
-        return block.labels[:, :chains].T.copy()
+        return np.asarray(block.labels)[:, :chains].T.copy()
 
     @functools.cached_property
     def _on_device(self) -> list[Any]:
-        move = cuda.to_device
-        return [
-            type(own)(*(move(np.ravel(array)) for array in own))
-            for own in (self._near, self._tallies)
-        ]
+        tables: list[Any] = [self._near, self._tallies]
+        return [moved(own._make(map(np.ravel, own))) for own in tables]
 
 
 def _grid(threads: int) -> tuple[int, int]:
-    size = min(threads, _THREADS_PER_GROUP)
+    size = min(threads, THREADS_PER_GROUP)
     return -(-threads // size), size
 
 
 @functools.cache
 def kernels(states: int) -> tuple[Any, Any, Any]:
     """To update one colour class, to sum each thread's share of Φ, and to add those."""
-    device = functools.partial(cuda.jit, device=True)
-    names = {name: device(function) for name, function in _one_lane().items()}
-
-    def ported(function: Callable[..., Any]) -> Any:
-        copy = types.FunctionType(
-            function.__code__, function.__globals__ | names, function.__name__
-        )
-        names[function.__name__] = device(copy)
-        return names[function.__name__]
-
+    ported = Porter(**{name: on_device(function) for name, function in _one_lane().items()})
     bits, fraction = ported(random_bits), ported(unit_interval)
-    names["uniform"] = device(lambda streams: np.float32(fraction(bits(streams))))
+    ported.names["uniform"] = on_device(lambda streams: np.float32(fraction(bits(streams))))
     draw_label, add_couplings = ported(numbers.draw_label), ported(gibbs.add_couplings)
     add_factors, table_value = ported(gibbs.add_factors), ported(tally.table_value)
 
