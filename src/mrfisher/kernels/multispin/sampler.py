@@ -19,6 +19,8 @@ from mrfisher.runtime.jit import specialized_kernel
 from mrfisher.runtime.random import STATE_WORDS, copy_streams, new_streams
 from mrfisher.runtime.vectors import scratch, vectors
 
+_LABELS_AT_ONCE = 2**16
+
 
 class BitSampler(Sampler):
     """Local sweeps, each after a cluster move if `wolff`. `eager` allows Metropolis flips.
@@ -89,13 +91,17 @@ class BitSampler(Sampler):
     def labels(self, block: Block, chains: int) -> Integers:
         folding = self._layout.folding
         labels = np.zeros((chains, len(folding.word_of)), np.uint8)
+        at_once = max(_LABELS_AT_ONCE // labels.shape[1], 1)
         for plane in range(self._planes):
             # Little-endian bytes, so that bit b of a part is bit b % 8 of its byte b // 8.
             octets = block.labels[:, plane].astype("<u8").view(np.uint8)
-            for chain in range(chains):
-                bit = folding.bit_of + np.uint8(chain // self.parts)
-                held = octets[folding.word_of, 8 * (chain % self.parts) + (bit >> 3)]
-                labels[chain] |= (held >> (bit & 7) & 1) << plane
+            for first in range(0, chains, at_once):
+                some = np.arange(first, min(first + at_once, chains))[:, None]
+                bit = folding.bit_of + (some // self.parts).astype(np.uint8)
+                held = octets[
+                    folding.word_of, (8 * (some % self.parts)).astype(np.uint8) + (bit >> 3)
+                ]
+                labels[first : first + at_once] |= (held >> (bit & 7) & 1) << plane
         return labels
 
 
