@@ -71,6 +71,8 @@ def test_the_multispin_kernel_compiles_to_ptx(states, to_ptx):
     arguments = *map(np.asarray, block[:2]), *tables, 1, 1, np.zeros((1, 1, 1))
     ptx = to_ptx(sweeps_for(*sampler._sizes, sampler._groups), arguments)
     assert "shr.u64" in ptx and "popc.b64" in ptx
+    # Numba mixes signed and unsigned integers as floats, which would round a word's bits away.
+    assert "cvt.rzi" not in ptx
 
 
 FOLDED = """
