@@ -27,7 +27,7 @@ def sampled_and_exact(model, theta, **options):
     return sampled
 
 
-@pytest.mark.parametrize("theta", [pytest.param(0.3, marks=pytest.mark.slow), 0.6])
+@pytest.mark.parametrize("theta", [0.3, 0.6])
 def test_slope_intervals_cover(theta):
     model = mrf.ising(torus(400))
     exact = mrf.bound(model, theta)
