@@ -20,6 +20,7 @@ from .graphs import Lattice as Lattice
 from .hidden.family import Hidden as Hidden
 from .hidden.segment import segment as segment
 from .hidden.segmentation import Segmentation as Segmentation
+from .inference.draws import draw as draw
 from .inference.independence import draw_graph as draw_graph
 from .inference.independence import factor_graph as factor_graph
 from .inference.independence import is_chordal as is_chordal
@@ -29,7 +30,6 @@ from .inference.independence import maximal_cliques as maximal_cliques
 from .inference.independence import separated as separated
 from .inference.likeliest import most_likely as most_likely
 from .inference.questions import correlations as correlations
-from .inference.questions import draw as draw
 from .inference.questions import entropy as entropy
 from .inference.questions import joint as joint
 from .inference.questions import log_partition as log_partition

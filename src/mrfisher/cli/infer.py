@@ -43,7 +43,7 @@ def infer(
         json: Print JSON, with an entry for each task.
         out: Also write the JSON to this file.
     """
-    from mrfisher.inference import likeliest, questions
+    from mrfisher.inference import choice, likeliest
     from mrfisher.runtime.files import write_file
 
     words = " ".join(task or _TASKS).lower().replace(",", " ").replace("-", "_").split()
@@ -51,7 +51,7 @@ def infer(
     if not set(tasks) <= set(_TASKS):
         raise ValueError("--task takes log-partition, marginals and most-likely.")
     if task is None:  # Those that the method can do.
-        offered = questions.METHODS, questions.METHODS, likeliest.METHODS
+        offered = choice.METHODS, choice.METHODS, likeliest.METHODS
         tasks = [name for name, own in zip(_TASKS, offered, strict=True) if method in own] or tasks
     check_outputs(out, None, [model, evidence])
     check_saved_format(out)

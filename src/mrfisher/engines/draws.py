@@ -70,7 +70,7 @@ def sample(
 def draw_labels(model: Model, theta: Floats, size: int, method: str, run: Run) -> Integers:
     """(size, sites) independent labellings."""
     if model.has_joint_zeros:
-        from mrfisher.inference.questions import draw_field
+        from mrfisher.inference.draws import draw_field
         from mrfisher.inference.reduction import pruned
 
         return draw_field(pruned(model.at(theta)), size, run)[0]

@@ -6,10 +6,10 @@ from functools import partial
 import numpy as np
 
 from mrfisher.inference import cuts, search
-from mrfisher.inference.questions import checked_field, exact_tree
+from mrfisher.inference.choice import exact_tree
 from mrfisher.inference.reduction import Reduced, pruned
 from mrfisher.inference.results import Labelling
-from mrfisher.models.field import Field
+from mrfisher.models.field import Field, checked_field
 from mrfisher.runtime.arrays import Integers
 from mrfisher.runtime.calls import Call, Seed
 from mrfisher.runtime.checkpoints import Where

@@ -11,10 +11,9 @@ import numpy as np
 from mrfisher.exact.elimination.engine import offer_elimination
 from mrfisher.exact.offer import Declined
 from mrfisher.graphs import Graph
-from mrfisher.inference.questions import checked_field
 from mrfisher.inference.reduction import Reduced, pruned
 from mrfisher.models.features import Features
-from mrfisher.models.field import Field, independent_field
+from mrfisher.models.field import Field, checked_field, independent_field
 from mrfisher.models.model import MAX_STATES, Model
 from mrfisher.models.terms import Laid
 from mrfisher.runtime.arrays import Floats

@@ -200,3 +200,9 @@ def split_couplings(tables: Floats) -> tuple[Booleans, Floats, Floats]:
     is_safe = (largest < 1e4) | ~rest.any(axis=(1, 2))
     fits = is_finite & is_safe & (misfit <= 1e-14 * largest)
     return fits, coupling, np.stack([first, second], axis=1)
+
+
+def checked_field(field: Field) -> Field:
+    if not isinstance(field, Field):
+        raise ValueError("This takes a Field, such as model.at(theta) or read_uai(path).")
+    return field
