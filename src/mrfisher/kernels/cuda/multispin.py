@@ -32,8 +32,8 @@ _MOST_WARPS = 132 * 32
 """What an H100 holds at once. It is fixed, so that a seed gives the same result on any GPU."""
 _REGISTERS = 64
 _BARRIER_NANOSECONDS = 4e3
-_TIMES_ONE_CORE = 25
-"""How much sooner the GPU finishes a word, although its words are 8 times as wide."""
+_NOMINAL_SPEEDUP = 25
+"""A GPU word's speed over a CPU word's. It is a guess, and only sets the nominal cost."""
 
 
 class CudaBitSampler(BitSampler):
@@ -52,8 +52,10 @@ class CudaBitSampler(BitSampler):
         self._groups = int(np.diff(self._rules.start).max())
         self.name += " on cuda"
         barriers = _BARRIER_NANOSECONDS * (len(classes) + 1)
-        self.sweep_cost = self.sweep_cost / _TIMES_ONE_CORE + barriers + 3 * self.chains
-        self.block_bytes = 8 * WARP * (layout.folding.words * self._planes + 5 * self._warps)
+        self.sweep_cost = self.sweep_cost / _NOMINAL_SPEEDUP + barriers + 3 * self.chains
+        self.block_bytes = (
+            8 * WARP * (layout.folding.words * self._planes + STATE_WORDS * self._warps)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_launch"}
