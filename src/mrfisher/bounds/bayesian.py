@@ -9,6 +9,7 @@ import numpy as np
 from mrfisher.bounds.prior_average import averages
 from mrfisher.bounds.prior_information import prior_information
 from mrfisher.engines.planner import Request
+from mrfisher.mcmc.stopping import Estimate, until_precise
 from mrfisher.models.family import Family
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.moments import Moments
@@ -16,7 +17,6 @@ from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.calls import Call
 from mrfisher.runtime.checkpoints import Where
-from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run, at_least
 from mrfisher.runtime.reporting import Result, Table, with_error
 from mrfisher.runtime.version import __version__
@@ -102,15 +102,8 @@ def bayesian_bound(
     def compute(run: Run) -> BayesianBound:
         require_identifiable(model)
         refinements = averages(model, parts, own / observations, request, run)
-        expected = next(refinements)
-        while with_prior(expected).relative_error > rtol and run.budget.left > max_seconds / 2:
-            try:
-                expected = next(refinements)
-            except StopIteration:
-                break
-            except ConvergenceError:
-                if run.budget.left > 0:
-                    raise
+        rounds = (Estimate(mean, with_prior(mean).relative_error / rtol) for mean in refinements)
+        expected = until_precise(rounds, run.budget)
         covariance, error = with_prior(expected).inverse
         return BayesianBound(
             model.names,

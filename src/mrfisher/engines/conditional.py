@@ -86,13 +86,11 @@ class ConditionalMoments:
         sites = 2 * self.images * self._repeats * self.model.graph.size
         least = int(np.clip(_LEAST_UPDATES / sites / self._chains.burn_in, 2, 16))
         for spans in (least << max(power, 0) for power in itertools.count(-1)):
-            burn_in, seconds_left = self._chains.burn_in, self.run.budget.left
+            burn_in = self._chains.burn_in
             found = Pairs.joined(self._chains.measure(theta, evidence, self._tasks, spans))
             rounds = [*(rounds if burn_in == self._chains.burn_in else []), (spans, found)]
             yield self._pooled(rounds, size)
-            # The next round takes twice as long, and further points need time too.
-            is_late = 8 * (seconds_left - self.run.budget.left) > self.run.budget.left
-            if is_late or spans * self._chains.burn_in * (sites + _SWEEP_OVERHEAD) > _MOST_UPDATES:
+            if spans * self._chains.burn_in * (sites + _SWEEP_OVERHEAD) > _MOST_UPDATES:
                 return
 
     def draws(self, theta: Floats, psi: Floats) -> Integers:

@@ -17,13 +17,12 @@ from mrfisher.engines.planner import Request, compute_moments
 from mrfisher.mcmc.draws import label_stream
 from mrfisher.mcmc.driver import MEANINGLESS_ERROR
 from mrfisher.mcmc.paired import PairedChains, Pairs
+from mrfisher.mcmc.stopping import INTERRUPTIBLE, Estimate, Rounds, until_precise
 from mrfisher.models.emissions import Emission
 from mrfisher.models.model import Model
 from mrfisher.models.moments import Moments
 from mrfisher.models.scatter import deviations_of
-from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats, Integers
-from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run
 
 _GROUPS = 256
@@ -47,29 +46,29 @@ class Simulation:
 
     def information(self, request: Request) -> Moments:
         """`request.samples`, if given, counts the sweeps given the data."""
-        run, rtol = self._run, request.rtol
-        field = compute_moments(self._model, self._theta, replace(request, rtol=rtol / 4), run)
+        budget, rounds = self._run.budget, self._rounds(request)
+        best = until_precise(rounds, budget, "Simulating images", INTERRUPTIBLE)
+        if budget.left <= 0 and best.relative_error > MEANINGLESS_ERROR:
+            raise budget.ran_out("while simulating images", best)
+        return best
+
+    def _rounds(self, request: Request) -> Rounds[Moments]:
+        finer = replace(request, rtol=request.rtol / 4)
+        field = compute_moments(self._model, self._theta, finer, self._run)
         method = request.method if request.method in ("gibbs", "swendsen-wang") else "monte-carlo"
-        fields = self._fields(method)
-        tasks, best, has_refined = _FIRST_TASKS, None, False
+        fields, tasks, has_refined = self._fields(method), _FIRST_TASKS, False
         while True:
-            try:
-                self._add([next(fields) for _ in range(tasks)], field)
-            except ConvergenceError as failure:
-                if best is None or best.relative_error > MEANINGLESS_ERROR:
-                    raise ConvergenceError(str(failure), best) from None
-                return best
+            self._add([next(fields) for _ in range(tasks)], field)
             best = self._best(field)
-            excess = (best.relative_error / rtol) ** 2
+            error_ratio = best.relative_error / request.rtol
             if request.samples is not None:
-                excess = request.samples / (2 * _SPANS * self._chains.burn_in * self._counts.sum())
-            if excess <= 1:
-                return best
+                sweeps = 2 * _SPANS * self._chains.burn_in * self._counts.sum()
+                error_ratio = np.sqrt(request.samples / sweeps)
+            growth = yield Estimate(best, error_ratio)
             if not has_refined and request.samples is None and best.relative_error < 0.2:
                 field, has_refined = self._refined(field, best, request), True
-            progress.report("Simulating images", 1 / excess)
             done = self._counts.sum() / self._chains.pairs_per_task
-            tasks = 2 * int(np.clip(done * min(excess - 1, 3) / 2 + 1, 1, _MOST_TASKS / 2))
+            tasks = 2 * int(np.clip(done * (growth - 1) / 2 + 1, 1, _MOST_TASKS / 2))
 
     def _refined(self, field: Moments, best: Moments, request: Request) -> Moments:
         """The information with the labels, so precise that the noise cannot magnify its error."""

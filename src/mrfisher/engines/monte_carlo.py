@@ -42,11 +42,11 @@ def sampled_moments(model: Model, theta: Floats, method: str, goal: Goal, run: R
     """A named sampler gives the sample covariance. "monte-carlo" may do whatever is best."""
     shifts = 1 if model.base else model.states
     job = Job(model, theta, method, columns_of(model.features, shifts), run)
-    is_free = method == "monte-carlo"
-    for shortcut in _shortcuts(job) if is_free and goal.samples is None else ():
+    may_choose = method == "monte-carlo"
+    for shortcut in _shortcuts(job) if may_choose and goal.samples is None else ():
         if moments := shortcut(job, goal):
             return moments
-    if not (is_free and may_order_abruptly(model, theta)):
+    if not (may_choose and may_order_abruptly(model, theta)):
         return _from_chains(_equilibrate(job, goal), goal)
     return _over_all_phases(job, goal)
 
@@ -72,7 +72,7 @@ def _over_all_phases(job: Job, goal: Goal) -> Moments:
 
         # This comes first, since one chance visit to a rare phase would keep chains running long.
         both, rough = Coexistence(job, _labels(burn_in)), burn_in.window.moments("", 0)
-        if both.has_phases and both.matters(rough, goal):
+        if both.has_phases and both.adds_variance(rough, goal):
             return both.moments(goal, _on_one_side, is_stuck=False)
     return _from_chains(burn_in, goal, jumps)
 
@@ -98,9 +98,9 @@ def _race(job: Job, goal: Goal) -> Race:
 
 def _from_chains(burn_in: BurnIn, goal: Goal, jumps: Jumps | None = None) -> Moments:
     job = burn_in.chains.job
-    model, is_free = job.model, job.method == "monte-carlo"
+    model, may_choose = job.model, job.method == "monte-carlo"
     jumps = jumps or _jumps(burn_in)
-    if is_free and jumps and (warmer := warmer_theta(jumps)) is not None:
+    if may_choose and jumps and (warmer := warmer_theta(jumps)) is not None:
         _require_measurable(jumps, model)
         burn_in, jumps = _warmed(burn_in, warmer, _demand(job, goal)), None
     is_reweighted = burn_in.chains.job.log_weights is not None

@@ -21,6 +21,7 @@ from mrfisher.inference.phases import log_marginals, ordered_phases, regions
 from mrfisher.inference.population import Annealer
 from mrfisher.mcmc.driver import Goal
 from mrfisher.mcmc.job import Job
+from mrfisher.mcmc.stopping import Estimate, Rounds, until_precise
 from mrfisher.models.features import Features
 from mrfisher.models.moments import Moments
 from mrfisher.models.scatter import deviations_of
@@ -87,7 +88,7 @@ class Coexistence:
         paths = [[Path.within_phase(field, own)] for own in (known, *marginals)]
         self._strata = list(map(Stratum, paths, parts, strict=True))
 
-    def matters(self, seen: Moments, goal: Goal) -> bool:
+    def adds_variance(self, seen: Moments, goal: Goal) -> bool:
         """Whether the upper side, by a rough weighing, adds to these variances."""
         weight, mean, _ = _pooled(self._pilot[1], np.ones(_PILOT_RUNS, bool))
         added = weight * (mean - seen.mean) ** 2
@@ -106,29 +107,7 @@ class Coexistence:
             if is_stuck
             else None
         )
-        effort, best = Effort(self._pilot[0], 2), None
-        while job.run.budget.left > 0:
-            weighed = self._weigh(RUNS, effort)
-            if job.run.budget.left <= 0:
-                break
-            spread = (
-                max(weighed.lower.std(), weighed.upper.std())
-                if np.isfinite(weighed[:2]).all()
-                else np.inf
-            )
-            if spread < TRUSTED_SPREAD:
-                best = _combined(lower, upper, weighed)
-                if best.relative_error <= goal.rtol or goal.samples is not None:
-                    break
-            if (
-                2e-9 * RUNS * len(self._strata) * math.prod(effort) * self._cost
-                > job.run.budget.seconds / 2
-            ):
-                break
-            if effort.steps >= _PILOT_STEPS[-1] and spread > TRUSTED_SPREAD / 2:
-                effort = effort._replace(steps=2 * effort.steps)
-            else:
-                effort = effort._replace(blocks=2 * effort.blocks)
+        best = until_precise(self._rounds(goal, lower, upper), job.run.budget)
         if best is None:
             raise ConvergenceError(
                 "The field has an ordered and a disordered phase, and there was no time to weigh "
@@ -136,6 +115,22 @@ class Coexistence:
                 lower,
             )
         return best
+
+    def _rounds(self, goal: Goal, lower: Moments, upper: Moments | None) -> Rounds[Moments | None]:
+        effort, budget = Effort(self._pilot[0], 2), self._job.run.budget
+        best = Estimate[Moments | None](None, np.inf)
+        while True:
+            weighed = self._weigh(RUNS, effort)
+            is_whole = budget.left > 0 and np.isfinite(weighed[:2]).all()
+            spread = max(weighed.lower.std(), weighed.upper.std()) if is_whole else np.inf
+            if spread < TRUSTED_SPREAD:
+                moments = _combined(lower, upper, weighed)
+                best = Estimate(moments, goal.error_ratio(moments))
+            yield best
+            if 4e-9 * RUNS * len(self._strata) * math.prod(effort) * self._cost > budget.seconds:
+                return
+            is_biased = effort.steps >= _PILOT_STEPS[-1] and spread > TRUSTED_SPREAD / 2
+            effort = effort.doubled(longer=is_biased)
 
     @cached_property
     def _pilot(self) -> tuple[int, Weighed]:

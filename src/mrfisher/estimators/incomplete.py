@@ -11,6 +11,7 @@ import numpy as np
 from mrfisher.engines.conditional import Conditional, ConditionalMoments
 from mrfisher.estimators.likelihood import FINE_RTOL, Likelihood, precision_after
 from mrfisher.estimators.newton import Point, StepMetric, Unbounded, maximize, step_metric
+from mrfisher.mcmc.stopping import Estimate, Rounds, until_precise
 from mrfisher.models.emissions import Emission
 from mrfisher.models.model import Model
 from mrfisher.models.moments import Moments
@@ -22,6 +23,8 @@ _LEAST_SHARE = 0.003
 _ROUGH_SHARE = 0.03
 _WANTED_NOISE = 0.1
 _NEAR = 1.5
+_SHARE_OF_TIME = 0.4
+"""For one evaluation, since further ones follow."""
 
 
 class IncompleteLikelihood:
@@ -82,14 +85,19 @@ class IncompleteLikelihood:
             own, rtol, share=max(self._shares[0], _ROUGH_SHARE) if is_fine else 1
         )
         wanted = 1.5 * rtol if is_fine else 0.4
-        for given in self._unseen.ever_better(own, psi):
-            point, error = self._combined(theta, field, given, ridge, is_fine)
-            noises = np.sqrt(np.diag(point.covariance @ given.noise @ point.covariance))
-            noise = (noises / np.sqrt(np.diag(point.covariance))).max()
-            enough = max(_WANTED_NOISE * (1 if is_fine else 3), point.distance / 5)
-            # Far from the top, precision is wasted.
-            if noise <= enough and (error <= wanted or point.distance > 1):
-                break
+
+        def rounds() -> Rounds[tuple[Point, Conditional, float, float]]:
+            for given in self._unseen.ever_better(own, psi):
+                point, error = self._combined(theta, field, given, ridge, is_fine)
+                noises = np.sqrt(np.diag(point.covariance @ given.noise @ point.covariance))
+                noise = (noises / np.sqrt(np.diag(point.covariance))).max()
+                enough = max(_WANTED_NOISE * (1 if is_fine else 3), point.distance / 5)
+                # Far from the top, precision in the information is wasted.
+                error_ratio = max(noise / enough, error / wanted if point.distance <= 1 else 0)
+                yield Estimate((point, given, noise, error), error_ratio)
+
+        budget = self._unseen.run.budget
+        point, given, noise, error = until_precise(rounds(), budget, time_share=_SHARE_OF_TIME)
         is_exact = given.log_c is not None
         caveat = f"; the errors are good only to {min(error, 2) / 2:.0%}" * bool(error > 2 * wanted)
         return replace(

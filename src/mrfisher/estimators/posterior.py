@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from mrfisher.estimators import acceptance
-from mrfisher.mcmc.mixing import MAX_SPREAD
+from mrfisher.mcmc.mixing import MAX_SPREAD, is_drifting
 from mrfisher.mcmc.rhat import MAX_RHAT, rhat
 from mrfisher.mcmc.simulator import Simulator
+from mrfisher.mcmc.stopping import INTERRUPTIBLE, Estimate, Rounds, until_precise
 from mrfisher.mcmc.summary import Summary, summarize
 from mrfisher.models.priors import Prior
-from mrfisher.models.scatter import significance
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError
@@ -72,13 +72,8 @@ class Walk:
         auxiliary_theta: Floats | None = None,
     ) -> None:
         self._auxiliary_theta = auxiliary_theta
-        self._rule, self._prior, self._simulator, self._seen, self._run = (
-            rule,
-            prior,
-            simulator,
-            seen,
-            run,
-        )
+        self._rule, self._prior, self._seen = rule, prior, seen
+        self._simulator, self._run = simulator, run
         self._random = np.random.default_rng(run.new_seed())
         self._root = np.linalg.cholesky(
             np.linalg.inv(np.linalg.inv(covariance) + np.diag(prior.precision))
@@ -155,38 +150,47 @@ def draw_posterior(
         likely: Draws that stray from this range are only a pilot for a better-tuned walk. They are
             returned as soon as they show the posterior's spread, whether or not they have mixed.
     """
-    chains = len(walk.theta)
-    burn_in = _FIRST_BURN_IN if settings.burn_in is None else settings.burn_in
-    walk.advance(burn_in, "Burning in")
-    steps = _FIRST_LENGTH if settings.draws is None else max(math.ceil(settings.draws / chains), 4)
+    walk.advance(_FIRST_BURN_IN if settings.burn_in is None else settings.burn_in, "Burning in")
+    rounds = _rounds(walk, settings.draws, likely)
+    thetas, gaps, is_usable = until_precise(rounds, run.budget, time_share=INTERRUPTIBLE)
+    if not is_usable:
+        limit = "max_seconds" if settings.draws is None else "draws and burn_in"
+        raise ConvergenceError(
+            f"The {method} chains did not mix in {len(thetas):,} steps each "
+            f'(R-hat {walk.rhat(thetas).max():.2f}). Raise {limit}, or use method="mle".',
+            thetas.swapaxes(0, 1),
+        )
+    return thetas, gaps
+
+
+def _rounds(
+    walk: Walk, draws: int | None, likely: Floats | None
+) -> Rounds[tuple[Floats, Floats, bool]]:
+    steps = _FIRST_LENGTH if draws is None else max(math.ceil(draws / len(walk.theta)), 4)
     thetas, gaps = walk.advance(steps, "Drawing from the posterior")
     while True:
-        summary, worst = summary_of(thetas), walk.rhat(thetas).max()
-        ess, is_drifting = summary.sampling(0).ess.min(), _is_drifting(thetas)
-        if settings.draws is not None:
-            if summary.spread.max() <= 4 * MAX_SPREAD and ess >= _LEAST_ESS and not is_drifting:
-                return thetas, gaps
-            break
-        if worst < MAX_RHAT and ess >= _WANTED_ESS and not is_drifting:
-            return thetas, gaps
-        if run.budget.left <= 0 or len(thetas) >= _MOST_STEPS:
-            break
+        summary, drifts = summary_of(thetas), is_drifting(thetas)
+        ess = summary.sampling(0).ess.min()
+        if draws is not None:
+            is_usable = summary.spread.max() <= 4 * MAX_SPREAD and ess >= _LEAST_ESS and not drifts
+            yield Estimate((thetas, gaps, bool(is_usable)), 0)
+            return
+        # R-hat's excess falls as one over the length, as a squared error does.
+        shortfall = max(
+            (walk.rhat(thetas).max() - 1) / (MAX_RHAT - 1), _WANTED_ESS / ess, 2 * drifts
+        )
         if likely is not None and ess >= _PILOT_ESS and has_strayed(thetas, likely):
-            return thetas, gaps
-        # R-hat's excess falls as one over the length.
-        growth = np.clip(1.2 * (worst - 1) / (MAX_RHAT - 1) - 1, 0.3, 2)
-        more = walk.advance(math.ceil(growth * len(thetas)), "Drawing from the posterior")
-        start = len(thetas) // (2 if is_drifting else 12)  # Those steps were burn-in too.
+            shortfall = 0
+        growth = yield Estimate((thetas, gaps, shortfall <= 1), math.sqrt(shortfall))
+        if len(thetas) >= _MOST_STEPS:
+            return
+        steps = math.ceil(np.clip(1.15 * growth - 1, 0.3, 2) * len(thetas))
+        more = walk.advance(steps, "Drawing from the posterior")
+        start = len(thetas) // (2 if drifts else 12)  # Those steps were burn-in too.
         thetas, gaps = (
             np.concatenate([old[start:], new])
             for old, new in zip((thetas, gaps), more, strict=True)
         )
-    limit = "max_seconds" if settings.draws is None else "draws and burn_in"
-    raise ConvergenceError(
-        f"The {method} chains did not mix in {len(thetas):,} steps each (R-hat {worst:.2f}). "
-        f'Raise {limit}, or use method="mle".',
-        thetas.swapaxes(0, 1),
-    )
 
 
 def summary_of(thetas: Floats) -> Summary:
@@ -212,8 +216,3 @@ def kernel_mode(draws: Floats) -> Floats:
     left, top, right = (density[np.arange(len(middle)), peaks + step] for step in (-1, 0, 1))
     vertex = np.clip((right - left) / np.maximum(2 * (2 * top - left - right), 1e-300), -1, 1)
     return (middle + cell * (peaks + 0.5 + vertex - _BINS / 2)).reshape(draws.shape[1:])
-
-
-def _is_drifting(thetas: Floats) -> bool:
-    half = len(thetas) // 2
-    return bool(significance(thetas[half:].mean(axis=0) - thetas[:half].mean(axis=0)).max() > 1)

@@ -12,10 +12,11 @@ import numpy as np
 from scipy import fft
 
 from mrfisher.gaussian.pencil import NotPositive, Pencil, Traces, extreme_eigenvalues
-from mrfisher.models.scatter import widening
-from mrfisher.runtime import progress
+from mrfisher.mcmc.stopping import Estimate, Rounds, until_precise
+from mrfisher.models.scatter import deviations_of, ratio
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError
+from mrfisher.runtime.execution import Budget
 
 _PROBES_AT_ONCE, _LEAST_PROBES, _MOST_PROBES = 8, 16, 256
 _HIGHEST_DEGREE = 20_000
@@ -40,9 +41,13 @@ class Stochastic(Pencil):
         return float(sum((z * self._apply(np.log, phi, z)).sum() for z in batches)) / self._fixed
 
     def traces(self, phi: Floats, rtol: float = 0.01) -> Traces:
+        rounds, unlimited = self._probed(phi, rtol), Budget(math.inf)
+        first, second, *scatters = until_precise(rounds, unlimited, "Probing the precision matrix")
+        return Traces(self.log_det(phi), first, second, *scatters)
+
+    def _probed(self, phi: Floats, rtol: float) -> Rounds[tuple[Floats, Floats, Floats, Floats]]:
         firsts, seconds = [], []
         for batch in range(_MOST_PROBES // _PROBES_AT_ONCE):
-            progress.report("Probing the precision matrix")
             probes = self._probes(batch)
             solved = self.solve(phi, probes)
             left = np.array([matrix @ solved for matrix in self.matrices])
@@ -52,10 +57,10 @@ class Stochastic(Pencil):
             count, mean = len(firsts), np.mean(seconds, axis=0)
             scatter, inverse = _scatter(np.array(seconds)), np.linalg.pinv(mean)
             errors = np.linalg.norm(np.diagonal(inverse @ scatter @ inverse, 0, 1, 2), axis=0)
-            if count >= self._fixed and (errors <= rtol * np.diag(inverse)).all():
-                break
-        shared = np.array(firsts[: self._fixed])
-        return Traces(self.log_det(phi), shared.mean(axis=0), mean, _scatter(shared), scatter)
+            shared = np.array(firsts[: self._fixed])
+            error_ratio = ratio(errors, rtol * np.diag(inverse)).max()
+            found = shared.mean(axis=0), mean, _scatter(shared), scatter
+            yield Estimate(found, error_ratio if count >= self._fixed else np.inf)
 
     def solve(self, phi: Floats, columns: Floats) -> Floats:
         return self._apply(np.reciprocal, phi, columns)
@@ -101,5 +106,4 @@ class Stochastic(Pencil):
 
 def _scatter(values: Floats) -> Floats:
     """Perturbations whose squares add up to the variance of the mean along the first axis."""
-    count = len(values)
-    return (values - values.mean(axis=0)) * widening(count - 1) / math.sqrt(count * (count - 1))
+    return deviations_of((values - values.mean(axis=0)) / len(values))

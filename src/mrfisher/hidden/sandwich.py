@@ -15,6 +15,7 @@ from mrfisher.estimators.blocks import scatter
 from mrfisher.graphs.tiles import nearby_tiles, with_nearby
 from mrfisher.hidden.chain import Chain
 from mrfisher.hidden.stochastic_em import RIDGE, StochasticEM
+from mrfisher.mcmc.stopping import Estimate, Rounds, until_precise
 from mrfisher.models.scatter import standard_error
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
@@ -49,15 +50,19 @@ class _Batch(NamedTuple):
 
 def sandwich_errors(em: StochasticEM, run: Run) -> Errors:
     """The slope is a small difference where classes overlap, so it is sampled until it is firm."""
+    return until_precise(_rounds(em, run), run.budget)
+
+
+def _rounds(em: StochasticEM, run: Run) -> Rounds[Errors]:
     sites, batches = len(em.copies.tile_of), list[_Batch]()
     each = int(np.clip(_UPDATES_PER_BATCH / sites, _LEAST_SWEEPS, _MOST_SWEEPS))
     stream = itertools.islice(_batches(em, each, run), 2, None)
     while True:
         batches += itertools.islice(stream, max(len(batches), _LEAST_BATCHES))
         errors = _errors(em, batches)
-        is_spent = len(batches) >= _MOST_BATCHES or 2 * len(batches) * each * sites > _MOST_UPDATES
-        if errors.roughness < ROUGH or is_spent or run.budget.left <= 0:
-            return errors
+        yield Estimate(errors, errors.roughness / ROUGH)
+        if len(batches) >= _MOST_BATCHES or 2 * len(batches) * each * sites > _MOST_UPDATES:
+            return
 
 
 def _batches(em: StochasticEM, sweeps: int, run: Run) -> Iterator[_Batch]:

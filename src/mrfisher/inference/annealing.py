@@ -22,6 +22,7 @@ from mrfisher.inference.phases import log_marginals, ordered_phases, phase_of, r
 from mrfisher.inference.population import Annealer
 from mrfisher.inference.solver import Found
 from mrfisher.kernels.simd.numbers import CHAINS
+from mrfisher.mcmc.stopping import Estimate, Rounds, until_precise
 from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError
@@ -43,6 +44,12 @@ _NEGLIGIBLE_SHARE = WANTED_ERROR / 4
 class Effort(NamedTuple):
     steps: int
     blocks: int
+
+    def doubled(self, longer: bool) -> Effort:
+        """Longer runs remove bias, and larger ones noise."""
+        if longer:
+            return self._replace(steps=2 * self.steps)
+        return self._replace(blocks=2 * self.blocks)
 
 
 class Stratum(NamedTuple):
@@ -110,7 +117,7 @@ class Annealing(Averaging):
     ) -> Found:
         """`finish` of the mean statistic; log Z less it if `with_log_z`; or with none, log Z."""
         needs_z = statistic is None or with_log_z
-        last = self._until_precise(statistic, finish, needs_z)
+        last = until_precise(self._rounds(statistic, finish, needs_z), self._run.budget)
         if last.estimate is None:
             self._run.budget.require("while annealing")
             raise ConvergenceError(
@@ -122,7 +129,7 @@ class Annealing(Averaging):
         try:
             if strata := self._with_missed_phases(last):
                 self._strata = strata
-                last = self._until_precise(statistic, finish, needs_z)
+                last = until_precise(self._rounds(statistic, finish, needs_z), self._run.budget)
                 is_trusted = last.is_trusted
                 value, error = last.estimate or (value, error)
         except ConvergenceError:  # Time ran out, so the phases are unchecked.
@@ -133,45 +140,33 @@ class Annealing(Averaging):
         note = "The runs had not come to agree, so they may have missed some likely states."
         return Found(value, np.full(np.shape(value), np.nan), "approximation", (note,))
 
-    def _until_precise(
+    def _rounds(
         self, statistic: Scored | None, finish: Callable[[Floats], Floats], needs_z: bool
-    ) -> Round:
-        cost, sites, budget = self._annealer.cost, self._field.graph.size, self._run.budget
+    ) -> Rounds[Round]:
+        cost, sites = self._annealer.cost, self._field.graph.size
         blocks = 1 << int(np.log2(np.clip(2 * _STEP_NANOSECONDS / cost, 1, 64)))
-        effort, earlier = Effort(FIRST_STEPS, blocks), None
+        effort, earlier, runs = Effort(FIRST_STEPS, blocks), None, RUNS * len(self._strata)
         wanted = _WANTED_LOG_ERROR * max(math.sqrt(sites) / 20, 1) if needs_z else WANTED_ERROR
         while True:
-            seconds_left, population = budget.left, effort.blocks * CHAINS
-            require_memory(4.0 * RUNS * len(self._strata) * population * sites, "Sampling")
+            population = effort.blocks * CHAINS
+            require_memory(4.0 * runs * population * sites, "Sampling")
             outcomes = self._outcomes(effort, statistic)
             spread, latest = _spread(outcomes), _pooled(outcomes, finish, needs_z, population)
-            is_trusted = is_precise = False
+            error = np.inf
             if latest and earlier and _agree(latest, earlier):
                 # A mean needs no log Z if the sweeps part a run's labellings again after
                 # resampling. Any that stay frozen together show as scatter between the runs.
                 free_error = 0.65 / math.sqrt(RUNS * population) * max(abs(latest[0]).max(), 1)
                 may_mix = not (needs_z or self._annealer.has_zeros or len(self._strata) > 1)
                 has_mixed = may_mix and np.quantile(latest[1], 0.995) < free_error
-                is_trusted = bool(spread < TRUSTED_SPREAD or has_mixed)
-                is_precise = bool(is_trusted and np.quantile(latest[1], 0.99) <= wanted)
-            work = (
-                RUNS * len(self._strata) * effort.steps * (effort.blocks * cost + _STEP_NANOSECONDS)
-            )
-            # The next round takes twice as long, and the search for phases needs time too.
-            is_late = 2.5 * (seconds_left - budget.left) > budget.left
-            if (
-                is_precise
-                or is_late
-                or (earlier and 2 * work > _MOST_NANOSECONDS)
-                or work > _MOST_NANOSECONDS
-            ):
-                return Round(effort, outcomes, latest, is_trusted)
-            # Longer runs remove bias, and larger ones noise.
-            is_small = effort.blocks * cost < 10 * _STEP_NANOSECONDS
-            if (spread < _CLOSE_SPREAD or is_small) and effort.steps > FIRST_STEPS:
-                effort = effort._replace(blocks=2 * effort.blocks)
-            else:
-                effort = effort._replace(steps=2 * effort.steps)
+                if spread < TRUSTED_SPREAD or has_mixed:
+                    error = np.quantile(latest[1], 0.99)
+            yield Estimate(Round(effort, outcomes, latest, bool(error < np.inf)), error / wanted)
+            work = runs * effort.steps * (effort.blocks * cost + _STEP_NANOSECONDS)
+            if (2 if earlier else 1) * work > _MOST_NANOSECONDS:
+                return
+            is_noisy = spread < _CLOSE_SPREAD or effort.blocks * cost < 10 * _STEP_NANOSECONDS
+            effort = effort.doubled(longer=not is_noisy or effort.steps == FIRST_STEPS)
             earlier = latest
 
     def _outcomes(self, effort: Effort, statistic: Scored | None) -> list[Outcome]:

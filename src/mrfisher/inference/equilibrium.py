@@ -17,13 +17,11 @@ from mrfisher.kernels.simd.numbers import CHAINS
 from mrfisher.kernels.simd.sampler import LaneSampler
 from mrfisher.kernels.simd.swendsen_wang import allows_clusters
 from mrfisher.mcmc.mixing import MAX_SPREAD, first_labels, mixing_failure
+from mrfisher.mcmc.stopping import Estimate, Rounds, until_precise
 from mrfisher.mcmc.summary import summarize
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field
-from mrfisher.models.scatter import (
-    ratio,
-    standard_error,
-)
+from mrfisher.models.scatter import ratio, standard_error
 from mrfisher.runtime.arrays import Array, Floats
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory
@@ -57,8 +55,15 @@ def in_equilibrium(field: Field, run: Run) -> Equilibrium | None:
     return None
 
 
+def _is_spent(block_nanoseconds: float) -> bool:
+    return 2 * _BLOCKS * block_nanoseconds > _MOST_NANOSECONDS
+
+
 class Equilibrium(Averaging):
-    """Half of the chains start in one colour, and half at random."""
+    """Half of the chains start in one colour, and half at random.
+
+    It keeps its own blocks, since `Chains` sums only Φ and these questions need every site.
+    """
 
     def __init__(self, field: Field, run: Run, clusters: bool) -> None:
         self._field, self._run, self._has_clusters = field, run, clusters
@@ -83,18 +88,26 @@ class Equilibrium(Averaging):
             is_loose = spreads.mean() < MAX_SPREAD / 2 and spreads.max() < _STUCK
             if is_loose and not mixing_failure(totals[0], totals[1], self._field.states):
                 return True
-            if self._window > _FIRST_WINDOW and self._is_spent(self._window * cost):
+            if self._window > _FIRST_WINDOW and (
+                _is_spent(self._window * cost)
+                or self._run.budget.left < self._run.budget.seconds / 2
+            ):
                 break
             self._window *= 2
         return False
 
     def log_z(self) -> Found:
-        """The mean energy, integrated as the joint factors fade out and then in again.
+        return until_precise(self._integrals(), self._run.budget)
+
+    def _integrals(self) -> Rounds[Found]:
+        """Thermodynamic integration of the energy, as the joint factors fade out and then in again.
 
         The chains lag behind, so one way is too high and the other too low. Their mean is off by
         far less, if the lag halves as the steps double; otherwise the gap is the error.
         """
         field, steps, earlier = self._field, 2 * self._window, (0.0, 0.0)
+        independent = logsumexp(field.unary, axis=1).sum()
+        wanted = _WANTED_LOG_ERROR * math.sqrt(field.graph.size)
         while True:
             trips = self._each_block(partial(self._round_trip, steps), "Integrating")
             down, up = np.hstack(trips)
@@ -102,10 +115,10 @@ class Equilibrium(Averaging):
             noise = float(standard_error(means))
             is_smooth = not self._has_clusters and gap < 0.65 * earlier[1] + 4 * noise
             bias = min(abs(means.mean() - earlier[0]) / 3, gap / 2) if is_smooth else gap / 2
-            error, work = math.hypot(noise, bias), 2 * steps * self._annealer.cost
-            if error < _WANTED_LOG_ERROR * math.sqrt(field.graph.size) or self._is_spent(work):
-                value = logsumexp(field.unary, axis=1).sum() + means.mean()
-                return Found(value, error, "estimate")
+            error = math.hypot(noise, bias)
+            yield Estimate(Found(independent + means.mean(), error, "estimate"), error / wanted)
+            if _is_spent(2 * steps * self._annealer.cost):
+                return
             steps, earlier = 2 * steps, (means.mean(), gap)
 
     def entropy(self) -> Found:
@@ -118,6 +131,9 @@ class Equilibrium(Averaging):
         return Found(log_z.value - scores.mean(), error, "estimate")
 
     def _mean(self, statistic: Statistic, finish: Callable[[Floats], Floats]) -> Found:
+        return until_precise(self._means(statistic, finish), self._run.budget)
+
+    def _means(self, statistic: Statistic, finish: Callable[[Floats], Floats]) -> Rounds[Found]:
         sums, done, sweeps = 0.0, 0, 2 * self._window
         while True:
             sums, done = sums + sweeps * self._averages(statistic, sweeps)[0], done + sweeps
@@ -125,22 +141,17 @@ class Equilibrium(Averaging):
             value, error = jackknife(np.divide(sums, done), weights, lambda mean, _: finish(mean))
             # A state that no chain has met may still have a chance of about one in their length.
             error = np.hypot(error, 1 / (done * len(weights)))
-            excess = (np.quantile(error, 0.9) / WANTED_ERROR) ** 2
-            if excess <= 1 or self._is_spent(done * self._sampler.sweep_cost):
-                return Found(value, error, "estimate")
-            sweeps = math.ceil(done * np.clip(1.1 * excess - 1, 0.25, 1))
+            error_ratio = np.quantile(error, 0.9) / WANTED_ERROR
+            growth = yield Estimate(Found(value, error, "estimate"), error_ratio)
+            if _is_spent(done * self._sampler.sweep_cost):
+                return
+            sweeps = math.ceil(done * np.clip(growth - 1, 0.25, 1))
 
     def _each_block[Outcome](self, task: Callable[[Block], Outcome], stage: str) -> list[Outcome]:
         """The task advances its block, which therefore has to come back with the outcome."""
         both = self._run.spread(lambda block: (task(block), block), self._blocks, stage)
         self._blocks = [block for _, block in both]
         return [outcome for outcome, _ in both]
-
-    def _is_spent(self, block_nanoseconds: float) -> bool:
-        budget = self._run.budget
-        return (
-            2 * _BLOCKS * block_nanoseconds > _MOST_NANOSECONDS or budget.left < budget.seconds / 2
-        )
 
     def _averages(self, statistic: Statistic, sweeps: int) -> tuple[Array, Floats]:
         """Each chain's mean statistic; and its (sweeps, 2, chains) energy and sum of labels."""

@@ -154,8 +154,8 @@ class Chooser:
         """Only a statistic that sees a part's colour suffers if the part is frozen."""
         model = self.job.model
         is_plain = model.base is None and all(p.kind == "agreement" for p in model.features)
-        is_free = self.job.method == "monte-carlo"
-        return is_free and not is_plain and has_tight_parts(model, self.job.theta)
+        may_choose = self.job.method == "monte-carlo"
+        return may_choose and not is_plain and has_tight_parts(model, self.job.theta)
 
 
 def has_tight_parts(model: Model, theta: Floats) -> bool:

@@ -1,7 +1,8 @@
 """Whether chains that began in opposite states have forgotten them.
 
 The tests compare means, because two metastable phases can each look well mixed and even have the
-same variance.
+same variance. All use the limits of `significance`. There are three forms, for three kinds of
+record: running sums of many chains, every draw of a few, and pairs that each have their own data.
 """
 
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from mrfisher.runtime.arrays import Floats, Integers
 
 MAX_SPREAD = 0.2
 """Chains must run for five autocorrelation times, which is an R-hat of about 1.1."""
+_LEAST_MEMORY, _LEAST_DRIFT = 0.03, 0.02
+"""A correlation across half the burn-in, and a gap in deviations, that would matter."""
 
 
 class MixingFailure(NamedTuple):
@@ -51,6 +54,31 @@ def mixing_failure(
         if excess.max() > 1:
             return MixingFailure(int(excess.argmax()), reason)
     return None
+
+
+def is_drifting(draws: Floats) -> bool:
+    """Whether the two halves of some (steps, chains, M) draws differ. R-hat also judges these."""
+    half = len(draws) // 2
+    return bool(significance(draws[half:].mean(axis=0) - draws[:half].mean(axis=0)).max() > 1)
+
+
+def pairs_have_mixed(means: Floats, between: Floats, within: Floats) -> bool:
+    """Whether the two chains of each pair agree, and their variance is the same from both sides.
+
+    Very many pairs would show a trace of memory that does no harm, so a sign must also be large.
+
+    Args:
+        means: (pairs, 2, S) of each chain.
+        between, within: (pairs, S) estimates of the variance, from above and from below.
+    """
+    variance, rounding = np.maximum(between.mean(axis=0), 0), 1e-11 * abs(means).max(axis=(0, 1))
+    signs = [
+        (between - within, _LEAST_MEMORY * variance + rounding**2),
+        (means[:, 0] - means[:, 1], _LEAST_DRIFT * np.sqrt(variance) + rounding),
+    ]
+    return not any(
+        ((significance(gaps) > 1) & (abs(gaps.mean(axis=0)) > least)).any() for gaps, least in signs
+    )
 
 
 def _color_memory(whole: Summary, states: int) -> Floats:

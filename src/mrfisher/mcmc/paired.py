@@ -16,8 +16,8 @@ from mrfisher.graphs.tiles import with_nearby
 from mrfisher.kernels.simd.conditioned import PAIRS, ConditionedSampler
 from mrfisher.kernels.simd.tiled import MOST_STATISTICS, local_tiles
 from mrfisher.mcmc.choice import has_tight_parts
+from mrfisher.mcmc.mixing import pairs_have_mixed
 from mrfisher.models.model import Model
-from mrfisher.models.scatter import significance
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory
@@ -27,8 +27,6 @@ _LONGEST_LOCAL_BURN_IN = 32
 """Chains that mix in so few local sweeps cannot carry a correlation across a tile."""
 _LONGEST_GIBBS_BURN_IN = 64
 _SITES_AT_ONCE = 2048
-_LEAST_MEMORY = 0.03
-"""A correlation across half the burn-in that matters."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -105,7 +103,7 @@ class PairedChains:
         """Run each task for `spans` times its burn-in. Chains that fail to mix start again."""
         while True:
             found = self._attempt(theta, evidence, tasks, spans)
-            if _has_mixed(Pairs.joined(found)):
+            if pairs_have_mixed(*Pairs.joined(found)[:3]):
                 return found
             self.burn_in *= 2
 
@@ -186,17 +184,3 @@ def _products(gaps: Floats, spread: Floats) -> Floats:
     left, right = (values.reshape(-1, groups, size) for values in (gaps, spread))
     products = left.transpose(1, 2, 0) @ right.transpose(1, 0, 2)
     return (products + products.swapaxes(1, 2)) / 2
-
-
-def _has_mixed(pairs: Pairs) -> bool:
-    variance = np.maximum(pairs.between.mean(axis=0), 0)
-
-    def is_clear(values: Floats, least: Floats) -> bool:
-        return bool(((significance(values) > 1) & (abs(values.mean(axis=0)) > least)).any())
-
-    drift = pairs.means[:, 0] - pairs.means[:, 1]
-    rounding = 1e-11 * abs(pairs.means).max(axis=(0, 1))
-    return not (
-        is_clear(pairs.between - pairs.within, _LEAST_MEMORY * variance + rounding**2)
-        or is_clear(drift, 0.02 * np.sqrt(variance) + rounding)
-    )

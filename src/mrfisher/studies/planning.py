@@ -19,6 +19,7 @@ from mrfisher.estimators.likelihood import FINE_RTOL, Likelihood
 from mrfisher.estimators.profile import Profile
 from mrfisher.graphs.sites import counted
 from mrfisher.mcmc.job import check_device
+from mrfisher.mcmc.stopping import Estimate, Rounds, until_precise
 from mrfisher.models.family import Family, checked_family
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
@@ -259,13 +260,15 @@ class _Planner:
                 return False
             return not low <= goal.null <= high
 
-        while True:
-            seeds = np.random.default_rng(run.new_seed()).integers(2**53, size=_BATCH).tolist()
-            rejections += run.spread(rejects, seeds, "Checking the power")
-            error = math.sqrt(goal.power * (1 - goal.power) / len(rejections))
-            power = float(np.mean(rejections))
-            if abs(power - goal.power) > 2 * error or len(rejections) >= _MOST_REPLICATES:
-                return power, error
+        def rounds() -> Rounds[tuple[float, float]]:
+            while len(rejections) < _MOST_REPLICATES:
+                seeds = np.random.default_rng(run.new_seed()).integers(2**53, size=_BATCH).tolist()
+                rejections.extend(run.spread(rejects, seeds, "Checking the power"))
+                error = math.sqrt(goal.power * (1 - goal.power) / len(rejections))
+                power = float(np.mean(rejections))
+                yield Estimate((power, error), 2 * error / max(abs(power - goal.power), 1e-9))
+
+        return until_precise(rounds(), run.budget)
 
 
 def _index_of(parameter: int | str | None, model: Family) -> int:
