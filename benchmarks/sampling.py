@@ -6,7 +6,8 @@ from timing import header, machine_scale, peer, row, seconds, versus, versus_hea
 import mrfisher as mrf
 from mrfisher.kernels.columns import columns_of
 from mrfisher.mcmc.chains import Chains
-from mrfisher.mcmc.choice import Chooser, Demand
+from mrfisher.mcmc.choice import Chooser
+from mrfisher.mcmc.demand import Demand
 from mrfisher.mcmc.job import Job
 from mrfisher.runtime.execution import running
 

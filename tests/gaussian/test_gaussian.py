@@ -29,7 +29,7 @@ def dense_information(model, theta):
     """From the derivatives of the mean and the precision, which is linear or nearly so."""
     size, theta = model.covariates.shape[1], np.array(theta, float)
     precision = model.precision(theta).toarray()
-    jacobian = model._weights(theta[size:])[1]
+    jacobian = model.precision_weights(theta[size:])[1]
     changes = np.tensordot(jacobian.T, [q.toarray() for q in model.pencils.matrices], 1)
     assert changes == pytest.approx(
         np.moveaxis(slopes(lambda t: model.precision(t).toarray(), theta), -1, 0)[size:], abs=1e-5
@@ -91,7 +91,7 @@ def test_a_lattice_is_recognised_in_bare_matrices():
 def test_draws_and_variances_have_the_inverse_precision(name, engine):
     model = mrf.car(GRAPHS[name][0])
     theta = np.array([5, 0.9 * model.rho_range[1], 2])
-    pencil, phi = model.pencils.by(engine), model._weights(theta[1:])[0]
+    pencil, phi = model.pencils.by(engine), model.precision_weights(theta[1:])[0]
     covariance, root = (
         np.linalg.inv(model.precision(theta).toarray()),
         pencil.color(phi, np.eye(pencil.size)),

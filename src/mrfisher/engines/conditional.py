@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfisher.exact.choice import EXACT_ENGINES, offer_narrow_elimination
+from mrfisher.exact.choice import is_exact
+from mrfisher.exact.narrow import offer_narrow_elimination
 from mrfisher.exact.offer import Declined
 from mrfisher.mcmc.paired import Evidence, PairedChains, Pairs
 from mrfisher.models.emissions import Emission
@@ -118,8 +119,11 @@ class ConditionalMoments:
         )
 
     def _exact_posterior(self, engine: str) -> Model | None:
-        """The model of all the images whose extra terms are their features, unless it is dear."""
-        model, is_required = self.model, engine in ("exact", *EXACT_ENGINES)
+        """The model of all the images whose extra terms are their features, unless it is dear.
+
+        The planner is not asked, since its chains could not give each image its own data.
+        """
+        model, is_required = self.model, is_exact(engine)
         allowed = self.run.budget.seconds if is_required else _EXACT_SECONDS
         if (is_required or engine == "auto") and allowed > 1e-5 * self._labels.size:
             model = model.repeated(self.images)
@@ -128,7 +132,7 @@ class ConditionalMoments:
             posterior = Model(model.graph, model.states, [*model.terms, *terms])
             with suppress(Declined, TooLargeError):
                 steep = np.full(len(posterior.names), 1e3)  # Data can make the potentials steep.
-                if offer_narrow_elimination(posterior, steep, allowed).seconds <= allowed:
+                if offer_narrow_elimination(posterior, steep, 0, allowed).seconds <= allowed:
                     return posterior
         if is_required:
             raise OutOfReachError(
@@ -141,7 +145,7 @@ class ConditionalMoments:
     ) -> Conditional:
         natural, totals = evidence.natural, self._features.sum(axis=(1, 2))
         parameters = np.append(theta, (natural[1:] - natural[0]).T)
-        offer = offer_narrow_elimination(posterior, parameters, _EXACT_SECONDS)
+        offer = offer_narrow_elimination(posterior, parameters, 0, _EXACT_SECONDS)
         moments = offer.compute(self.run, math.inf)
         recorded = len(parameters) if evidence.recorded else len(theta)
         means = evidence.statistics(moments.mean[:recorded], totals)

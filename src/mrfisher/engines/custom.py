@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from mrfisher.engines.draws import draw_data
+from mrfisher.engines.planner import Request, compute_moments
 from mrfisher.graphs import Graph
 from mrfisher.kernels.columns import Columns
 from mrfisher.kernels.sampler import Block, Sampler
@@ -14,7 +16,7 @@ from mrfisher.mcmc.burn_in import BurnIn
 from mrfisher.mcmc.chains import Chains
 from mrfisher.mcmc.driver import MEANINGLESS_ERROR, Goal, sample_until
 from mrfisher.mcmc.job import Job
-from mrfisher.models.family import Draws, SelfContained
+from mrfisher.models.family import Draws, Family
 from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError
@@ -24,7 +26,7 @@ from mrfisher.runtime.remote import InThisThread
 _CHAINS_PER_BLOCK, _BLOCKS = 8, 8
 
 
-class ExponentialFamily(SelfContained):
+class ExponentialFamily(Family):
     """p(x) ∝ exp(θ·Φ(x)) h(x), for any kind of x. Give a `sampler`, or a `kernel` and a `start`.
 
     Args:
@@ -35,7 +37,7 @@ class ExponentialFamily(SelfContained):
         parameters: Their number, or their names.
     """
 
-    methods, states, graph = (), 1, Graph([], 1)
+    states, graph = 1, Graph([], 1)
 
     def __init__(
         self,
@@ -62,48 +64,48 @@ class ExponentialFamily(SelfContained):
     def describe(self) -> str:
         return "your exponential family"
 
-    def moments(
-        self, theta: Floats, method: str, rtol: float, samples: int | None, run: Run
-    ) -> Moments:
-        if method not in ("auto", "monte-carlo"):
-            raise ValueError('An ExponentialFamily is sampled: use method="auto".')
-        burn_in = self._burnt_in(theta, run)
-        name = burn_in.chains.sampler.name
-        found = sample_until(
-            Goal(rtol, samples),
-            burn_in,
-            lambda summary, discarded: summary.moments(name, discarded),
+
+@compute_moments.register(ExponentialFamily)
+def _moments(family: ExponentialFamily, theta: Floats, request: Request, run: Run) -> Moments:
+    if request.method not in ("auto", "monte-carlo"):
+        raise ValueError('An ExponentialFamily is sampled: use method="auto".')
+    burn_in = _burnt_in(family, theta, run)
+    name = burn_in.chains.sampler.name
+    found = sample_until(
+        Goal(request.rtol, request.samples),
+        burn_in,
+        lambda summary, discarded: summary.moments(name, discarded),
+    )
+    if found.relative_error > MEANINGLESS_ERROR:
+        raise ConvergenceError(
+            "The information could not be measured: a statistic is constant or a combination "
+            "of the others, or it needs more samples or max_seconds.",
+            found,
         )
-        if found.relative_error > MEANINGLESS_ERROR:
-            raise ConvergenceError(
-                "The information could not be measured: a statistic is constant or a combination "
-                "of the others, or it needs more samples or max_seconds.",
-                found,
-            )
-        return found
+    return found
 
-    def draw(self, theta: Floats, size: int, method: str, run: Run) -> Draws:
-        burn_in, states = self._burnt_in(theta, run), list[Any]()
-        spacing = (
-            math.ceil(4 * burn_in.window.sweeps * burn_in.window.spread.max()) if self.kernel else 1
-        )
-        while len(states) < size:
-            if burn_in.chains.advance(spacing + 1, lambda _: None).sweeps <= spacing:
-                raise run.budget.ran_out("while drawing")
-            states += list(burn_in.chains.labels(burn_in.chains.count))
-        data = np.array(states[:size])
-        return Draws(data, lambda: np.reshape([self.statistic(x) for x in data], (size, -1)))
 
-    def estimate(self, data: Any, method: str, options: dict[str, Any], run: Run) -> Any:
-        raise ValueError("An ExponentialFamily has no built-in estimators.")
+@draw_data.register(ExponentialFamily)
+def _draw(family: ExponentialFamily, theta: Floats, size: int, method: str, run: Run) -> Draws:
+    burn_in, states = _burnt_in(family, theta, run), list[Any]()
+    spacing = (
+        math.ceil(4 * burn_in.window.sweeps * burn_in.window.spread.max()) if family.kernel else 1
+    )
+    while len(states) < size:
+        if burn_in.chains.advance(spacing + 1, lambda _: None).sweeps <= spacing:
+            raise run.budget.ran_out("while drawing")
+        states += list(burn_in.chains.labels(burn_in.chains.count))
+    data = np.array(states[:size])
+    return Draws(data, lambda: np.reshape([family.statistic(x) for x in data], (size, -1)))
 
-    def _burnt_in(self, theta: Floats, run: Run) -> BurnIn:
-        # The user's functions may not be safe in threads, and would gain little from them.
-        run = replace(run, executor=InThisThread()) if run.executor is run.threads else run
-        run = replace(run, checkpoint=None)  # The states are the user's objects, so none is saved.
-        columns = Columns((), (), np.arange(len(theta))[None])
-        job = Job(self, theta, "monte-carlo", columns, run)  # type: ignore[arg-type]
-        return BurnIn(Chains([_Steps(self, theta)], _BLOCKS, job)).finish()
+
+def _burnt_in(family: ExponentialFamily, theta: Floats, run: Run) -> BurnIn:
+    # The user's functions may not be safe in threads, and would gain little from them.
+    run = replace(run, executor=InThisThread()) if run.executor is run.threads else run
+    run = replace(run, checkpoint=None)  # The states are the user's objects, so none is saved.
+    columns = Columns((), (), np.arange(len(theta))[None])
+    job = Job(family, theta, "monte-carlo", columns, run)  # type: ignore[arg-type]
+    return BurnIn(Chains([_Steps(family, theta)], _BLOCKS, job)).finish()
 
 
 class _Steps(Sampler):

@@ -1,13 +1,14 @@
 """Simulated data from any kind of model."""
 
 from concurrent.futures import Executor
+from functools import singledispatch
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfisher.mcmc.draws import draw_by_chains
 from mrfisher.mcmc.job import SAMPLING_METHODS, check_device
-from mrfisher.models.family import Family, SelfContained, checked_family
+from mrfisher.models.family import Draws, Family, checked_family
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.calls import Call
@@ -55,16 +56,27 @@ def sample(
     require_choice("method", method, SAMPLING_METHODS)
     check_device(device, method)
 
-    def compute(run: Run) -> Array:
-        if isinstance(model, SelfContained):
-            return model.draw(values, size, method, run).data
-        assert isinstance(model, Model)
-        # Users do arithmetic on these, which would overflow in single bytes.
-        return model.graph.in_shape(draw_labels(model, values, size, method, run)).astype(np.int32)
-
     settings = {"model": model, "theta": values, "size": size, "method": method, "device": device}
     call = Call(seed, workers, executor, max_seconds, checkpoint, device)
-    return call.run(compute, np.ndarray, call="sample", **settings)
+    return call.run(
+        lambda run: draw_data(model, values, size, method, run).data,
+        np.ndarray,
+        call="sample",
+        **settings,
+    )
+
+
+@singledispatch
+def draw_data(model: Family, theta: Floats, size: int, method: str, run: Run) -> Draws:
+    """So many independent observations. Each kind of model registers its own."""
+    raise NotImplementedError(type(model))
+
+
+@draw_data.register(Model)
+def _draw_fields(model: Model, theta: Floats, size: int, method: str, run: Run) -> Draws:
+    # Users do arithmetic on these, which would overflow in single bytes.
+    labels = model.graph.in_shape(draw_labels(model, theta, size, method, run)).astype(np.int32)
+    return Draws(labels, lambda: model.statistics(labels))
 
 
 def draw_labels(model: Model, theta: Floats, size: int, method: str, run: Run) -> Integers:

@@ -15,7 +15,8 @@ from mrfisher.kernels.simd.numbers import CHAINS
 from mrfisher.kernels.simd.tiled import TiledSampler, local_tiles
 from mrfisher.mcmc.burn_in import BurnIn
 from mrfisher.mcmc.chains import Chains
-from mrfisher.mcmc.choice import Chooser, Demand
+from mrfisher.mcmc.choice import Chooser
+from mrfisher.mcmc.demand import Demand
 from mrfisher.mcmc.driver import Goal, sample_until
 from mrfisher.mcmc.job import Job
 from mrfisher.mcmc.summary import Summary, summarize

@@ -9,7 +9,8 @@ import numpy as np
 
 from mrfisher.kernels.columns import columns_of
 from mrfisher.mcmc.burn_in import BurnIn, Race
-from mrfisher.mcmc.choice import Chooser, Demand
+from mrfisher.mcmc.choice import Chooser
+from mrfisher.mcmc.demand import Demand
 from mrfisher.mcmc.job import Job
 from mrfisher.mcmc.summary import Summary
 from mrfisher.models.model import Model

@@ -12,7 +12,8 @@ from mrfisher.engines.slope import slope_moments
 from mrfisher.kernels.columns import columns_of
 from mrfisher.kernels.multispin.layout import suits_bit_lanes
 from mrfisher.mcmc.burn_in import BurnIn, Race
-from mrfisher.mcmc.choice import Chooser, Demand
+from mrfisher.mcmc.choice import Chooser
+from mrfisher.mcmc.demand import Demand
 from mrfisher.mcmc.driver import MEANINGLESS_ERROR, Goal, sample_until
 from mrfisher.mcmc.job import Job
 from mrfisher.mcmc.multicanonical import across_barrier, may_be_first_order, may_order_abruptly

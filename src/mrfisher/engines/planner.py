@@ -4,26 +4,33 @@ import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import singledispatch
 
 import numpy as np
 
 from mrfisher.exact.choice import (
-    EXACT_ENGINES,
+    ENGINES,
     NEGLIGIBLE_SECONDS,
     SLOWEST_MIXING,
+    is_exact,
     without_sampling,
 )
 from mrfisher.exact.closed_form import offer_closed_form
 from mrfisher.exact.corner_transfer import Rectangles
 from mrfisher.exact.offer import Declined
-from mrfisher.models.family import Family, SelfContained
+from mrfisher.models.family import Family
 from mrfisher.models.model import Model
 from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError, OutOfReachError, TooLargeError, require_choice
 from mrfisher.runtime.execution import Run, at_least
 
-METHODS = "auto", "exact", "monte-carlo", "gibbs", "swendsen-wang", *EXACT_ENGINES
+_MANY_PARAMETERS = 60
+_DRAWS_PER_PARAMETER = 40
+
+
+def all_methods() -> tuple[str, ...]:
+    return "auto", "exact", "monte-carlo", "gibbs", "swendsen-wang", *ENGINES
 
 
 @dataclass(frozen=True)
@@ -36,49 +43,68 @@ class Request:
 
     @classmethod
     def checked(cls, method: str, rtol: float, samples: float | None) -> Request:
-        require_choice("method", method, METHODS)
+        require_choice("method", method, all_methods())
         if not 1e-15 <= rtol < 1:
             raise ValueError(f"rtol must lie between 1e-15 and 1, such as 0.01 for 1%, not {rtol}.")
         if samples is None:
             return cls(method, rtol, None)
-        if method in ("exact", *EXACT_ENGINES):
+        if is_exact(method):
             raise ValueError(f'samples is for sampling, and cannot go with method="{method}".')
         return cls(
             "monte-carlo" if method == "auto" else method, rtol, at_least(samples, 1, "samples")
         )
 
 
+@singledispatch
 def compute_moments(model: Family, theta: Floats, request: Request, run: Run) -> Moments:
-    """The engine contract: the mean and covariance of Φ, their errors, and log C where known."""
-    if isinstance(model, SelfContained):
-        return model.moments(theta, request.method, request.rtol, request.samples, run)
-    assert isinstance(model, Model)
-    if request.method == "auto" and model.has_joint_zeros:
-        request = replace(request, method="exact")
-    if request.method == "auto":
-        return _cheapest(model, theta, request, run)
-    if request.method == "exact" or request.method in EXACT_ENGINES:
-        names = EXACT_ENGINES if request.method == "exact" else (request.method,)
-        return without_sampling(model, theta, request.rtol, names, math.inf, run)
-    return _sampled(model, theta, request, run)
+    """The engine contract: the mean and covariance of Φ, their errors, and log C where known.
+
+    Each kind of model registers its own. The covariance is the Fisher information.
+    """
+    raise NotImplementedError(type(model))
 
 
-def eliminated(model: Model, theta: Floats, seconds: float, run: Run) -> Moments | None:
-    """By elimination, even if the information is too small or too flat to invert."""
-    with suppress(OutOfReachError):
-        found = without_sampling(model, theta, math.inf, ("elimination",), seconds, run)
-        return found if np.isfinite(found.error_limit).all() else None
-    return None
+@compute_moments.register(Model)
+def discrete_moments(
+    model: Model, theta: Floats, request: Request, run: Run, exact_seconds: float | None = None
+) -> Moments:
+    """From the cheapest engine that the request allows.
+
+    Args:
+        exact_seconds: For a step of a fit, what an exact answer is worth. A step needs no errors
+            of the information, which may even be nearly singular.
+    """
+    method, rtol = request.method, request.rtol
+    if method != "auto" and not is_exact(method):
+        return _sampled(model, theta, request, run, is_lean=exact_seconds is not None)
+    rival = math.inf if is_exact(method) else sampling_seconds(model, rtol)
+    try:
+        return without_sampling(model, theta, rtol, method, max(rival, exact_seconds or 0), run)
+    except OutOfReachError as shortfall:
+        if exact_seconds and (flat := _eliminated(model, theta, method, exact_seconds, run)):
+            return flat
+        if rival == math.inf:
+            raise
+        closest = shortfall.partial
+    try:
+        request = replace(request, method="monte-carlo")
+        sampled = _sampled(model, theta, request, run, is_lean=exact_seconds is not None)
+        # If time is short, a truncation that missed rtol may still beat the chains.
+        return min(filter(None, [sampled, closest]), key=lambda m: m.relative_error)
+    except ConvergenceError as failure:
+        try:
+            return without_sampling(model, theta, rtol, "exact", math.inf, run)
+        except OutOfReachError as shortfall:
+            hint = "".join(f" Without sampling, {reason}." for reason in shortfall.too_slow)
+            raise ConvergenceError(f"{failure}{hint}", failure.partial) from None
 
 
 def summable_moments(model: Family, theta: Floats, request: Request, run: Run) -> Moments:
     """For a sum over θ, in which a tiny term needs no precision of its own."""
-    if (
-        isinstance(model, Model)
-        and request.method in ("auto", "exact", "elimination")
-        and (found := eliminated(model, theta, sampling_seconds(model, request.rtol), run))
-    ):
-        return found
+    if isinstance(model, Model):
+        seconds = sampling_seconds(model, request.rtol)
+        if found := _eliminated(model, theta, request.method, seconds, run):
+            return found
     try:
         return compute_moments(model, theta, request, run)
     except ConvergenceError as failure:
@@ -96,7 +122,7 @@ def moments_of_sizes(
         return nothing
     if request.method == "auto":
         with suppress(Declined, TooLargeError):
-            offer_closed_form(models[0], theta, request.rtol)
+            offer_closed_form(models[0], theta, request.rtol, math.inf)
             return nothing
     try:
         rectangles = Rectangles(models, theta, request.rtol)
@@ -116,27 +142,24 @@ def sampling_seconds(model: Model, rtol: float) -> float:
     return NEGLIGIBLE_SECONDS + 4e-10 * draws * (sites + len(model.names) ** 2 / 10)
 
 
-def _cheapest(model: Model, theta: Floats, request: Request, run: Run) -> Moments:
-    sampling = sampling_seconds(model, request.rtol)
-    try:
-        return without_sampling(model, theta, request.rtol, EXACT_ENGINES, sampling, run)
-    except OutOfReachError as shortfall:
-        closest = shortfall.partial
-    try:
-        # If time is short, a truncation that missed rtol may still beat the chains.
-        sampled = _sampled(model, theta, replace(request, method="monte-carlo"), run)
-        return min(filter(None, [sampled, closest]), key=lambda m: m.relative_error)
-    except ConvergenceError as failure:
-        try:
-            return without_sampling(model, theta, request.rtol, EXACT_ENGINES, math.inf, run)
-        except OutOfReachError as shortfall:
-            hint = "".join(f" Without sampling, {reason}." for reason in shortfall.too_slow)
-            raise ConvergenceError(f"{failure}{hint}", failure.partial) from None
+def _eliminated(
+    model: Model, theta: Floats, method: str, seconds: float, run: Run
+) -> Moments | None:
+    """By elimination, even if the information is too small or too flat to invert."""
+    if method in ("auto", "exact", "elimination"):
+        with suppress(OutOfReachError):
+            found = without_sampling(model, theta, math.inf, "elimination", seconds, run)
+            return found if np.isfinite(found.error_limit).all() else None
+    return None
 
 
-def _sampled(model: Model, theta: Floats, request: Request, run: Run) -> Moments:
+def _sampled(model: Model, theta: Floats, request: Request, run: Run, is_lean: bool) -> Moments:
     # Imported late, like elimination, so that the other engines need not wait for Numba.
+    from mrfisher.engines.means import pooled_moments
     from mrfisher.engines.monte_carlo import sampled_moments
     from mrfisher.mcmc.driver import Goal
 
+    if is_lean and request.method == "monte-carlo" and len(theta) > _MANY_PARAMETERS:
+        draws = len(theta) * _DRAWS_PER_PARAMETER / (1 if request.rtol < 0.05 else 4)
+        return pooled_moments(model, theta, draws, run)
     return sampled_moments(model, theta, request.method, Goal(request.rtol, request.samples), run)

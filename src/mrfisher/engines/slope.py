@@ -11,7 +11,8 @@ import numpy as np
 
 from mrfisher.kernels.columns import columns_of
 from mrfisher.mcmc.burn_in import Race
-from mrfisher.mcmc.choice import Chooser, Demand
+from mrfisher.mcmc.choice import Chooser
+from mrfisher.mcmc.demand import Demand
 from mrfisher.mcmc.driver import Goal, sample_until
 from mrfisher.mcmc.job import Job
 from mrfisher.mcmc.summary import Summary

@@ -13,6 +13,7 @@ from mrfisher.runtime.arrays import Floats
 
 type Rule = Callable[[Floats, Floats, Floats, Floats], Floats]
 
+METHODS = "exchange", "auxiliary", "abc"
 _ABC_WIDTH = 0.7
 """In standard deviations of Φ. The regression adjustment removes the blur that it causes."""
 

@@ -1,37 +1,58 @@
 """Fit a model to data."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
+from functools import partial, singledispatch
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfisher.data.labels import observe
-from mrfisher.engines.planner import METHODS as ENGINES
-from mrfisher.estimators.methods import POSTERIOR_METHODS, Fitting
+from mrfisher.engines.planner import all_methods
+from mrfisher.estimators.bayes import by_posterior
+from mrfisher.estimators.fitting import Fitting
+from mrfisher.estimators.method import Method, Options
+from mrfisher.estimators.mle import by_likelihood
+from mrfisher.estimators.mple import by_pseudolikelihood
 from mrfisher.estimators.posterior import Settings
 from mrfisher.estimators.result import Fit
-from mrfisher.models.family import Family, SelfContained
+from mrfisher.models.family import Family
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
 from mrfisher.runtime.calls import Call, Data
 from mrfisher.runtime.checkpoints import Where
+from mrfisher.runtime.errors import require_choice
 from mrfisher.runtime.execution import Run, at_least
 
-METHODS = "mle", "pseudolikelihood", *POSTERIOR_METHODS
 
-_METHODS_WITH = {
-    "penalty": ("mle", "pseudolikelihood"),
-    "engine": ("mle",),
-    "bootstrap": ("pseudolikelihood",),
-    "tolerance": ("abc",),
-    "guess": ("auxiliary",),
-} | dict.fromkeys(("prior", "draws", "burn_in", "sweeps"), POSTERIOR_METHODS)
+@singledispatch
+def methods_of(model: Family) -> Mapping[str, Method]:
+    """The methods of `fit`, by name. Each kind of model registers its own."""
+    return {}
 
 
-def methods_of(model: Family) -> tuple[str, ...]:
-    return model.methods if isinstance(model, SelfContained) else METHODS
+def on_labels(estimate: Callable[[Fitting, Options], Fit], *arguments: str) -> Method:
+    """A method for a `Model`. It gets checked data, and its result gets the check of fit."""
+
+    def guarded(model: Model, data: Any, options: Options, run: Run) -> Fit:
+        fitting = Fitting(model, observe(model, data, options.coding), options.penalty, run)
+        require_identifiable(model)
+        result = estimate(fitting, options)
+        return fitting.checked(result) if options.check else result
+
+    return Method(guarded, arguments)
+
+
+_POSTERIOR = "prior", "draws", "burn_in", "sweeps"
+METHODS = {
+    "mle": on_labels(by_likelihood, "penalty", "engine"),
+    "pseudolikelihood": on_labels(by_pseudolikelihood, "penalty", "bootstrap"),
+    "exchange": on_labels(partial(by_posterior, "exchange"), *_POSTERIOR),
+    "auxiliary": on_labels(partial(by_posterior, "auxiliary"), *_POSTERIOR, "guess"),
+    "abc": on_labels(partial(by_posterior, "abc"), *_POSTERIOR, "tolerance"),
+}
+methods_of.register(Model, lambda model: METHODS)
 
 
 def fit(
@@ -91,47 +112,35 @@ def fit(
         NotIdentifiableError: No data could tell some parameters apart.
         ConvergenceError: Chains did not mix.
     """
-    options = locals()
-    if not isinstance(model, Family):
-        raise ValueError("fit takes a Model, then the data. A Dataset has its own .fit().")
-    if (offered := methods_of(model)) and method not in offered:
-        raise ValueError(f"method must be one of {', '.join(offered)}, not {method!r}.")
-    for name, methods in _METHODS_WITH.items():
-        if options[name] is not None and method not in methods:
-            raise ValueError(f"{name} goes with method {' or '.join(methods)}, not with {method}.")
-    if engine not in (None, *ENGINES):
-        raise ValueError(f"engine must be one of {', '.join(ENGINES)}, not {engine!r}.")
+    given = {"penalty": penalty, "engine": engine, "bootstrap": bootstrap, "prior": prior}
+    given |= {"draws": draws, "burn_in": burn_in, "sweeps": sweeps}
+    given |= {"tolerance": tolerance, "guess": guess}
+    chosen = _chosen(model, method, [name for name, value in given.items() if value is not None])
+    require_choice("engine", engine or "auto", all_methods())
     if not 0 <= (penalty or 0) < np.inf:
         raise ValueError(f"penalty must be a number, 0 or more, not {penalty}.")
     replicates = None if bootstrap is None else at_least(bootstrap, 20, "bootstrap")
     guess = None if guess is None else model.checked_theta(guess)
-    settings = Settings.checked(draws, burn_in, sweeps, tolerance, guess)
-    if isinstance(model, SelfContained) and bootstrap is not None:
-        raise ValueError("bootstrap is for labels that were seen.")
-
-    def compute(run: Run) -> Fit:
-        if isinstance(model, SelfContained):
-            how = {
-                "coding": coding,
-                "check": check,
-                "penalty": penalty or 0,
-                "engine": engine or "auto",
-            }
-            return model.estimate(data, method, how, run)
-        assert isinstance(model, Model)
-        fitting = Fitting(model, observe(model, data, coding), float(penalty or 0), run)
-        require_identifiable(model)
-        if method == "mle":
-            result = fitting.by_likelihood(engine or "auto")
-        elif method == "pseudolikelihood":
-            result = fitting.by_pseudolikelihood(replicates)
-        else:
-            result = fitting.by_posterior(method, prior, settings)
-        return fitting.checked(result) if check else result
-
-    inputs = {
-        name: options[name] for name in ("model", "method", "coding", "check", *_METHODS_WITH)
-    }
-    return Call(seed, workers, executor, max_seconds, checkpoint).run(
-        compute, Fit, call="fit", data=Data(data), **inputs
+    posterior = Settings.checked(draws, burn_in, sweeps, tolerance, guess)
+    options = Options(
+        coding, check, float(penalty or 0), engine or "auto", replicates, prior, posterior
     )
+    settings = {"model": model, "method": method, "coding": coding, "check": check} | given
+    return Call(seed, workers, executor, max_seconds, checkpoint).run(
+        partial(chosen.estimate, model, data, options), Fit, call="fit", data=Data(data), **settings
+    )
+
+
+def _chosen(model: Any, method: str, arguments: list[str]) -> Method:
+    if not isinstance(model, Family):
+        raise ValueError("fit takes a Model, then the data. A Dataset has its own .fit().")
+    if not (offered := methods_of(model)):
+        raise ValueError(f"{type(model).__name__} has no built-in estimators.")
+    require_choice("method", method, list(offered))
+    for name in arguments:
+        if name not in offered[method].arguments:
+            others = " or ".join(other for other in offered if name in offered[other].arguments)
+            if not others:
+                raise ValueError(f"{name} is for labels that were seen, not for this model.")
+            raise ValueError(f"{name} goes with method {others}, not with {method}.")
+    return offered[method]

@@ -1,12 +1,10 @@
 """The likelihood, on whichever engine serves. Its gradient is the data's Φ less its mean."""
 
-from contextlib import suppress
-
 import numpy as np
 
-from mrfisher.engines.planner import Request, compute_moments, eliminated
+from mrfisher.engines.planner import Request, discrete_moments
 from mrfisher.estimators.newton import Point, maximize, step_metric
-from mrfisher.exact.choice import EXACT_ENGINES, without_sampling
+from mrfisher.exact.choice import without_sampling
 from mrfisher.models.model import Model
 from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats
@@ -17,20 +15,26 @@ _EXACT_RTOL, FINE_RTOL, ROUGH_RTOL, _SCOUTING_RTOL = 1e-6, 0.03, 0.15, 0.9
 _NEAR, _FAR = 0.5, 10
 """Distances from the top, in standard errors, at which the precision of an evaluation changes."""
 _WRONG_PHASE = 30
-_EXACT_SECONDS = 5.0
-"""One exact evaluation may take this long."""
+EXACT_SECONDS = 5.0
+"""One exact evaluation of a single fit may take this long."""
 _WANTED_NOISE = 0.1
 """A Monte Carlo error of a tenth of the standard error widens an interval by 0.5%."""
-_MANY_PARAMETERS = 60
-_DRAWS_PER_PARAMETER = 40
 
 
 class Likelihood:
     """Of `observations` independent fields whose mean statistics are `seen`."""
 
-    def __init__(self, model: Model, seen: Floats, observations: int, engine: str, run: Run):
+    def __init__(
+        self,
+        model: Model,
+        seen: Floats,
+        observations: int,
+        engine: str,
+        run: Run,
+        exact_seconds: float = EXACT_SECONDS,
+    ):
         self.model, self._seen, self._observations = model, seen, observations
-        self._engine, self._run = engine, run
+        self._engine, self._run, self._worth = engine, run, exact_seconds
         self._converges_fast = False
 
     def maximum(self, pseudo: Point, penalty: float, fine: bool) -> Point:
@@ -77,25 +81,14 @@ class Likelihood:
 
     def _moments(self, theta: Floats, rtol: float, is_fine: bool) -> Moments:
         model, run, engine = self.model, self._run, self._engine
-        if engine in ("auto", "exact", *EXACT_ENGINES) and is_fine and self._converges_fast:
-            names = (engine,) if engine in EXACT_ENGINES else EXACT_ENGINES
+        if is_fine and self._converges_fast:
+            # The last evaluation needed no sampling, and a few more digits then cost little.
             try:
-                return without_sampling(model, theta, _EXACT_RTOL, names, _EXACT_SECONDS, run, 1.0)
+                return without_sampling(model, theta, _EXACT_RTOL, engine, self._worth, run, 1.0)
             except OutOfReachError as shortfall:
                 if shortfall.partial and shortfall.partial.relative_error <= rtol:
                     return shortfall.partial
-        if engine == "auto":
-            with suppress(OutOfReachError):
-                return without_sampling(model, theta, rtol, EXACT_ENGINES, _EXACT_SECONDS, run)
-            if flat := eliminated(model, theta, _EXACT_SECONDS, run):
-                return flat  # Sampling could not resolve it either.
-        if engine in ("auto", "monte-carlo") and len(theta) > _MANY_PARAMETERS:
-            from mrfisher.engines.means import pooled_moments
-
-            draws = len(theta) * _DRAWS_PER_PARAMETER / (1 if is_fine else 4)
-            return pooled_moments(model, theta, draws, run)
-        method = "monte-carlo" if engine == "auto" else engine
-        return compute_moments(model, theta, Request(method, rtol, None), run)
+        return discrete_moments(model, theta, Request(engine, rtol, None), run, self._worth)
 
 
 def precision_after(last: Point | None, fine: bool) -> float:

@@ -33,11 +33,11 @@ _DEAR_STEP, _SUPERCHAINS = 0.005, 4
 class Settings:
     """The user's choices; None leaves each to be chosen for accuracy."""
 
-    draws: int | None
-    burn_in: int | None
-    sweeps: int | None
-    tolerance: float | None
-    guess: Floats | None
+    draws: int | None = None
+    burn_in: int | None = None
+    sweeps: int | None = None
+    tolerance: float | None = None
+    guess: Floats | None = None
 
     @classmethod
     def checked(cls, draws: Any, burn_in: Any, sweeps: Any, tolerance: Any, guess: Any) -> Settings:

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import singledispatch
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,10 @@ from mrfisher.data.site_tables import Dropping, Rows, read_site_table
 from mrfisher.estimators.fit import fit
 from mrfisher.estimators.result import Fit
 from mrfisher.inference.questions import marginals
-from mrfisher.models.family import Family, SelfContained
+from mrfisher.models.family import Family
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Agreement, Count, Term
-from mrfisher.runtime.arrays import Array
+from mrfisher.runtime.arrays import Array, Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,23 +44,34 @@ class Dataset:
                 Otherwise only the covariates are used.
             options: Those of `marginals`.
         """
-        model, graph = self.model, self.model.graph
+        graph = self.model.graph
         rows = self.rows or Rows(list(graph.variables), graph.numbers)
-        if isinstance(model, SelfContained):
-            return rows.frame(model.predict(theta, self.labels if given_data else None))
-        assert isinstance(model, Model)
-        field = model.at(theta)
-        if given_data:
-            labels = graph.on_sites(self.labels).reshape(graph.size)
-            field = field.clamped(np.flatnonzero(labels >= 0), labels[labels >= 0])
-        found = marginals(field, **options)
-        if found.kind == "approximation":
-            warnings.warn("These probabilities are of unknown accuracy.", stacklevel=2)
-        columns = dict(zip(self.coding, np.transpose(found.probabilities), strict=True))
+        columns = predicted(self.model, theta, self.labels if given_data else None, **options)
+        names = {str(label): value for label, value in enumerate(self.coding)}
         error = "error"
-        while error in columns:
+        while error in self.coding:
             error += "_"
-        return rows.frame(columns | {error: np.max(found.errors, axis=1)})
+        names["error"] = error
+        return rows.frame({names.get(name, name): values for name, values in columns.items()})
+
+
+@singledispatch
+def predicted(model: Family, theta: Any, data: Array | None, **options: Any) -> dict[str, Floats]:
+    """Named values for each site, given any `data`. Each kind of model registers its own."""
+    raise ValueError("This kind of model makes no predictions.")
+
+
+@predicted.register(Model)
+def _chances(model: Model, theta: Any, data: Array | None, **options: Any) -> dict[str, Floats]:
+    field = model.at(theta)
+    if data is not None:
+        labels = model.graph.on_sites(data).reshape(model.graph.size)
+        field = field.clamped(np.flatnonzero(labels >= 0), labels[labels >= 0])
+    found = marginals(field, **options)
+    if found.kind == "approximation":
+        warnings.warn("These probabilities are of unknown accuracy.", stacklevel=4)
+    columns = {str(label): own for label, own in enumerate(np.transpose(found.probabilities))}
+    return columns | {"error": np.max(found.errors, axis=1)}
 
 
 def autologistic(

@@ -22,16 +22,24 @@ _LEAST_SHARE = 0.4
 one is trusted too if it exceeds its own noise."""
 
 
+def godambe(bread: Floats, meat: Floats, penalty: float | Floats = 0) -> Floats:
+    """The sandwich H⁻¹ J H⁻¹ of Godambe (1960), from H⁻¹ and the variance J of the gradient.
+
+    A penalty adds to J as a prior would, or a parameter that only it holds would seem well known.
+    """
+    return bread @ (meat + penalty * np.eye(len(meat))) @ bread.T
+
+
 def robust_errors(bread: Floats, meat: Floats, stderr: Floats) -> Floats:
     """Those of the sandwich, and never less than the model's own."""
-    return np.maximum(np.sqrt(np.diag(bread @ meat @ bread)), stderr)
+    return np.maximum(np.sqrt(np.diag(godambe(bread, meat))), stderr)
 
 
-def sandwich(pseudo: Pseudolikelihood, point: Point, penalty: float) -> Floats | None:
-    """H⁻¹ J H⁻¹, with J the variance of the gradient; None if the data cannot show J.
+def from_data(pseudo: Pseudolikelihood, point: Point, penalty: float) -> Floats | None:
+    """The sandwich with J measured in the data; None if they cannot show it.
 
-    Under the model, the scores of two sites are uncorrelated unless they share a factor. A penalty
-    adds to J as a prior would, or a parameter that only the penalty holds would seem well known.
+    Under the model, the scores of two sites are uncorrelated unless they share a factor. Scores
+    are multiplied by H⁻¹ first, so that the noise of each variance can be judged.
     """
     graph, observations = pseudo.model.graph, len(pseudo.labels)
     bread, pairs = point.covariance, pseudo.model.interactions
@@ -42,7 +50,7 @@ def sandwich(pseudo: Pseudolikelihood, point: Point, penalty: float) -> Floats |
         return None
     else:
         covariance, noise = _linked_products(pseudo, point)
-    covariance += penalty * bread @ bread
+    covariance += godambe(bread, 0 * bread, penalty)
     least = np.minimum(_LEAST_SHARE * np.diag(bread), np.sqrt(noise))
     return covariance if (np.diag(covariance) > least).all() else None
 
@@ -68,7 +76,7 @@ def _linked_products(pseudo: Pseudolikelihood, point: Point) -> tuple[Floats, Fl
 
 
 def simulated(pseudo: Pseudolikelihood, theta: Floats, penalty: float, run: Run) -> Floats:
-    """H⁻¹ J H⁻¹ (Godambe, 1960), with both parts from data that are simulated at θ."""
+    """The sandwich with both parts from data that are simulated at θ."""
     points = [
         Pseudolikelihood(pseudo.model, labels, pseudo.missing).at(theta)
         for labels in _replicas(pseudo, theta, _SIMULATIONS, run)
@@ -76,8 +84,7 @@ def simulated(pseudo: Pseudolikelihood, theta: Floats, penalty: float, run: Run)
     gradients, ridge = np.array([point.gradient for point in points]), penalty * np.eye(len(theta))
     information = np.mean([point.information for point in points], axis=0) + ridge
     bread = replace(points[0], information=information).covariance
-    covariance: Floats = bread @ (gradients.T @ gradients / len(points) + ridge) @ bread
-    return covariance
+    return godambe(bread, gradients.T @ gradients / len(points), penalty)
 
 
 def _replicas(pseudo: Pseudolikelihood, theta: Floats, count: int, run: Run) -> list[Integers]:

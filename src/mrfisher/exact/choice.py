@@ -1,23 +1,24 @@
 """Choose among the engines that do not sample."""
 
-import itertools
 import math
-from collections.abc import Callable, Iterator
-
-import numpy as np
+from collections.abc import Collection, Iterator
 
 from mrfisher.exact.closed_form import offer_closed_form
 from mrfisher.exact.corner_transfer import offer_corner_transfer
-from mrfisher.exact.offer import FULL_PRECISION, Declined, Offer
-from mrfisher.graphs import Lattice
+from mrfisher.exact.narrow import offer_narrow_elimination
+from mrfisher.exact.offer import FULL_PRECISION, Declined, Engine, Offer, Outbid
 from mrfisher.models.model import Model
 from mrfisher.models.moments import Moments
-from mrfisher.models.terms import Agreement
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import OutOfReachError, TooLargeError
 from mrfisher.runtime.execution import Run
 
-EXACT_ENGINES = "closed-form", "elimination", "corner-transfer"
+ENGINES: dict[str, Engine] = {
+    "closed-form": offer_closed_form,
+    "corner-transfer": offer_corner_transfer,
+    "elimination": offer_narrow_elimination,
+}
+"""In the order in which they are asked, which puts the dearest to ask last."""
 
 NEGLIGIBLE_SECONDS = 0.25
 """An answer with no noise is worth this much more time than a sampled one."""
@@ -27,19 +28,26 @@ SLOWEST_MIXING = 30
 """Where a truncation converges slowly, chains mix slowly too: up to this much slower than usual."""
 
 
+def is_exact(method: str) -> bool:
+    """Whether the method forbids sampling."""
+    return method == "exact" or method in ENGINES
+
+
 def without_sampling(
     model: Model,
     theta: Floats,
     rtol: float,
-    names: tuple[str, ...],
+    method: str,
     rival: float,
     run: Run,
     patience: float | None = None,
 ) -> Moments:
     """The first engine to meet `rtol`, among those no slower than the `rival`'s seconds.
 
-    `patience` is the seconds for which a truncation may go on converging.
+    A `method` that names an engine allows only that one. `patience` is the seconds for which a
+    truncation may go on converging.
     """
+    names = [method] if method in ENGINES else ENGINES
     reasons: dict[str, str] = {}
     results: list[Moments] = []
     too_slow = []
@@ -80,60 +88,30 @@ def _offers(
     model: Model,
     theta: Floats,
     rtol: float,
-    names: tuple[str, ...],
+    names: Collection[str],
     rival: float,
     reasons: dict[str, str],
 ) -> Iterator[tuple[str, Offer]]:
     """The engines' offers, best first. Those that decline leave their reason."""
-    offers: dict[str, Offer] = {}
-
-    def ask(name: str, make: Callable[[], Offer]) -> None:
-        try:
-            if name != "elimination" and model.base:
-                raise Declined("needs the same states at every site, and no zeros")
-            if name in names:
-                offers[name] = make()
-        except (Declined, TooLargeError) as reason:
-            reasons[name] = str(reason).removeprefix("It ").rstrip(".")
-
-    ask("closed-form", lambda: offer_closed_form(model, theta, rtol))
-    if offers and offers["closed-form"].seconds < NEGLIGIBLE_SECONDS:
-        yield offers.popitem()
-    ask("corner-transfer", lambda: offer_corner_transfer(model, theta, rtol))
     # Truncation pays a handicap, which is large when the user has asked for an exact answer.
     handicap = NEGLIGIBLE_SECONDS if rival < math.inf else _SECONDS_FOR_FULL_PRECISION
+    offers: dict[str, Offer] = {}
+    outbid = []
 
-    def rank(offer: Offer) -> float:
-        return offer.seconds + offer.truncates * handicap
+    def rank(name: str) -> float:
+        return offers[name].seconds + offers[name].truncates * handicap
 
-    best = min([rival, *map(rank, offers.values())])
-    deferred = bool(offers) and _least_elimination_seconds(model) > best
-    if not deferred:
-        ask("elimination", lambda: offer_narrow_elimination(model, theta, best))
-    yield from sorted(offers.items(), key=lambda item: rank(item[1]))
-    if deferred:
-        offers.clear()
-        ask("elimination", lambda: offer_narrow_elimination(model, theta, rival))
-        yield from offers.items()
-
-
-def offer_narrow_elimination(model: Model, theta: Floats, rival: float) -> Offer:
-    """Elimination's offer, unless a glance at the lattice shows that the `rival` is faster."""
-    if _least_elimination_seconds(model) > min(rival, 1e4):
-        raise Declined("needs a narrower field")
-    from mrfisher.exact.elimination.engine import offer_elimination
-
-    return offer_elimination(model, theta, rival)
-
-
-def _least_elimination_seconds(model: Model) -> float:
-    """A quick lower limit on a lattice: some table must span the cross-section of any solid box."""
-    lattice = model.graph
-    if not isinstance(lattice, Lattice) or model.base:
-        return 0.0
-    offsets = {o for t in model.terms if isinstance(t, Agreement) for o in t.offsets_on(lattice)}
-    linked = [tuple(unit) in offsets for unit in np.eye(len(lattice.shape), dtype=int).tolist()]
-    sides = sorted(itertools.compress(lattice.solid_box(), linked))
-    # Slanting cuts through a box of three or more dimensions are up to a quarter smaller.
-    width = math.prod(sides[:-1]) * (1 if len(sides) < 3 else 0.75)
-    return 5e-7 * lattice.size + 2e-9 * max(sides, default=1) * model.states ** min(width, 100.0)
+    for name in names:
+        best = min([rival, *map(rank, offers)])
+        try:
+            offers[name] = ENGINES[name](model, theta, rtol, best)
+        except (Declined, TooLargeError) as reason:
+            reasons[name] = str(reason).removeprefix("It ").rstrip(".")
+            if isinstance(reason, Outbid) and best < rival:
+                outbid.append(name)
+        else:
+            if rank(name) < NEGLIGIBLE_SECONDS:
+                yield name, offers.pop(name)
+    yield from ((name, offers[name]) for name in sorted(offers, key=rank))
+    for name in outbid:  # The better offers have fallen short.
+        yield from _offers(model, theta, rtol, [name], rival, reasons)

@@ -8,7 +8,7 @@ from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 
 
-def offer_closed_form(model: Model, theta: Floats, rtol: float) -> Offer:
+def offer_closed_form(model: Model, theta: Floats, rtol: float, rival: float) -> Offer:
     rectangle = as_rectangle(model)
     if model.states > 2 or rectangle.external.any() or rectangle.couplings[2:].any():
         raise Declined("needs 2 states, 4 neighbours and no external field")

@@ -26,7 +26,7 @@ _FIRST_ORDER_BAND = 0.8, 2.0
 """Where (e^θ − 1)² / K is in this range, a truncation can settle in the wrong phase if K > 4."""
 
 
-def offer_corner_transfer(model: Model, theta: Floats, rtol: float) -> Offer:
+def offer_corner_transfer(model: Model, theta: Floats, rtol: float, rival: float) -> Offer:
     family = Rectangles([model], theta, rtol)
     return Offer(family.least_seconds, lambda run, allowed: family.moments(run, allowed)[0], True)
 

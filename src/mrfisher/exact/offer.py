@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from mrfisher.models.model import Model
 from mrfisher.models.moments import Moments
+from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.execution import Run
 
 FULL_PRECISION = 1e-8
@@ -26,3 +28,11 @@ class Offer(NamedTuple):
 
 class Declined(Exception):
     """The engine does not cover this case. The message completes a sentence after its name."""
+
+
+class Outbid(Declined):
+    """The engine sees at a glance that it would be slower than its rival."""
+
+
+type Engine = Callable[[Model, Floats, float, float], Offer]
+"""Takes the model, θ, `rtol` and the nominal seconds of the best rival. It may raise Declined."""

@@ -40,6 +40,8 @@ def as_rectangle(model: Model) -> Rectangle:
     lattice = model.graph
     if not isinstance(lattice, Lattice) or len(lattice.shape) > 2 or lattice.mask is not None:
         raise Declined("needs a 2-D lattice with no mask")
+    if model.base:
+        raise Declined("needs the same states at every site, and no zeros")
     padding = 2 - len(lattice.shape)  # A line is a rectangle with one column.
     couplings = np.zeros((len(DIRECTIONS), len(model.names)))
     external = np.zeros((model.states, len(model.names)))

@@ -62,7 +62,7 @@ class Autoregression(GaussianField):
             raise ValueError(f'"variance" must be positive, not {values[-1]:g}.')
         return values
 
-    def _weights(self, own: Floats) -> tuple[Floats, Floats]:
+    def precision_weights(self, own: Floats) -> tuple[Floats, Floats]:
         phi = np.array([1, own[0]]) / own[1]
         return phi, np.column_stack([[0, 1], -phi]) / own[1]
 
@@ -71,7 +71,7 @@ class Autoregression(GaussianField):
             *self.rho_range, own[0]
         )
 
-    def _maximum(self, likelihood: Likelihood) -> tuple[Floats, Any]:
+    def maximum(self, likelihood: Likelihood) -> tuple[Floats, Any]:
         profile = RhoProfile(likelihood, *self.rho_range)
         return np.array([profile.rho(profile.top), profile.at(profile.top)[1]]), profile
 

@@ -70,7 +70,7 @@ class Gaussian(GaussianField):
     def describe(self) -> str:
         return f"a Gaussian field of {counted(self.graph.size, 'site')}"
 
-    def _weights(self, own: Floats) -> tuple[Floats, Floats]:
+    def precision_weights(self, own: Floats) -> tuple[Floats, Floats]:
         return own, np.eye(len(own))
 
     def _valid_range(self, own: Floats, pencil: Pencil) -> str:
@@ -98,7 +98,7 @@ class Gaussian(GaussianField):
             else "No one parameter can mend it."
         )
 
-    def _maximum(self, likelihood: Likelihood) -> tuple[Floats, Any]:
+    def maximum(self, likelihood: Likelihood) -> tuple[Floats, Any]:
         nearest = np.linalg.solve(
             self._products, [matrix.trace() for matrix in self.pencils.matrices]
         )

@@ -11,6 +11,7 @@ from mrfisher.data.observations import measured_on_sites
 from mrfisher.engines.conditional import ConditionalMoments
 from mrfisher.estimators.incomplete import IncompleteLikelihood
 from mrfisher.estimators.likelihood import Likelihood
+from mrfisher.estimators.method import Options
 from mrfisher.estimators.newton import Point
 from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
 from mrfisher.estimators.result import Fit
@@ -34,17 +35,9 @@ _MOST_EM_STEPS = 6
 _TWIN_LOG_ODDS = 0.05
 
 
-def fit_hidden(
-    hidden: Hidden,
-    data: Any,
-    method: str,
-    run: Run,
-    coding: Sequence[Any] | None,
-    check: bool,
-    penalty: float,
-    engine: str,
-) -> Fit:
-    model, (values, shown) = hidden.model, observed_values(hidden, data, coding)
+def fit_hidden(method: str, hidden: Hidden, data: Any, options: Options, run: Run) -> Fit:
+    check, penalty, engine = options.check, options.penalty, options.engine
+    model, (values, shown) = hidden.model, observed_values(hidden, data, options.coding)
     require_classes(present := values[is_seen(values)], 2 if shown else model.states)
     if (constant := np.flatnonzero(np.ptp(present, axis=0) == 0)).size:
         raise ValueError(f"Channel {constant[0]} is constant: remove it.")

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mrfisher.estimators.blocks import scatter
+from mrfisher.estimators.sandwich import godambe
 from mrfisher.graphs.tiles import nearby_tiles, with_nearby
 from mrfisher.hidden.chain import Chain
 from mrfisher.hidden.stochastic_em import RIDGE, StochasticEM
@@ -99,18 +100,18 @@ def _errors(em: StochasticEM, batches: list[_Batch]) -> Errors:
     block, units = np.ix_(known, known), np.sqrt(np.outer(complete[known], complete[known]))
     by_tile = whole.scores[:, known]
     meat = scatter(by_tile.T) if len(by_tile) >= _LEAST_TILES else np.diag(complete[known])
-    meat[0, 0] += RIDGE
+    ridge = RIDGE * np.eye(len(meat))[0]
 
     def bread_for(missing: Floats) -> Floats:
         return np.linalg.pinv((np.diag(complete) - missing)[block] / units) / units
 
     bread = bread_for(whole.missing)
     covariance, noise = np.diag(np.where(known, 0, np.inf)), np.zeros(len(theta))
-    covariance[block] = bread @ meat @ bread.T
+    covariance[block] = godambe(bread, meat, ridge)
     totals = np.array([batch.scores.sum(axis=0)[known] for batch in batches])
     totals[:, 0] -= RIDGE * theta[0]
     steps = totals @ bread.T
     noise[known] = np.hypot(steps.mean(axis=0), standard_error(steps))
     left_out = [bread_for((count * whole.missing - own.missing) / (count - 1)) for own in batches]
-    logs = np.log([np.diag(own @ meat @ own.T) + 1e-300 for own in left_out]) / 2
+    logs = np.log([np.diag(godambe(own, meat, ridge)) + 1e-300 for own in left_out]) / 2
     return Errors(covariance, noise, float(logs.std(axis=0).max() * np.sqrt(count - 1)))

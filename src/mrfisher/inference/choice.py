@@ -1,4 +1,7 @@
-"""Which solver answers a question about a field."""
+"""Which solver answers a question about a field.
+
+It stands apart from `engines.planner`, whose engines give only the moments of a model's Φ.
+"""
 
 import numpy as np
 

@@ -2,8 +2,10 @@
 
 import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import Executor
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +13,11 @@ from scipy import sparse
 
 from mrfisher.data.labels import Observed
 from mrfisher.engines.planner import Request, compute_moments
-from mrfisher.estimators.methods import Fitting
+from mrfisher.estimators.fitting import Fitting
+from mrfisher.estimators.method import Options
+from mrfisher.estimators.mle import by_likelihood
+from mrfisher.estimators.mple import by_pseudolikelihood
+from mrfisher.estimators.result import Fit
 from mrfisher.graphs import Lattice
 from mrfisher.inference.likeliest import most_likely
 from mrfisher.inference.questions import marginals
@@ -24,10 +30,13 @@ from mrfisher.models.field import Field, weigh_features
 from mrfisher.models.model import checked_states
 from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats, Integers
-from mrfisher.runtime.errors import NotIdentifiableError
+from mrfisher.runtime.calls import Call
+from mrfisher.runtime.checkpoints import Where
+from mrfisher.runtime.errors import NotIdentifiableError, require_choice
 from mrfisher.runtime.execution import Run, at_least, running
 
 _MOST_PARAMETERS = 3000
+_SETTINGS = "structure", "penalty", "pairwise", "method", "max_iter", "neighbors"
 
 
 class CRF:
@@ -43,6 +52,8 @@ class CRF:
         method: For grids and graphs, "pseudolikelihood" or "mle". Chains always have the exact MLE.
         max_iter: For chains, which use L-BFGS. `converged_` says whether it was enough.
         neighbors: For grids, as in Lattice.
+        seed, workers, executor, max_seconds: As for `bound`.
+        checkpoint: As for `bound`. It serves `fit`.
     """
 
     _covariance: Floats | None
@@ -59,24 +70,19 @@ class CRF:
         neighbors: int | None = None,
         seed: int | None = 0,
         workers: int | None = None,
+        executor: Executor | None = None,
+        max_seconds: float = 3600,
+        checkpoint: Where = None,
     ) -> None:
-        self.structure, self.penalty, self.pairwise, self.method = (
-            structure,
-            penalty,
-            pairwise,
-            method,
-        )
-        self.max_iter, self.neighbors, self.seed, self.workers = max_iter, neighbors, seed, workers
+        self.structure, self.pairwise, self.neighbors = structure, pairwise, neighbors
+        self.penalty, self.method, self.max_iter = penalty, method, max_iter
+        self.seed, self.workers, self.executor = seed, workers, executor
+        self.max_seconds, self.checkpoint = max_seconds, checkpoint
 
     def fit(self, X: Any, y: Any) -> Self:
         """`y` has an array of labels, of any kind, for each example."""
-        if self.pairwise not in ("full", "agreement") or self.method not in (
-            "mle",
-            "pseudolikelihood",
-        ):
-            raise ValueError(
-                'pairwise is "full" or "agreement", and method "mle" or "pseudolikelihood".'
-            )
+        require_choice("pairwise", self.pairwise, ("full", "agreement"))
+        require_choice("method", self.method, ("mle", "pseudolikelihood"))
         if not 0 <= self.penalty < np.inf:
             raise ValueError(f"penalty must be a number, 0 or more, not {self.penalty}.")
         self._columns = feature_names([own[0] for own in X] if self.structure == "graph" else X)
@@ -88,13 +94,7 @@ class CRF:
         self.classes_, labels = np.unique(values, return_inverse=True)
         states, is_chain = checked_states(len(self.classes_)), self.structure == "chain"
         self._contrasts = Contrasts(examples.features.shape[1], states, self.pairwise, is_chain)
-        with self._running() as run:
-            if is_chain:
-                limit = at_least(self.max_iter, 1, "max_iter")
-                found = train_chains(examples, labels, self._contrasts, self.penalty, limit, run)
-                (self._theta, self.n_iter_, self.converged_), self._covariance = found, None
-            else:
-                self._theta = self._fit_graphs(examples, labels, run)
+        self._theta = (self._fit_chains if is_chain else self._fit_graphs)(examples, labels)
         weights, self.transition_ = self._contrasts.weights(self._theta)
         self.coef_ = weights[:, 1:] / self._scale
         self.intercept_ = weights[:, 0] - self.coef_ @ self._center
@@ -175,7 +175,14 @@ class CRF:
         return f"CRF({', '.join(f'{name}={value!r}' for name, value in self.get_params().items())})"
 
     def _running(self) -> Any:
-        return running(self.seed, self.workers, None, 3600)
+        return running(self.seed, self.workers, self.executor, self.max_seconds)
+
+    def _trained[Outcome](
+        self, train: Callable[[Run], Outcome], kind: type[Outcome], labels: Integers
+    ) -> Outcome:
+        call = Call(self.seed, self.workers, self.executor, self.max_seconds, self.checkpoint)
+        settings = {name: getattr(self, name) for name in _SETTINGS}
+        return call.run(train, kind, call="CRF", data=(self._training, labels), **settings)
 
     def _examples(self, X: Any, is_training: bool = False) -> Examples:
         """With a first feature of ones. None stands for those of training."""
@@ -199,15 +206,21 @@ class CRF:
         scaled = (given - shift) @ sparse.diags_array(1 / self._scale)
         return examples._replace(features=sparse.hstack([ones, scaled], "csr"))
 
-    def _fit_graphs(self, examples: Examples, labels: Integers, run: Run) -> Floats:
+    def _fit_chains(self, examples: Examples, labels: Integers) -> Floats:
+        limit = at_least(self.max_iter, 1, "max_iter")
+        train = partial(train_chains, examples, labels, self._contrasts, self.penalty, limit)
+        found = self._trained(
+            lambda run: np.hstack(run.as_one_task(train, "Training")), np.ndarray, labels
+        )
+        self.n_iter_, self.converged_, self._covariance = int(found[-2]), bool(found[-1]), None
+        return found[:-2]
+
+    def _fit_graphs(self, examples: Examples, labels: Integers) -> Floats:
         self._require_few()
         observed = Observed(labels[None].astype(np.uint8), tuple(map(str, self.classes_)))
-        fitting = Fitting(self._contrasts.model(examples), observed, float(self.penalty), run)
-        result = (
-            fitting.by_likelihood("auto")
-            if self.method == "mle"
-            else fitting.by_pseudolikelihood(None)
-        )
+        fitting = partial(Fitting, self._contrasts.model(examples), observed, float(self.penalty))
+        estimate = by_likelihood if self.method == "mle" else by_pseudolikelihood
+        result = self._trained(lambda run: estimate(fitting(run), Options()), Fit, labels)
         self._covariance, self._engine = result.covariance, f"{result.method} ({result.engine})"
         self.converged_ = True
         return result.theta

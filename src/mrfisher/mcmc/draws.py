@@ -9,7 +9,8 @@ from mrfisher.graphs import Lattice, Sites
 from mrfisher.graphs.adjacency import adjacency, color_classes
 from mrfisher.kernels.columns import columns_of
 from mrfisher.mcmc.burn_in import Race
-from mrfisher.mcmc.choice import Chooser, Demand
+from mrfisher.mcmc.choice import Chooser
+from mrfisher.mcmc.demand import Demand
 from mrfisher.mcmc.job import Job
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Count

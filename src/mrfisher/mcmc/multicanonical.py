@@ -18,7 +18,8 @@ from mrfisher.kernels.simd.numbers import CHAINS
 from mrfisher.kernels.simd.swendsen_wang import allows_clusters
 from mrfisher.mcmc.burn_in import BurnIn, Race
 from mrfisher.mcmc.chains import Chains
-from mrfisher.mcmc.choice import Chooser, Demand
+from mrfisher.mcmc.choice import Chooser
+from mrfisher.mcmc.demand import Demand
 from mrfisher.mcmc.job import Job
 from mrfisher.mcmc.mixing import first_labels
 from mrfisher.models.field import Field

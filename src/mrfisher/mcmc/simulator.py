@@ -16,8 +16,10 @@ from mrfisher.kernels.simd.numbers import CHAINS
 from mrfisher.kernels.simd.swendsen_wang import allows_clusters
 from mrfisher.kernels.simd.varying import VaryingSampler
 from mrfisher.mcmc.burn_in import BurnIn, Race
-from mrfisher.mcmc.choice import Chooser, Demand
+from mrfisher.mcmc.choice import Chooser
+from mrfisher.mcmc.demand import Demand
 from mrfisher.mcmc.job import Job
+from mrfisher.mcmc.offers import offer_simd
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import Run
@@ -115,7 +117,7 @@ def _in_lanes(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingSamp
     clusters = False
     if sweeps is None:
         thetas = np.unique([*likely, _slowest(job.model, likely)], axis=0)
-        pilot = Race(Chooser(job, Demand(2 * CHAINS, 0), bits=False), list(thetas)).winner()
+        pilot = Race(Chooser(job, Demand(2 * CHAINS, 0), [offer_simd]), list(thetas)).winner()
         sweeps, clusters = _sweeps_to_forget(pilot), pilot.chains.sampler.has_clusters
         clusters = clusters or _may_meet_walls(job.model, likely)
     return VaryingSampler(job.model, job.columns, clusters), sweeps

@@ -9,10 +9,8 @@ from numpy.typing import ArrayLike
 
 from mrfisher.graphs import Sites
 from mrfisher.graphs.sites import counted
-from mrfisher.models.moments import Moments
 from mrfisher.models.terms import LARGEST_NUMBER
 from mrfisher.runtime.arrays import Array, Floats
-from mrfisher.runtime.execution import Run
 
 
 class Family(ABC):
@@ -33,6 +31,9 @@ class Family(ABC):
     def resized(self, size: int | Sequence[int]) -> Family:
         """The same model on a lattice of another shape. One number is the length of every side."""
         raise ValueError("This kind of model cannot be resized: build one for each size.")
+
+    def require_recoverable(self, theta: Floats) -> None:  # noqa: B027
+        """Raise ValueError if `fit` would give the same distribution other parameters."""
 
     def checked_theta(self, theta: ArrayLike) -> Floats:
         """`theta`, or a Fit's, as an (M,) array; or a ValueError that says what is wrong."""
@@ -82,31 +83,3 @@ class Draws(NamedTuple):
 
     data: Array
     scores: Callable[[], Floats]
-
-
-class SelfContained(Family):
-    """A family that brings its own engines, because its data are not just labels."""
-
-    methods: tuple[str, ...]
-    """Those of `fit` that it offers."""
-
-    @abstractmethod
-    def moments(
-        self, theta: Floats, method: str, rtol: float, samples: int | None, run: Run
-    ) -> Moments:
-        """The engine contract. The covariance is the Fisher information."""
-
-    @abstractmethod
-    def draw(self, theta: Floats, size: int, method: str, run: Run) -> Draws:
-        """So many independent observations."""
-
-    @abstractmethod
-    def estimate(self, data: Any, method: str, options: dict[str, Any], run: Run) -> Any:
-        """The Fit. `options` has `coding`, `check`, `penalty` and `engine`."""
-
-    def predict(self, theta: ArrayLike, data: Any) -> dict[str, Floats]:
-        """Named values for each site, given the `data` if there are any."""
-        raise ValueError("This kind of model makes no predictions.")
-
-    def require_recoverable(self, theta: Floats) -> None:
-        """Raise ValueError if `estimate` would give the same distribution other parameters."""

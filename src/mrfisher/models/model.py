@@ -53,6 +53,11 @@ class Model(Family):
             term.check(self.graph, self.states)
         self.names = _made_distinct([name for term in self.terms for name in term.names])
 
+    @property
+    def scope_count(self) -> int:
+        """The sites, edges and cliques that the terms sum over, in all."""
+        return sum(len(part.scopes) for part in self.features)
+
     @cached_property
     def features(self) -> tuple[Features, ...]:
         """Each term as arrays over the graph's sites."""

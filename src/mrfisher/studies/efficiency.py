@@ -17,9 +17,9 @@ from mrfisher.mcmc.job import check_device
 from mrfisher.models.family import Family, checked_family
 from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
-from mrfisher.runtime.calls import from_record
+from mrfisher.runtime.calls import Call, from_record
 from mrfisher.runtime.checkpoints import Where
-from mrfisher.runtime.execution import at_least, checked_seed, checkpointing, running
+from mrfisher.runtime.execution import Run, at_least, checkpointing
 from mrfisher.runtime.pieces import run_pieces
 from mrfisher.studies.replicates import Tuning
 from mrfisher.studies.scores import response_from, score
@@ -77,7 +77,7 @@ def efficiency(
     """
     points, named = (
         checked_family(model).checked_points(thetas),
-        _named(estimators, methods_of(model)),
+        _named(estimators, list(methods_of(model))),
     )
     replicates, observations = (
         at_least(replicates, 2, "replicates"),
@@ -147,7 +147,9 @@ def efficiency_of(
     observations: int = 1,
     seed: int | np.random.Generator | None = None,
     workers: int | None = None,
+    executor: Executor | None = None,
     max_seconds: float = 600,
+    checkpoint: Where = None,
 ) -> Study:
     """The same comparison for estimates that were made elsewhere.
 
@@ -157,7 +159,7 @@ def efficiency_of(
             optionally, "estimator". With M parameters they are "theta1".. and "estimate1"...
             A missing estimate counts as a failure.
         observations: The number of fields behind each estimate.
-        seed, workers: As in `bound`, for bounds that need sampling.
+        seed, workers, executor, checkpoint: As in `bound`, for bounds that need sampling.
         max_seconds: The limit for all the bounds together.
 
     Returns:
@@ -171,7 +173,7 @@ def efficiency_of(
         >>> round(study.rows[0]["efficiency"], 1)
         1.0
     """
-    frame, seed = as_frame(estimates), checked_seed(seed)
+    frame = as_frame(estimates)
     observations = at_least(observations, 1, "observations")
     suffixes = [""] if len(model.names) == 1 else range(1, len(model.names) + 1)
     thetas, values = (
@@ -184,21 +186,21 @@ def efficiency_of(
         else np.full(len(frame), "yours")
     )
     points = model.checked_points(np.unique(thetas, axis=0))
-    with running(seed, workers, None, max_seconds) as run:
-        truths = [
-            bound_within(run, model, theta, _precision_for(len(frame) / len(points)), observations)
-            for theta in points
-        ]
-    rows: list[dict[str, Any]] = []
-    for name in dict.fromkeys(names.tolist()):
-        groups = [
-            (t, own)
-            for t in truths
-            if len(own := values[(names == name) & (thetas == t.theta).all(axis=1)])
-        ]
-        for (truth, own), response in zip(groups, _responses(groups), strict=True):
-            rows += score(name, own, truth, response)
-    return Study(rows, (), observations, model.describe(), seed)
+
+    def compute(run: Run) -> Study:
+        request = _precision_for(len(frame) / len(points))
+        truths = [bound_within(run, model, theta, request, observations) for theta in points]
+        rows: list[dict[str, Any]] = []
+        for name in dict.fromkeys(names.tolist()):
+            chosen = [(names == name) & (thetas == theta).all(axis=1) for theta in points]
+            groups = [(t, values[at]) for t, at in zip(truths, chosen, strict=True) if at.any()]
+            for (truth, group), response in zip(groups, _responses(groups), strict=True):
+                rows += score(name, group, truth, response)
+        return Study(rows, (), observations, model.describe(), run.seed)
+
+    settings = {"model": model, "estimates": (thetas, values, names), "observations": observations}
+    call = Call(seed, workers, executor, max_seconds, checkpoint)
+    return call.run(compute, Study, call="efficiency_of", **settings)
 
 
 def _precision_for(replicates: float) -> Request:

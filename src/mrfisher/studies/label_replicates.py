@@ -9,15 +9,19 @@ from mrfisher.bounds.mean_curve import MeanCurve
 from mrfisher.bounds.result import Bound
 from mrfisher.data.labels import Observed
 from mrfisher.estimators import acceptance
-from mrfisher.estimators.methods import Fitting
+from mrfisher.estimators.fitting import Fitting
+from mrfisher.estimators.likelihood import EXACT_SECONDS
+from mrfisher.estimators.method import Options
+from mrfisher.estimators.mle import by_likelihood
+from mrfisher.estimators.mple import pseudo_estimate
 from mrfisher.estimators.posterior import Settings, Walk, kernel_mode
-from mrfisher.exact.choice import EXACT_ENGINES, without_sampling
 from mrfisher.mcmc.simulator import Simulator
+from mrfisher.models.family import Draws
 from mrfisher.models.model import Model
 from mrfisher.models.priors import Prior
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Array, Floats, Integers
-from mrfisher.runtime.errors import ConvergenceError, NoEstimateError, OutOfReachError
+from mrfisher.runtime.errors import ConvergenceError, NoEstimateError
 from mrfisher.runtime.execution import Run
 from mrfisher.studies.replicates import Replicates, Tuning
 
@@ -30,31 +34,33 @@ _CHEAP_SECONDS = 0.05
 
 
 class LabelReplicates(Replicates):
-    """(replicates, observations, sites) labels."""
+    """Of (replicates, observations, sites) labels. Shortcuts here keep the guards of `fit`."""
 
     model: Model
 
     def __init__(self, model: Model, labels: Integers, truth: Bound, run: Run) -> None:
-        super().__init__(model, len(labels), run)
+        fields = model.graph.in_shape(labels.reshape(-1, model.graph.size))
+        super().__init__(model, Draws(fields, lambda: model.statistics(fields)), len(labels), run)
         self.labels, self.truth = labels, truth
 
-    @cached_property
-    def statistics(self) -> Floats:
-        """The (replicates, M) total Φ."""
-        return self.model.statistics(self.model.graph.in_shape(self.labels)).sum(axis=1)
+    @property
+    def coding(self) -> tuple[int, ...]:
+        return tuple(range(self.model.states))
 
     def data(self, row: int) -> Array:
-        return self.model.graph.in_shape(self.labels[row].astype(np.int64))
+        return super().data(row).astype(np.int64)
 
     def by_method(self, method: str, tuning: Tuning) -> Floats:
         if method == "mle":
             return self.by_likelihood()
         if method == "pseudolikelihood":
             return self.by_pseudolikelihood()
-        return self.by_posterior(method, *tuning)
+        if method in acceptance.METHODS:
+            return self.by_posterior(method, *tuning)
+        return super().by_method(method, tuning)
 
     def by_pseudolikelihood(self) -> Floats:
-        return self._one_by_one(lambda row: self._fitting(row).pseudo_estimate(), NoEstimateError)
+        return self._one_by_one(lambda row: pseudo_estimate(self._fitting(row)), NoEstimateError)
 
     def by_likelihood(self) -> Floats:
         if len(self.model.names) > 1:
@@ -79,25 +85,17 @@ class LabelReplicates(Replicates):
         def estimate(row: int) -> Floats:
             if np.isfinite(quick[row]).all():
                 return quick[row]
-            if is_large and not self._is_exact_cheap:
-                with suppress(ConvergenceError):
-                    return self._fitting(row).by_likelihood("monte-carlo").theta
-            return self._fitting(row).by_likelihood("auto").theta
+            # An exact engine may take seconds for each replicate, and its digits are not needed.
+            fitting = self._fitting(row, _CHEAP_SECONDS if is_large else EXACT_SECONDS)
+            return by_likelihood(fitting, Options()).theta
 
         return self._one_by_one(estimate, (NoEstimateError, ConvergenceError))
 
-    @cached_property
-    def _is_exact_cheap(self) -> bool:
-        """An exact engine may take seconds for each replicate, and its digits are not needed."""
-        with suppress(OutOfReachError):
-            theta, run = self.truth.theta, self.run
-            return bool(
-                without_sampling(self.model, theta, 1e-6, EXACT_ENGINES, _CHEAP_SECONDS, run)
-            )
-        return False
-
     def _newton_in_lanes(self) -> Floats:
-        """Each step rests on data sets simulated at the replicate's own θ. NaN if unsettled."""
+        """Newton's method on all the replicates at once, each simulated at its own θ in a lane.
+
+        Unlike `maximize` it has no line search, so it gives NaN for any that it cannot vouch for.
+        """
         truth, thetas = self.truth, self._one_step(self.statistics)
         likely = truth.theta + np.outer([-2, 2], truth.std)
         simulator = Simulator(self.model, self.labels, likely, None, self.run)
@@ -174,9 +172,6 @@ class LabelReplicates(Replicates):
         ]
         return ~np.isclose(values[:, None], ends, rtol=1e-12).any(axis=1)
 
-    @property
-    def _coding(self) -> tuple[str, ...]:
-        return tuple(map(str, range(self.model.states)))
-
-    def _fitting(self, row: int) -> Fitting:
-        return Fitting(self.model, Observed(self.labels[row], self._coding), 0.0, self.run)
+    def _fitting(self, row: int, exact_seconds: float = EXACT_SECONDS) -> Fitting:
+        observed = Observed(self.labels[row], tuple(map(str, self.coding)))
+        return Fitting(self.model, observed, 0.0, self.run, exact_seconds)

@@ -150,6 +150,6 @@ def _estimators(
         {"draws": 100, "burn_in": 25} if quick else {}
     )
     model = potts(Lattice((32, 32)), states)
-    study = efficiency(model, thetas, METHODS, 256 if quick else 2500, **settings, **options)
+    study = efficiency(model, thetas, list(METHODS), 256 if quick else 2500, **settings, **options)
     study.plot(path)
     return study.rows

@@ -1,15 +1,16 @@
 """Run an estimator on many simulated data sets. A row of NaN marks a failure."""
 
 import inspect
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mrfisher.estimators.fit import methods_of
+from mrfisher.estimators.method import Options
 from mrfisher.estimators.posterior import Settings
-from mrfisher.models.family import Draws, Family, SelfContained
+from mrfisher.models.family import Draws, Family
 from mrfisher.models.priors import Prior
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Array, Floats
@@ -25,24 +26,35 @@ class Tuning(NamedTuple):
     use_mode: bool
 
 
-class Replicates(ABC):
+class Replicates:
     """`count` data sets from one θ. `complaint` says why the latest estimator first failed."""
 
-    def __init__(self, model: Family, count: int, run: Run) -> None:
-        self.model, self.count, self.run, self.complaint = model, count, run, ""
+    def __init__(self, model: Family, draws: Draws, count: int, run: Run) -> None:
+        self.model, self.draws, self.count, self.run, self.complaint = model, draws, count, run, ""
 
     @cached_property
-    @abstractmethod
     def statistics(self) -> Floats:
         """The (replicates, M) total scores, up to a constant."""
+        return self.draws.scores().reshape(self.count, -1, len(self.model.names)).sum(axis=1)
 
-    @abstractmethod
     def data(self, row: int) -> Array:
         """One replicate's stack of observations, as users see them."""
+        each = len(self.draws.data) // self.count
+        return self.draws.data[row * each : (row + 1) * each].copy()
 
-    @abstractmethod
     def by_method(self, method: str, tuning: Tuning) -> Floats:
         """The estimates by a method of `fit`."""
+        estimate = methods_of(self.model)[method].estimate
+        options = Options(self.coding, prior=tuning.prior.parts, posterior=tuning.settings)
+        return self._one_by_one(
+            lambda row: estimate(self.model, self.data(row), options, self.run).theta,
+            (NoEstimateError, ConvergenceError),
+        )
+
+    @property
+    def coding(self) -> tuple[int, ...] | None:
+        """A replicate of labels may lack some of them, so they are named."""
+        return None
 
     def by_function(self, function: Callable[..., Any]) -> Floats:
         """`function(data)` or `function(model, data)` gives θ, or a Fit."""
@@ -76,29 +88,3 @@ class Replicates(ABC):
                 )
             estimates[row] = value
         return estimates
-
-
-class OwnReplicates(Replicates):
-    """Of a family that brings its own estimators."""
-
-    model: SelfContained
-
-    def __init__(self, model: SelfContained, draws: Draws, count: int, run: Run) -> None:
-        super().__init__(model, count, run)
-        self._draws = draws
-
-    @cached_property
-    def statistics(self) -> Floats:
-        return self._draws.scores().reshape(self.count, -1, len(self.model.names)).sum(axis=1)
-
-    def data(self, row: int) -> Array:
-        each = len(self._draws.data) // self.count
-        return self._draws.data[row * each : (row + 1) * each].copy()
-
-    def by_method(self, method: str, tuning: Tuning) -> Floats:
-        options = {"coding": None, "check": False, "penalty": 0, "engine": "auto"}
-
-        def estimate(row: int) -> Floats:
-            return self.model.estimate(self.data(row), method, options, self.run).theta
-
-        return self._one_by_one(estimate, (NoEstimateError, ConvergenceError))

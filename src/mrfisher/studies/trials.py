@@ -9,18 +9,18 @@ import numpy as np
 
 from mrfisher.bounds.bound import bound_within
 from mrfisher.bounds.result import Bound
-from mrfisher.engines.draws import draw_labels
+from mrfisher.engines.draws import draw_data, draw_labels
 from mrfisher.engines.planner import Request
-from mrfisher.estimators.methods import POSTERIOR_METHODS
+from mrfisher.estimators import acceptance
 from mrfisher.kernels.multispin.bitwise import LANES
-from mrfisher.models.family import Family, SelfContained
+from mrfisher.models.family import Family
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.calls import as_record
 from mrfisher.runtime.execution import Run, running
 from mrfisher.runtime.pieces import Record
 from mrfisher.studies.label_replicates import LabelReplicates
-from mrfisher.studies.replicates import OwnReplicates, Replicates, Tuning
+from mrfisher.studies.replicates import Replicates, Tuning
 
 type Estimator = str | Callable[..., Any]
 
@@ -41,7 +41,7 @@ class Trials:
 
     def batch_sizes(self, replicates: int, points: int) -> list[int]:
         """They do not depend on the workers, so neither does the result. Posteriors fill lanes."""
-        fills_lanes = any(own in POSTERIOR_METHODS for own in self.estimators.values())
+        fills_lanes = any(own in acceptance.METHODS for own in self.estimators.values())
         unit = LANES if fills_lanes else _LEAST_BATCH
         size = min(
             unit * math.ceil(replicates / math.ceil(_WANTED_BATCHES / points) / unit),
@@ -75,9 +75,10 @@ class Trials:
 
 def _simulate(model: Family, truth: Bound, count: int, run: Run) -> Replicates:
     size = count * truth.observations
-    if isinstance(model, SelfContained):
-        model.require_recoverable(truth.theta)
-        return OwnReplicates(model, model.draw(truth.theta, size, "monte-carlo", run), count, run)
-    assert isinstance(model, Model)
+    model.require_recoverable(truth.theta)
+    if not isinstance(model, Model):
+        return Replicates(
+            model, draw_data(model, truth.theta, size, "monte-carlo", run), count, run
+        )
     labels = draw_labels(model, truth.theta, size, "monte-carlo", run)
     return LabelReplicates(model, labels.reshape(count, truth.observations, -1), truth, run)
