@@ -6,10 +6,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import mrfisher as mrf
-from mrfisher.cli.cluster import ClusterFlags
-from mrfisher.cli.options import BoundFlags, ModelFlags, RunFlags
+from mrfisher.cli.options import BoundFlags, ModelFlags
 from mrfisher.cli.output import check_outputs, check_saved_format, show
-from mrfisher.cli.progress import progress_bar
+from mrfisher.cli.running import SamplingRunFlags
 from mrfisher.cli.theta import parse_theta
 
 
@@ -21,8 +20,7 @@ def bound(
     out: Path | None = None,
     flags: ModelFlags = ModelFlags(),
     precision: BoundFlags = BoundFlags(),
-    run: RunFlags = RunFlags(),
-    cluster: ClusterFlags = ClusterFlags(),
+    run: SamplingRunFlags = SamplingRunFlags(),
 ) -> None:
     """Compute the Fisher information and the Cramér-Rao bound.
 
@@ -32,7 +30,7 @@ def bound(
         json: Print JSON, not a table.
         out: Also write the JSON to this file.
     """
-    check_outputs(out, None, [*flags.files, draws], cluster.checkpoint)
+    check_outputs(out, None, [*flags.files, draws], run.checkpoint)
     check_saved_format(out)
     if (theta is None) == (draws is None):
         raise ValueError("Give --theta with a model, or else a table of --draws.")
@@ -40,6 +38,6 @@ def bound(
         return show(mrf.bound_from_draws(draws, observations=precision.observations), json, out)
     model = flags.model()
     values = parse_theta(theta, model)
-    with cluster.options() as more, progress_bar():
-        result = mrf.bound(model, values, **precision.options, **vars(run), **more)
+    with run.options() as running:
+        result = mrf.bound(model, values, **precision.options, **running)
     show(result, json, out)

@@ -7,10 +7,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import mrfisher as mrf
-from mrfisher.cli.cluster import ClusterFlags
-from mrfisher.cli.options import BoundFlags, ModelFlags, RunFlags, parse_shape
+from mrfisher.cli.options import BoundFlags, ModelFlags, parse_shape
 from mrfisher.cli.output import check_outputs, show
-from mrfisher.cli.progress import progress_bar
+from mrfisher.cli.running import SamplingRunFlags
 from mrfisher.cli.theta import Theta, parse_points
 
 
@@ -23,8 +22,7 @@ def curve(
     plot: Path | None = None,
     flags: ModelFlags = ModelFlags(),
     precision: BoundFlags = BoundFlags(),
-    run: RunFlags = RunFlags(),
-    cluster: ClusterFlags = ClusterFlags(),
+    run: SamplingRunFlags = SamplingRunFlags(),
 ) -> None:
     """Compute the bound over a range of θ or of field sizes.
 
@@ -36,7 +34,7 @@ def curve(
         out: Also write the curve to a .csv or .json file.
         plot: Draw the curve in a .png, .svg or .pdf file.
     """
-    check_outputs(out, plot, flags.files, cluster.checkpoint)
+    check_outputs(out, plot, flags.files, run.checkpoint)
     if out and out.suffix.lower() not in (".csv", ".json"):
         raise ValueError(f"{out} needs the extension .csv or .json. For a figure, use --plot.")
     shapes = [parse_shape(size) for size in " ".join(sizes or []).replace(",", " ").split()]
@@ -46,11 +44,9 @@ def curve(
     model = flags.model()
 
     try:
-        with cluster.options() as more, progress_bar():
+        with run.options() as running:
             thetas = parse_points(theta, model)
-            result = mrf.bound_curve(
-                model, thetas, shapes or None, **precision.options, **vars(run), **more
-            )
+            result = mrf.bound_curve(model, thetas, shapes or None, **precision.options, **running)
     except (mrf.ConvergenceError, mrf.OutOfReachError) as error:
         if error.partial:
             show(error.partial, json, out, plot)  # The points that worked are not lost.

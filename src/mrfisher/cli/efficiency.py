@@ -9,10 +9,10 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import mrfisher as mrf
-from mrfisher.cli.cluster import ClusterFlags
-from mrfisher.cli.options import ModelFlags, PosteriorFlags, RunFlags
+from mrfisher.cli.options import ModelFlags, PosteriorFlags
 from mrfisher.cli.output import check_outputs, check_saved_format, show
 from mrfisher.cli.progress import progress_bar
+from mrfisher.cli.running import SamplingRunFlags
 from mrfisher.cli.theta import parse_points
 
 
@@ -29,8 +29,7 @@ def efficiency(
     plot: Path | None = None,
     flags: ModelFlags = ModelFlags(),
     posterior: PosteriorFlags = PosteriorFlags(),
-    run: RunFlags = RunFlags(),
-    cluster: ClusterFlags = ClusterFlags(),
+    run: SamplingRunFlags = SamplingRunFlags(),
 ) -> None:
     """Measure estimators against the bound.
 
@@ -53,17 +52,19 @@ def efficiency(
         raise ValueError("Give --theta with any --estimators, or else a file of --estimates.")
     words = " ".join(estimators or ["mle", "pseudolikelihood"]).replace(",", " ").split()
     scripts = [Path(word.rpartition(":")[0]) for word in words if ":" in word]
-    check_outputs(out, plot, [*flags.files, estimates, *scripts], cluster.checkpoint)
+    check_outputs(out, plot, [*flags.files, estimates, *scripts], run.checkpoint)
     check_saved_format(out, may_be_csv=True)
     model = flags.model()
-    with cluster.options() as more, progress_bar():
+    with run.options() as running:
         if estimates:
+            if running.pop("device") != "cpu":
+                raise ValueError("--device does not apply to --estimates.")
             result = mrf.efficiency_of(
-                model, mrf.read_table(estimates), observations=observations, **vars(run)
+                model, mrf.read_table(estimates), observations=observations, **running
             )
         else:
             given = {name: value for name, value in posterior.options.items() if value is not None}
-            settings = (paper_settings(model.states) if paper else {}) | given | vars(run) | more
+            settings = (paper_settings(model.states) if paper else {}) | given | running
             chosen = list(map(_estimator, words))
             result = mrf.efficiency(
                 model,

@@ -6,9 +6,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from mrfisher.cli.options import DataFlags, ModelFlags, PosteriorFlags, RunFlags
+from mrfisher.cli.options import DataFlags, ModelFlags, PosteriorFlags
 from mrfisher.cli.output import check_outputs, check_saved_format, show
-from mrfisher.cli.progress import progress_bar
+from mrfisher.cli.running import RunFlags
 
 
 @Parameter(name="*", group="Method")
@@ -50,11 +50,11 @@ def fit(
 
     if not files:
         raise ValueError("Give a file of data, as in: mrfisher fit labels.png")
-    check_outputs(out, plot, [*files, *flags.files])
+    check_outputs(out, plot, [*files, *flags.files], run.checkpoint)
     check_saved_format(out)
     dataset = load_dataset(list(files), flags, data)
-    with progress_bar():
+    with run.options() as running:
         result = dataset.fit(
-            method.lower().replace("-", ""), **vars(how), **posterior.options, **vars(run)
+            method.lower().replace("-", ""), **vars(how), **posterior.options, **running
         )
     show(result, json, out, plot)

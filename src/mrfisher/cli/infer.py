@@ -7,9 +7,8 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import mrfisher as mrf
-from mrfisher.cli.options import RunFlags
 from mrfisher.cli.output import check_outputs, check_saved_format
-from mrfisher.cli.progress import progress_bar
+from mrfisher.cli.running import RunFlags
 
 _TASKS = "log_partition", "marginals", "most_likely"
 _OTHER_NAMES = {
@@ -53,12 +52,18 @@ def infer(
     if task is None:  # Those that the method can do.
         offered = choice.METHODS, choice.METHODS, likeliest.METHODS
         tasks = [name for name, own in zip(_TASKS, offered, strict=True) if method in own] or tasks
-    check_outputs(out, None, [model, evidence])
+    checkpoints = dict.fromkeys(tasks, run.checkpoint)
+    if run.checkpoint and len(tasks) > 1:
+        checkpoints = {
+            name: run.checkpoint.with_stem(f"{run.checkpoint.stem}-{name}") for name in tasks
+        }
+    check_outputs(out, None, [model, evidence], *checkpoints.values())
     check_saved_format(out)
     field = mrf.read_uai(model, evidence)
-    with progress_bar():
+    with run.options() as running:
         answers: dict[str, Any] = {
-            name: getattr(mrf, name)(field, method, **vars(run)) for name in tasks
+            name: getattr(mrf, name)(field, method, **running | {"checkpoint": checkpoints[name]})
+            for name in tasks
         }
     text = dumps({name: answer.to_dict() for name, answer in answers.items()})
     print(text if json else "\n\n".join(map(str, answers.values())))

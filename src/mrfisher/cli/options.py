@@ -178,17 +178,6 @@ class PosteriorFlags:
         return vars(self) | {"prior": priors[0] if len(priors) == 1 else priors or None}
 
 
-@Parameter(name="*", group="Running")
-@dataclass(frozen=True, kw_only=True)
-class RunFlags:
-    seed: int | None = None
-    """Fixes the result, for any number of workers."""
-    workers: int | None = None
-    """The number of threads. By default, one for each core."""
-    max_seconds: float = 600
-    """The time limit."""
-
-
 def parse_shape(text: str) -> list[int]:
     sides = re.split(r"\s*[xX×,]\s*", text.strip())
     if not all(side.isdecimal() for side in sides):

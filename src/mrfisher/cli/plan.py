@@ -1,9 +1,9 @@
 """`mrfisher plan`."""
 
 import mrfisher as mrf
-from mrfisher.cli.options import BoundFlags, ModelFlags, RunFlags
-from mrfisher.cli.output import show
-from mrfisher.cli.progress import progress_bar
+from mrfisher.cli.options import BoundFlags, ModelFlags
+from mrfisher.cli.output import check_outputs, show
+from mrfisher.cli.running import SamplingRunFlags
 from mrfisher.cli.theta import Theta, parse_theta
 
 
@@ -19,7 +19,7 @@ def plan(
     json: bool = False,
     flags: ModelFlags = ModelFlags(),
     precision: BoundFlags = BoundFlags(),
-    run: RunFlags = RunFlags(),
+    run: SamplingRunFlags = SamplingRunFlags(),
 ) -> None:
     """Find how much data a wanted precision or power needs.
 
@@ -33,9 +33,10 @@ def plan(
         vary: observations or size.
         json: Print JSON, not a table.
     """
+    check_outputs(None, None, flags.files, run.checkpoint)
     model = flags.model()
     which = int(parameter) if parameter and parameter.isdecimal() else parameter
-    with progress_bar():
+    with run.options() as running:
         result = mrf.plan(
             model,
             parse_theta(theta, model),
@@ -46,6 +47,6 @@ def plan(
             parameter=which,
             vary=vary,
             **precision.options,
-            **vars(run),
+            **running,
         )
     show(result, json)

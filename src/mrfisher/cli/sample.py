@@ -7,9 +7,9 @@ from json import dumps
 from pathlib import Path
 
 import mrfisher as mrf
-from mrfisher.cli.options import ModelFlags, RunFlags
+from mrfisher.cli.options import ModelFlags
 from mrfisher.cli.output import check_outputs, note_lost_place
-from mrfisher.cli.progress import progress_bar
+from mrfisher.cli.running import SamplingRunFlags
 from mrfisher.cli.theta import Theta, parse_theta
 
 
@@ -21,7 +21,7 @@ def sample(
     json: bool = False,
     out: Path | None = None,
     flags: ModelFlags = ModelFlags(),
-    run: RunFlags = RunFlags(),
+    run: SamplingRunFlags = SamplingRunFlags(),
 ) -> None:
     """Draw fields from equilibrium.
 
@@ -39,16 +39,18 @@ def sample(
 
     model = flags.model()
     values = parse_theta(theta, model)
+    check_outputs(out, None, flags.files, run.checkpoint)
     if out:
-        check_outputs(out, None, flags.files)
         formats = fields.MEASUREMENT_FORMATS if flags.is_gaussian else fields.LABEL_FORMATS
         fields.check_format(out, formats, len(model.graph.shape), size)
     place = read_mask_raster(flags.mask).place if flags.mask and out else None
     note_lost_place(out, place)
+    if run.seed is None and run.checkpoint:
+        raise ValueError("Give --seed with --checkpoint, so that the same command can resume.")
     if run.seed is None:
         run = replace(run, seed=secrets.randbits(53))
-    with progress_bar():
-        labels = mrf.sample(model, values, size, method=method.lower(), **vars(run))
+    with run.options() as running:
+        labels = mrf.sample(model, values, size, method=method.lower(), **running)
     if out:
         fields.write_fields(out, labels, model.graph, model.states, place)
     if json:

@@ -6,9 +6,8 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import mrfisher as mrf
-from mrfisher.cli.options import RunFlags
 from mrfisher.cli.output import check_outputs, note_lost_place, show
-from mrfisher.cli.progress import progress_bar
+from mrfisher.cli.running import RunFlags
 
 
 def segment(
@@ -53,7 +52,7 @@ def segment(
     from mrfisher.io import fields
     from mrfisher.io.rasters import read_mask_raster
 
-    check_outputs(out, plot, [image, mask, graph], probabilities)
+    check_outputs(out, plot, [image, mask, graph], probabilities, run.checkpoint)
     options: dict[str, Any] = {"neighbors": neighbors, "spacing": spacing}
     inside, ndim, place = read_mask_raster(mask) if mask else None, 1, None
     if graph:
@@ -70,7 +69,7 @@ def segment(
         fields.check_format(probabilities, fields.PROBABILITY_FORMATS, ndim)
     for path in out, probabilities:
         note_lost_place(path, place)
-    with progress_bar():
+    with run.options() as running:
         result = mrf.segment(
             data,
             classes,
@@ -78,7 +77,7 @@ def segment(
             shared_sd=shared_sd,
             coupling=coupling,
             **options,
-            **vars(run),
+            **running,
         )
         if out:
             fields.write_fields(out, result.labels[None], result.hidden.graph, classes, place)
