@@ -119,7 +119,9 @@ def _segment(
 
     emission = Normal(shared_sd is not False, values.shape[1])
     em = StochasticEM(Copies.of(sites, sites.edges, weights, 1), emission, values, classes, run)
-    is_settled, blur = em.settle(run), _blur(model, em, values)
+    is_settled = em.settle(run)
+    run.budget.require("before the classes were estimated")
+    blur = _blur(model, em, values)
     ratio = _UNEQUAL_IF_BLURRED if blur else _UNEQUAL
     if shared_sd is None and (
         _deviations_differ(em, ratio) or (not blur and _is_patchy(model, em, values))
@@ -156,6 +158,8 @@ def _segment(
         notes.append(
             "These look like labels or counts: Hidden with LabelNoise or Poisson suits those."
         )
+    if run.budget.left <= 0:
+        notes.append("The time ran out, so the probabilities rest on few sweeps.")
     if not is_settled:
         notes.append("The estimates were still drifting: some classes may not be distinct.")
     labels = sites.in_shape(chances.argmax(axis=1).astype(np.int8))

@@ -177,6 +177,8 @@ class StochasticEM:
             )
             self.theta[1:] += _OVERSHOOT * has_no_limit * (self.theta[1:] - old)
             yield coupling, features
+            if run.budget.left <= 0:
+                return
 
     def probabilities(self, sweeps: int, run: Run) -> Array:
         """The (sites, K) chance of each label given the image, at the present parameters."""
@@ -185,11 +187,14 @@ class StochasticEM:
             self.natural,
         )
         for _ in range(self.window // 2):
-            self.chain.sweep(self.theta[0], natural, run.threads)
-        for sweep in range(sweeps):
-            progress.report("Averaging the labels", sweep / sweeps)
+            if run.budget.left > 0:
+                self.chain.sweep(self.theta[0], natural, run.threads)
+        for done in range(1, sweeps + 1):
+            progress.report("Averaging the labels", done / sweeps)
             self.chain.sweep(self.theta[0], natural, run.threads, total)
-        total /= sweeps
+            if run.budget.left <= 0:
+                break
+        total /= done
         return on_sites(self.words, total)
 
     def _set(self, coupling: float, sums: Floats, weight: float) -> None:
