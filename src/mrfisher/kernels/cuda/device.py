@@ -46,6 +46,13 @@ class DeviceArray:
         return DeviceArray, (np.asarray(self),)
 
 
+class HoldsTables:
+    """For a sampler whose `_on_device` property caches what cannot travel to another process."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_on_device"}
+
+
 def device_block(labels: Array, streams: Array) -> Block:
     arrays: Any = DeviceArray(labels), DeviceArray(streams)
     return Block(*arrays)

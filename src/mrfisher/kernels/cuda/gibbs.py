@@ -10,7 +10,15 @@ import numpy as np
 
 from mrfisher.graphs.adjacency import adjacency, color_classes
 from mrfisher.kernels.columns import Columns
-from mrfisher.kernels.cuda.device import THREADS_PER_GROUP, WARP, cuda, device_block, moved, on_gpu
+from mrfisher.kernels.cuda.device import (
+    THREADS_PER_GROUP,
+    WARP,
+    HoldsTables,
+    cuda,
+    device_block,
+    moved,
+    on_gpu,
+)
 from mrfisher.kernels.cuda.porting import Porter, on_device
 from mrfisher.kernels.sampler import Block, Sampler
 from mrfisher.kernels.simd import gibbs, numbers, tally
@@ -23,7 +31,7 @@ _WANTED_THREADS, _LEAST_SITES_PER_THREAD = 2**19, 8
 _LAUNCH_NANOSECONDS = 1e5
 
 
-class CudaSampler(Sampler):
+class CudaSampler(HoldsTables, Sampler):
     """Each chain has `rows` threads, which share out the sites of one colour class at a time."""
 
     name = "gibbs on cuda"
@@ -47,9 +55,6 @@ class CudaSampler(Sampler):
             + 0.01 * self._states * self._sites * self.chains
         )
         self.block_bytes = self.chains * (self._sites + 8 * STATE_WORDS * self._rows)
-
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_on_device"}
 
     def start(self, seed: np.random.SeedSequence, first_labels: Integers) -> Block:
         random = np.random.default_rng(seed)

@@ -14,6 +14,7 @@ from mrfisher.kernels.cuda.device import (
     IS_SIMULATED,
     THREADS_PER_GROUP,
     WARP,
+    HoldsTables,
     cuda,
     device_block,
     moved,
@@ -36,7 +37,7 @@ _NOMINAL_SPEEDUP = 25
 """A GPU word's speed over a CPU word's. It is a guess, and only sets the nominal cost."""
 
 
-class CudaBitSampler(BitSampler):
+class CudaBitSampler(HoldsTables, BitSampler):
     """Warp w has a random stream for each thread, and takes every `warps`-th word of a class."""
 
     parts = WARP
@@ -57,16 +58,13 @@ class CudaBitSampler(BitSampler):
             8 * WARP * (layout.folding.words * self._planes + STATE_WORDS * self._warps)
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_launch"}
-
     def start(self, seed: np.random.SeedSequence, first_labels: Integers) -> Block:
         labels = self._first_words(seed, first_labels)
         streams = many_streams(seed, self._warps * WARP).reshape(-1, self._warps, WARP)
         return device_block(labels, streams.swapaxes(0, 1).copy())
 
     def advance(self, block: Block, sweeps: int) -> Floats:
-        kernel, tables = self._launch
+        kernel, tables = self._on_device
         out = cuda.to_device(
             np.zeros((max(sweeps, 1), len(self._layout.tallies.term), self.chains))
         )
@@ -86,7 +84,7 @@ class CudaBitSampler(BitSampler):
         return min(wanted, most.max_cooperative_grid_blocks(THREADS_PER_GROUP)), THREADS_PER_GROUP
 
     @functools.cached_property
-    def _launch(self) -> tuple[Any, list[Any]]:
+    def _on_device(self) -> tuple[Any, list[Any]]:
         layout = self._layout
         tables = layout.links, self._rules, layout.edges, layout.tallies
         return sweeps_for(*self._sizes, self._groups), list(map(moved, tables))
