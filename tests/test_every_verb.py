@@ -4,6 +4,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -103,6 +104,8 @@ LABELS = mrf.sample(ISING, 0.4, seed=0)[0]
 IMAGE = mrf.sample(HIDDEN, KINDS["hidden"][1], seed=0)[0]
 FIELD = mrf.potts(mrf.Lattice((5, 5)), 3).at(-0.4).given({(0, 0): 1})
 LARGE = mrf.ising(mrf.Lattice((60, 60))).at(0.3).given({(0, 0): 1})
+LARGE_TORUS = mrf.potts(mrf.Lattice((40, 40), periodic=True), 9)
+ESTIMATES = pd.DataFrame({"theta": 0.5, "estimate": np.linspace(0.4, 0.6, 30)})
 CALLS = {
     "sample": lambda **how: mrf.sample(mrf.potts(mrf.Lattice((60, 60)), 9), 0.4, 3, **how),
     "exchange": lambda **how: mrf.fit(ISING, LABELS, "exchange", **how),
@@ -114,6 +117,8 @@ CALLS = {
     "marginals": lambda **how: mrf.marginals(LARGE, **how),
     "most_likely": lambda **how: mrf.most_likely(FIELD, "annealing", **how),
     "draw": lambda **how: mrf.draw(LARGE, 2, **how),
+    "efficiency_of": lambda **how: mrf.efficiency_of(LARGE_TORUS, ESTIMATES, **how),
+    "CRF": lambda **how: mrf.CRF(**how).fit(IMAGE[..., None], IMAGE > 0.5).coef_,
 }
 
 

@@ -5,7 +5,6 @@ import numpy as np
 import mrfisher as mrf
 from mrfisher import Agreement, Count, Lattice, Model, Table
 
-_rng = np.random.default_rng(0)
 _SQUARE = Lattice((3, 3))
 _MASKED = Lattice(mask=[[1, 1, 1, 0], [1, 0, 1, 1], [1, 1, 0, 1]])
 _ISLANDS = mrf.Graph([(0, 1), (0, 2), (0, 3), (0, 4), (1, 2), (5, 6), (6, 7)], nodes=9)
@@ -30,7 +29,12 @@ ZOO = {
     "two fields": (Model(_SQUARE, 3, [Agreement(), Count(1), Count(2)]), [1.0, 0.3, -0.2]),
     "weighted": (
         Model(
-            _MASKED, 3, [Agreement(weights=_rng.normal(size=8)), Count(2, _rng.normal(size=(3, 4)))]
+            _MASKED,
+            3,
+            [
+                Agreement(weights=np.random.default_rng(0).normal(size=8)),
+                Count(2, np.random.default_rng(1).normal(size=(3, 4))),
+            ],
         ),
         [0.8, 0.6],
     ),
@@ -42,7 +46,10 @@ ZOO = {
         Model(
             _SQUARE,
             3,
-            [Table(_TRIPLES, _rng.normal(size=(4, 3, 3, 3)), [1, 2, 1, -1]), Agreement()],
+            [
+                Table(_TRIPLES, np.random.default_rng(2).normal(size=(4, 3, 3, 3)), [1, 2, 1, -1]),
+                Agreement(),
+            ],
         ),
         [0.3, -0.2, 0.1, 0.2, 0.4],
     ),

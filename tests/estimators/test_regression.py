@@ -5,9 +5,8 @@ from oracles import SHARED, needs_shared
 
 import mrfisher as mrf
 
-RNG = np.random.default_rng(0)
-LATTICE = mrf.Lattice(mask=RNG.random((10, 12)) < 0.9)
-HEIGHT = RNG.normal(size=(10, 12))
+LATTICE = mrf.Lattice(mask=np.random.default_rng(0).random((10, 12)) < 0.9)
+HEIGHT = np.random.default_rng(1).normal(size=(10, 12))
 MODEL = mrf.Model(LATTICE, 2, [mrf.Count(1), mrf.Count(1, HEIGHT), mrf.Agreement()])
 FIELD = mrf.sample(MODEL, [-0.2, 0.7, 0.4], seed=0)[0]
 CELLS = np.argwhere(LATTICE.mask)
@@ -32,9 +31,10 @@ def test_shuffled_rows_give_the_fit_of_the_arrays(where):
 
 
 def test_transforms_categories_and_several_labels():
+    rng = np.random.default_rng(1)
     table = TABLE.assign(
-        seen=RNG.choice(["oak", "ash", "elm"], len(TABLE)),
-        soil=RNG.choice(["clay", "sand", "SAND "], len(TABLE)),
+        seen=rng.choice(["oak", "ash", "elm"], len(TABLE)),
+        soil=rng.choice(["clay", "sand", "SAND "], len(TABLE)),
     )
     names = mrf.autologistic("seen ~ np.exp(Height) + C(soil)", table, **ON_GRID).model.names
     assert names[:2] == ("Intercept [elm]", "np.exp(Height) [elm]")
@@ -68,7 +68,12 @@ def test_missing_rows_are_dropped_only_when_asked(where):
         ),
         ("seen ~ Height", TABLE[TABLE["plot"] != "p5"], ON_GRAPH, "no row for 1 node: 'p5'"),
         ("seen ~ Height", TABLE.assign(Height=2.0), ON_GRID, '"Height" is constant'),
-        ("seen ~ Height", TABLE.assign(east=RNG.random(len(TABLE))), ON_GRID, "regular grid"),
+        (
+            "seen ~ Height",
+            TABLE.assign(east=np.random.default_rng(2).random(len(TABLE))),
+            ON_GRID,
+            "regular grid",
+        ),
         (
             "seen ~ Height",
             TABLE.assign(Height=["tall", *TABLE["Height"][1:]]),

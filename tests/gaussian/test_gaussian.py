@@ -11,9 +11,8 @@ from scipy import io, optimize, sparse, stats
 import mrfisher as mrf
 from mrfisher.cli import main
 
-RNG = np.random.default_rng(0)
-PAIRS = np.argwhere(np.triu(RNG.random((30, 30)) < 0.12, 1))
-ISLANDS = mrf.Graph(PAIRS, 33, RNG.uniform(0.5, 1.5, len(PAIRS)))
+PAIRS = np.argwhere(np.triu(np.random.default_rng(0).random((30, 30)) < 0.12, 1))
+ISLANDS = mrf.Graph(PAIRS, 33, np.random.default_rng(1).uniform(0.5, 1.5, len(PAIRS)))
 GRAPHS = {
     "free": (mrf.Lattice((5, 7)), "spectral"),
     "diagonals": (mrf.Lattice((4, 6), neighbors=8), "spectral"),
@@ -104,8 +103,9 @@ def test_draws_and_variances_have_the_inverse_precision(name, engine):
 
 
 def test_conditional_means_and_variances():
+    rng = np.random.default_rng(1)
     model, theta = with_slope(mrf.Lattice((6, 7))), np.array([1, 2, 0.24, 0.5])
-    data = np.where(RNG.random((6, 7)) < 0.6, np.nan, mrf.sample(model, theta, seed=0)[0])
+    data = np.where(rng.random((6, 7)) < 0.6, np.nan, mrf.sample(model, theta, seed=0)[0])
     gaps, mean = np.isnan(data.ravel()), model.covariates @ theta[:2]
     covariance = np.linalg.inv(model.precision(theta).toarray())
     gain = covariance[:, ~gaps] @ np.linalg.inv(covariance[np.ix_(~gaps, ~gaps)])

@@ -11,9 +11,10 @@ from mrfisher.hidden.chain import Chain, in_words, on_sites
 from mrfisher.hidden.layout import lay_out
 from mrfisher.runtime.remote import InThisThread
 
-RNG = np.random.default_rng(0)
-TRUTH = np.digitize(ndimage.gaussian_filter(RNG.normal(size=(48, 60)), 5), [-0.02, 0.02])
-IMAGE = TRUTH + 0.4 * RNG.normal(size=TRUTH.shape)
+TRUTH = np.digitize(
+    ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(48, 60)), 5), [-0.02, 0.02]
+)
+IMAGE = TRUTH + 0.4 * np.random.default_rng(1).normal(size=TRUTH.shape)
 
 
 def accuracy(result, truth=TRUTH):
@@ -59,9 +60,10 @@ def test_blur_fails_the_check_and_eases_the_coupling():
 
 
 def test_unequal_deviations_are_found():
+    rng = np.random.default_rng(1)
     truth = TRUTH > 0
     result = mrf.segment(
-        truth + np.where(truth, 0.8, 0.2) * RNG.normal(size=truth.shape), 2, seed=0
+        truth + np.where(truth, 0.8, 0.2) * rng.normal(size=truth.shape), 2, seed=0
     )
     assert result.deviations.ravel() == pytest.approx([0.2, 0.8], rel=0.1)
     assert accuracy(result, truth) > 0.97
@@ -91,7 +93,7 @@ OPAQUE = np.full_like(GREY, 255)
         np.ma.masked_array(IMAGE, np.tri(48, 60, -20)),
         np.dstack([GREY, GREY, GREY, OPAQUE]),
         np.dstack([GREY, OPAQUE]),
-        np.dstack([IMAGE, RNG.normal(size=IMAGE.shape), 0 * IMAGE]),
+        np.dstack([IMAGE, np.random.default_rng(2).normal(size=IMAGE.shape), 0 * IMAGE]),
         TRUTH,
     ],
 )
@@ -111,7 +113,7 @@ def test_transparent_and_masked_cells_are_outside():
 
 
 ROWS, COLUMNS = np.indices((128, 128))
-NOISE, HALVES = RNG.normal(size=ROWS.shape), 1 * (COLUMNS > 64)
+NOISE, HALVES = np.random.default_rng(2).normal(size=ROWS.shape), 1 * (COLUMNS > 64)
 DISC, SQUARES = 1 * (np.hypot(ROWS - 60, COLUMNS - 60) < 5), (ROWS // 32 + COLUMNS // 32) % 3
 SPOT, SIDE = 1 * ((ROWS < 4) & (COLUMNS < 4)), COLUMNS < 10
 
@@ -132,24 +134,27 @@ def test_small_distant_and_noisy_classes_are_found(image, truth):
 
 
 def test_a_class_may_empty(tmp_path):
-    result = mrf.segment(10 * (TRUTH > 0) + RNG.normal(size=TRUTH.shape), 6, coupling=3, seed=0)
+    rng = np.random.default_rng(1)
+    result = mrf.segment(10 * (TRUTH > 0) + rng.normal(size=TRUTH.shape), 6, coupling=3, seed=0)
     assert (result.counts < 3).any() and np.isfinite(result.probabilities).all()
     assert np.isfinite(result.fit.theta).all() and (np.diff(result.means.ravel()) >= 0).all()
     assert result.to_json() and result.plot(tmp_path / "s.png") is not None
 
 
 def test_thick_slices_are_coupled_less():
+    rng = np.random.default_rng(1)
     slices = [np.roll(TRUTH, 17 * i, axis=i % 2) for i in range(6)]
     truth = np.stack(slices, axis=-1)
-    image = truth + 0.6 * RNG.normal(size=truth.shape)
+    image = truth + 0.6 * rng.normal(size=truth.shape)
     plain, spaced = (mrf.segment(image, 3, spacing=s, seed=0) for s in (None, (1, 1, 8)))
     assert accuracy(spaced, truth) > accuracy(plain, truth) + 0.01
 
 
 def test_features_on_a_graph():
+    rng = np.random.default_rng(1)
     graph = nx.planted_partition_graph(2, 150, 0.06, 0.004, seed=0)
     truth = np.arange(300) // 150
-    features = truth[:, None] + 0.9 * RNG.normal(size=(300, 2))
+    features = truth[:, None] + 0.9 * rng.normal(size=(300, 2))
     features[7] = np.nan
     result = mrf.segment(features, 2, graph=graph, seed=0)
     assert accuracy(result, truth) > 0.95 and result.labels[7] == 0

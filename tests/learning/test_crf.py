@@ -6,26 +6,26 @@ from sklearn.model_selection import GridSearchCV
 
 import mrfisher as mrf
 
-RNG = np.random.default_rng(0)
 COEF = np.array([[1, -0.5], [-1, 0], [0, 0.5]])
 DIRECTED = np.array([[0.8, 0.3, -0.6], [-0.7, 0.5, 0.2], [0.1, -0.9, 0.3]])
 SYMMETRIC = 0.8 * (np.eye(3) - 1 / 3)
 
 
 def simulate(shapes, transition):
-    X, y = [RNG.normal(size=(*shape, 2)) for shape in shapes], []
+    rng = np.random.default_rng(0)
+    X, y = [rng.normal(size=(*shape, 2)) for shape in shapes], []
     for features in X:
         lattice = mrf.Lattice(features.shape[:-1])
         tables = [
             *enumerate(features.reshape(-1, 2) @ COEF.T),
             *((e, transition) for e in lattice.edges.tolist()),
         ]
-        labels = mrf.draw(mrf.markov_network([3] * lattice.size, tables, log=True), seed=RNG).labels
+        labels = mrf.draw(mrf.markov_network([3] * lattice.size, tables, log=True), seed=rng).labels
         y.append(np.array([*"abc"])[labels.reshape(lattice.shape)])
     return X, y
 
 
-CHAINS = simulate([(n,) for n in RNG.integers(1, 20, 300)], DIRECTED)
+CHAINS = simulate([(n,) for n in np.random.default_rng(1).integers(1, 20, 300)], DIRECTED)
 GRIDS = simulate([(5, 12)] * 30, SYMMETRIC)
 
 
@@ -121,9 +121,10 @@ def test_the_origin_of_a_feature_does_not_matter(form):
 
 
 def test_numbered_networkx_nodes_match_rows_by_number():
+    rng = np.random.default_rng(1)
     X, y = GRIDS
     edges = mrf.Lattice((5, 12)).edges
-    shuffled = networkx.Graph(RNG.permutation(edges).tolist())
+    shuffled = networkx.Graph(rng.permutation(edges).tolist())
     plain, other = (
         mrf.CRF("graph").fit([(own.reshape(60, 2), graph) for own in X], [z.ravel() for z in y])
         for graph in (edges, shuffled)
