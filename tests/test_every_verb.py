@@ -1,6 +1,7 @@
 """Every kind of model in every verb, and the options of long calls in every one of them."""
 
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from contextlib import suppress
 from multiprocessing import get_context
 
 import numpy as np
@@ -150,3 +151,45 @@ def test_a_checkpoint_keeps_the_result_and_progress_is_reported(name, tmp_path):
     assert stages and content(CALLS[name](checkpoint=path, executor=stopped)) == content(first)
     with pytest.raises(ValueError, match="other settings"):
         mrf.fit(ISING, 1 - LABELS, "exchange", checkpoint=path)
+
+
+class Clock:
+    """Stands in for the time. Each report of progress takes `tick` seconds."""
+
+    def __init__(self, monkeypatch, tick):
+        self.now, self.tick = 0.0, tick
+        monkeypatch.setattr("mrfisher.runtime.execution.time", self)
+
+    def monotonic(self):
+        return self.now
+
+    def listen(self, stage, done):
+        self.now += self.tick
+
+
+CRITICAL = mrf.potts(mrf.Lattice((48, 48), periodic=True), 3), mrf.critical_theta(3)
+SLOW_CALLS = {
+    "bound": lambda **how: mrf.bound(*CRITICAL, rtol=1e-3, **how),
+    "hidden bound": lambda **how: mrf.bound(*KINDS["hidden"][:2], rtol=1e-3, **how),
+    "plan": lambda **how: mrf.plan(*CRITICAL, 1e-3, rtol=1e-3, **how),
+    "efficiency": lambda **how: mrf.efficiency(ISING, [0.4], ["exchange"], 64, **how),
+} | {name: CALLS[name] for name in ("exchange", "stochastic EM", "log_partition", "marginals")}
+
+
+@pytest.mark.parametrize("name", SLOW_CALLS)
+def test_work_stops_soon_after_the_time_limit(name, monkeypatch):
+    clock = Clock(monkeypatch, tick=1)
+    with mrf.watch_progress(clock.listen), suppress(mrf.ConvergenceError):
+        SLOW_CALLS[name](seed=0, workers=1, max_seconds=12)
+    assert 4 <= clock.now <= 12 + 16  # One round of annealing has 16 runs, which all then return.
+
+
+@pytest.mark.parametrize("name", [*CALLS, "corner transfer"])
+def test_no_choice_depends_on_the_clock_until_time_runs_out(name, monkeypatch):
+    free = mrf.potts(mrf.Lattice((40, 40)), 3)
+    call = CALLS.get(name, lambda **how: mrf.bound(free, 0.9, **how))
+    results = []
+    for tick in 0, 0.01:
+        with mrf.watch_progress(Clock(monkeypatch, tick).listen):
+            results.append(content(call(seed=0)))
+    assert results[0] == results[1]

@@ -74,6 +74,7 @@ def _batches(em: StochasticEM, sweeps: int, run: Run) -> Iterator[_Batch]:
 
     def step() -> _Batch:
         progress.report("Measuring the errors")
+        run.budget.require("while measuring the errors")
         for chain in em.chain, twin:
             chain.sweep(coupling, natural, run.threads)
         both = [chain.measure(coupling, natural, run.threads) for chain in (em.chain, twin)]

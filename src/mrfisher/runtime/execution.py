@@ -23,7 +23,7 @@ class Budget:
     """The seconds that a call may spend. Compiling does not count."""
 
     seconds: float
-    _started: float = field(default_factory=time.monotonic)
+    _started: float = field(default_factory=lambda: time.monotonic())
 
     def __post_init__(self) -> None:
         if not self.seconds > 0:
