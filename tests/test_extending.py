@@ -19,7 +19,7 @@ MODEL = mrf.potts(mrf.Graph([(0, 1), (1, 2), (2, 0), (2, 3)]), 3)
 
 
 class Inversion(Sampler):
-    """Independent draws from a list of all the labellings."""
+    """Independent draws from a list of all the labellings, so their start does not matter."""
 
     name, chains, sweep_cost, block_bytes, is_symmetric = "inversion", 64, 1.0, 0, False
 
@@ -29,20 +29,24 @@ class Inversion(Sampler):
         self.chances = softmax(self.columns[:, job.columns.orbit[0]] @ theta)
 
     def start(self, seed, first_labels):
-        return Block(np.zeros(self.chains, int), seed.generate_state(4))
+        return Block(np.zeros(self.chains, int), np.append(seed.generate_state(1), 0))
 
     def advance(self, block, sweeps):
-        random = np.random.default_rng(block.streams)
-        drawn = random.choice(len(self.states), (sweeps + 1, self.chains), p=self.chances)
-        block.labels[:], block.streams[:] = drawn[-1], random.integers(2**32, size=4)
-        return self.columns[drawn[1:]].swapaxes(1, 2)
+        """`streams` holds a seed and the number of sweeps so far."""
+        series = np.empty((sweeps, self.columns.shape[1], self.chains))
+        for row in series:
+            random = np.random.default_rng(block.streams)
+            block.labels[:] = random.choice(len(self.states), self.chains, p=self.chances)
+            block.streams[1] += 1
+            row[:] = self.columns[block.labels].T
+        return series
 
     def labels(self, block, chains):
         return self.states[block.labels[:chains]]
 
 
 def offer_inversion(job, theta, moves, demand):
-    if job.model.graph.size > 6:
+    if job.model.graph.size > 6 or moves != "local" or job.method != "monte-carlo":
         return None
     return SamplerOffer(Inversion.sweep_cost, Inversion.chains, lambda: Inversion(job, theta))
 

@@ -49,9 +49,9 @@ FOLDED = {
 }
 
 
-def every_sampler(model, theta, tiles=1):
+def every_sampler(model, theta, tiles=1, shifts=1):
     """Each registered sampler with each kind of move; or the bit lanes in so many tiles."""
-    theta, columns = np.atleast_1d(theta), columns_of(model.features, 1)
+    theta, columns = np.atleast_1d(theta), columns_of(model.features, shifts)
     if tiles > 1:
         layout = Layout(model, columns, fold(model.graph, tiles))
         assert layout.folding.tiles == tiles and layout.serves(theta)
@@ -129,8 +129,9 @@ def every_series(model, theta):
     """The class, name and (sweeps, M, chains) series of each sampler that suits the model."""
     theta, columns = np.atleast_1d(theta), columns_of(model.features, 1)
     field, tile_of = model.at(theta), model.graph.numbers % 2
-    for sampler in every_sampler(model, theta):
-        yield type(sampler), sampler.name, plain_series(sampler, model)
+    unshifted = columns_of(model.features, model.states).orbit[0]
+    for sampler in every_sampler(model, theta, shifts=model.states):
+        yield type(sampler), sampler.name, plain_series(sampler, model, lambda s: s[:, unshifted])
     yield ConditionedSampler, "", conditioned_series(model, theta)
     yield Annealer, "", annealer_series(model, theta)
     tiled = TiledSampler(field, model.features, tile_of, clusters=False)
