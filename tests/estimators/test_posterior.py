@@ -108,3 +108,20 @@ def test_a_loosely_known_coupling_gets_its_exact_posterior(method, breaks):
     result = mrf.fit(mrf.ising(mrf.Lattice((31,))), labels, method, prior=prior, seed=0)
     exact = np.average(thetas, weights=weights)
     assert abs(result.theta[0] - exact) < 3.5 * result.monte_carlo_error[0]
+
+
+@pytest.mark.parametrize("theta, prior", [(1.1, None), (0.7, stats.uniform(0, 0.75))])
+def test_abc_is_not_too_wide_where_the_statistic_saturates_or_the_prior_ends(theta, prior):
+    model = mrf.ising(mrf.Lattice((8, 8)))
+    data, grid = mrf.sample(model, theta, seed=1), np.linspace(0.005, 2.495, 250)
+    mean, deviation = exact_posterior(model, data, grid, prior)
+    result = mrf.fit(model, data, "abc", prior=prior, seed=0)
+    assert abs(result.theta[0] - mean) < 4 * result.monte_carlo_error[0]
+    assert result.stderr[0] == pytest.approx(deviation, rel=0.05)
+
+
+def test_abc_mixes_with_several_parameters():
+    model = mrf.network(2)
+    data = mrf.sample(model, [-0.2, 0.3, 0.6], 400, seed=0)
+    result, normal = mrf.fit(model, data, "abc", seed=0), mrf.fit(model, data)
+    assert result.stderr == pytest.approx(normal.stderr, rel=0.05)

@@ -8,14 +8,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
 
 type Rule = Callable[[Floats, Floats, Floats, Floats], Floats]
 
 METHODS = "exchange", "auxiliary", "abc"
-_ABC_WIDTH = 0.7
-"""In standard deviations of Φ. The regression adjustment removes the blur that it causes."""
+_ABC_WIDTH = 1.0
+"""In standard deviations of Φ. It bears only on how fast the chains mix."""
 
 
 def rule_for(
@@ -24,7 +23,9 @@ def rule_for(
     """`covariance` is roughly the inverse information, and `seen` the data's Φ."""
     if method != "abc":
         return exchange if method == "exchange" else auxiliary(guess)
-    return smooth_abc(covariance) if tolerance is None else threshold_abc(abs(seen) * tolerance)
+    return (
+        smooth_abc(guess, covariance) if tolerance is None else threshold_abc(abs(seen) * tolerance)
+    )
 
 
 def exchange(theta: Floats, gap: Floats, new_theta: Floats, new_gap: Floats) -> Floats:
@@ -37,25 +38,19 @@ def auxiliary(guess: Floats) -> Rule:
     return _ratio_of(lambda theta, gap: ((theta - guess) * gap).sum(axis=1))
 
 
-def smooth_abc(inverse_variance: Floats) -> Rule:
-    """A normal kernel on the distance between simulated and real Φ, given Cov[Φ]⁻¹."""
-    width = _ABC_WIDTH * np.sqrt(len(inverse_variance))
-    return _ratio_of(lambda _, gap: -((gap @ inverse_variance) * gap).sum(axis=1) / (2 * width**2))
+def smooth_abc(guess: Floats, inverse_variance: Floats) -> Rule:
+    """A normal kernel on the gap between real and simulated Φ, given Cov[Φ]⁻¹, with no blur.
+
+    A kernel alone widens the posterior, without limit where Φ saturates. But Φ is sufficient, so
+    the weight exp((θ − guess)·gap) makes θ independent of the gap, with the true posterior.
+    """
+    precision = inverse_variance / (_ABC_WIDTH**2 * len(inverse_variance))
+    return _ratio_of(lambda theta, gap: ((theta - guess - gap @ precision / 2) * gap).sum(axis=1))
 
 
 def threshold_abc(limits: Floats) -> Rule:
     """The paper's ABC: accept a simulation whose every statistic is within its limit."""
     return lambda _, __, ___, gap: np.where((abs(gap) <= limits).all(axis=1), 0, -np.inf)
-
-
-def regression_adjusted(thetas: Floats, gaps: Floats, prior: Prior) -> Floats:
-    """Move each draw to where its simulation would have matched the data (Beaumont et al.)."""
-    flat_gaps, flat = (x.reshape(-1, x.shape[-1]) for x in (gaps, thetas))
-    slopes = np.linalg.lstsq(flat_gaps - flat_gaps.mean(axis=0), flat - flat.mean(axis=0))[0]
-    moved = flat - flat_gaps @ slopes
-    return np.where(np.isfinite(prior.log_density(moved))[:, None], moved, flat).reshape(
-        thetas.shape
-    )
 
 
 def _ratio_of(log_weight: Callable[[Floats, Floats], Floats]) -> Rule:

@@ -43,21 +43,17 @@ def by_posterior(method: str, fitting: Fitting, options: Options) -> Fit:
         guess = prior.inside(center) if settings.guess is None else settings.guess
         rule = acceptance.rule_for(method, guess, covariance, seen, settings.tolerance)
         starts = np.tile(center, (CHAINS, 1))
-        refreshed = guess if method == "auxiliary" and settings.sweeps is None else None
+        refreshed = guess if settings.may_refresh(method) else None
         walk = Walk(rule, prior, simulator, seen, starts, stride, fitting.run, refreshed)
         # The moves and the guess suit only the values that they were chosen for.
         may_retune = settings.sweeps is None and walks < _MOST_WALKS
-        thetas, gaps = draw_posterior(
-            walk, settings, method, fitting.run, likely if may_retune else None
-        )
+        thetas = draw_posterior(walk, settings, method, fitting.run, likely if may_retune else None)
         if not (may_retune and has_strayed(thetas, likely)):
             break
         fitting.run.budget.require("before the moves were tuned to the posterior")
         draws, likely = thetas.reshape(-1, len(center)), visited_range(thetas)
         center, stride = draws.mean(axis=0), np.atleast_2d(np.cov(draws.T))
     mixing = walk.rhat(thetas)
-    if method == "abc" and settings.tolerance is None:
-        thetas = acceptance.regression_adjusted(thetas, gaps, prior)
     moments = summary_of(thetas).moments(simulator.name, 0)
     assert moments.sampling is not None
     return fitting.result(

@@ -95,7 +95,7 @@ def fit(
         sweeps: Simulate by this many Gibbs sweeps from the data, as the paper does with 10. That is
             biased near a transition. By default, as many as it takes, with cluster moves.
         tolerance: ABC accepts a simulation whose Φ is within this share of the data's. The paper
-            has 0.01. By default it uses a smooth kernel and a regression adjustment.
+            has 0.01. By default it uses a smooth kernel, whose blur is removed exactly.
         guess: The θ of the auxiliary field. By default, the maximum-likelihood estimate.
         seed, workers, executor, max_seconds, checkpoint: As for `bound`.
 

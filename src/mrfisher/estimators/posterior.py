@@ -14,7 +14,7 @@ from mrfisher.mcmc.stopping import INTERRUPTIBLE, Estimate, Rounds, until_precis
 from mrfisher.mcmc.summary import Summary, summarize
 from mrfisher.models.priors import Prior
 from mrfisher.runtime import progress
-from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.arrays import Booleans, Floats
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run, at_least
 
@@ -27,6 +27,9 @@ _LEAST_ESS = 40
 _MOST_STEPS = 2**14
 _BINS = 128
 _DEAR_STEP, _SUPERCHAINS = 0.005, 4
+FEW_PARAMETERS = 2
+"""With more, an auxiliary field from one guess seldom suits a draw, so exchange moves are added.
+They keep the same law, in which θ and the auxiliary field are independent."""
 
 
 @dataclass(frozen=True)
@@ -51,13 +54,17 @@ class Settings:
             guess,
         )
 
+    def may_refresh(self, method: str) -> bool:
+        """Whether the method keeps an auxiliary field, and is not set to run as in the paper."""
+        return method != "exchange" and self.sweeps is None and self.tolerance is None
+
 
 class Walk:
     """Chains over θ, one for each lane of the simulator. Each may have its own data, `seen`.
 
     Args:
-        auxiliary_theta: Before each step, draw the auxiliary field afresh from its law at this θ.
-            That is a valid Gibbs move, and frees a chain that one lucky field would hold for long.
+        auxiliary_theta: Before each step, propose a fresh auxiliary field from its law at this θ.
+            That frees a chain that one lucky field would hold for long.
     """
 
     def __init__(
@@ -89,33 +96,36 @@ class Walk:
         self.theta = prior.inside(centers + offsets)
         self._log_prior, self._gap = prior.log_density(self.theta), seen - simulator(self.theta)
 
-    def advance(self, steps: int, stage: str) -> tuple[Floats, Floats]:
-        """The (steps, chains, M) values of θ and of the gap in Φ; fewer if time runs out."""
+    def advance(self, steps: int, stage: str) -> Floats:
+        """The (steps, chains, M) values of θ; fewer if time runs out."""
         thetas: list[Floats] = []
-        gaps: list[Floats] = []
         while len(thetas) < steps and (self._run.budget.left > 0 or len(thetas) < 2):
             progress.report(stage, len(thetas) / steps)
             if self._auxiliary_theta is not None:
-                guesses = np.broadcast_to(self._auxiliary_theta, self.theta.shape)
-                self._gap = self._seen - self._simulator(guesses)
-            proposal = self.theta + self._stride * self._noise()
-            log_prior = self._prior.log_density(proposal)
-            # A proposal that the prior rules out may be one that cannot be simulated.
-            gap = self._seen - self._simulator(
-                np.where(np.isfinite(log_prior)[:, None], proposal, self.theta)
-            )
-            log_ratio = (
-                self._rule(self.theta, self._gap, proposal, gap) + log_prior - self._log_prior
-            )
-            moves = -self._random.exponential(size=len(proposal)) < log_ratio
-            self._log_prior = np.where(moves, log_prior, self._log_prior)
-            self.theta, self._gap = (
-                np.where(moves[:, None], *pair)
-                for pair in ((proposal, self.theta), (gap, self._gap))
-            )
+                self._refresh(np.broadcast_to(self._auxiliary_theta, self.theta.shape))
+                if self.theta.shape[1] > FEW_PARAMETERS:
+                    self._move(acceptance.exchange)
+            self._gap = self._move(self._rule)
             thetas.append(self.theta)
-            gaps.append(self._gap)
-        return np.array(thetas), np.array(gaps)
+        return np.array(thetas)
+
+    def _refresh(self, guesses: Floats) -> None:
+        fresh = self._seen - self._simulator(guesses)
+        moves = self._accepts(self._rule(guesses, self._gap, guesses, fresh))
+        self._gap = np.where(moves[:, None], fresh, self._gap)
+
+    def _move(self, rule: acceptance.Rule) -> Floats:
+        """One Metropolis step in θ. It gives the gaps that go with the new values."""
+        proposal = self.theta + self._stride * self._noise()
+        log_prior = self._prior.log_density(proposal)
+        # A proposal that the prior rules out may be one that cannot be simulated.
+        allowed = np.where(np.isfinite(log_prior)[:, None], proposal, self.theta)
+        gap = self._seen - self._simulator(allowed)
+        log_ratio = rule(self.theta, self._gap, proposal, gap) + log_prior - self._log_prior
+        moves = self._accepts(log_ratio)
+        self._log_prior = np.where(moves, log_prior, self._log_prior)
+        self.theta = np.where(moves[:, None], proposal, self.theta)
+        return np.where(moves[:, None], gap, self._gap)
 
     def rhat(self, thetas: Floats) -> Floats:
         """Of (steps, chains, M) draws."""
@@ -124,6 +134,9 @@ class Walk:
             if len(thetas) > 3
             else np.full(1, np.inf)
         )
+
+    def _accepts(self, log_ratio: Floats) -> Booleans:
+        return -self._random.exponential(size=len(log_ratio)) < log_ratio
 
     def _noise(self) -> Floats:
         return self._random.normal(size=self.theta.shape) @ self._root.T
@@ -141,8 +154,8 @@ def has_strayed(thetas: Floats, likely: Floats) -> bool:
 
 def draw_posterior(
     walk: Walk, settings: Settings, method: str, run: Run, likely: Floats | None = None
-) -> tuple[Floats, Floats]:
-    """The (steps, chains, M) draws of θ, and their gaps in Φ.
+) -> Floats:
+    """The (steps, chains, M) draws of θ.
 
     Unless the user has fixed them, the burn-in and the run grow until the chains have mixed.
 
@@ -152,7 +165,7 @@ def draw_posterior(
     """
     walk.advance(_FIRST_BURN_IN if settings.burn_in is None else settings.burn_in, "Burning in")
     rounds = _rounds(walk, settings.draws, likely)
-    thetas, gaps, is_usable = until_precise(rounds, run.budget, time_share=INTERRUPTIBLE)
+    thetas, is_usable = until_precise(rounds, run.budget, time_share=INTERRUPTIBLE)
     if not is_usable:
         limit = "max_seconds" if settings.draws is None else "draws and burn_in"
         raise ConvergenceError(
@@ -160,20 +173,18 @@ def draw_posterior(
             f'(R-hat {walk.rhat(thetas).max():.2f}). Raise {limit}, or use method="mle".',
             thetas.swapaxes(0, 1),
         )
-    return thetas, gaps
+    return thetas
 
 
-def _rounds(
-    walk: Walk, draws: int | None, likely: Floats | None
-) -> Rounds[tuple[Floats, Floats, bool]]:
+def _rounds(walk: Walk, draws: int | None, likely: Floats | None) -> Rounds[tuple[Floats, bool]]:
     steps = _FIRST_LENGTH if draws is None else max(math.ceil(draws / len(walk.theta)), 4)
-    thetas, gaps = walk.advance(steps, "Drawing from the posterior")
+    thetas = walk.advance(steps, "Drawing from the posterior")
     while True:
         summary, drifts = summary_of(thetas), is_drifting(thetas)
         ess = summary.sampling(0).ess.min()
         if draws is not None:
             is_usable = summary.spread.max() <= 4 * MAX_SPREAD and ess >= _LEAST_ESS and not drifts
-            yield Estimate((thetas, gaps, bool(is_usable)), 0)
+            yield Estimate((thetas, bool(is_usable)), 0)
             return
         # R-hat's excess falls as one over the length, as a squared error does.
         shortfall = max(
@@ -181,16 +192,13 @@ def _rounds(
         )
         if likely is not None and ess >= _PILOT_ESS and has_strayed(thetas, likely):
             shortfall = 0
-        growth = yield Estimate((thetas, gaps, shortfall <= 1), math.sqrt(shortfall))
+        growth = yield Estimate((thetas, shortfall <= 1), math.sqrt(shortfall))
         if len(thetas) >= _MOST_STEPS:
             return
         steps = math.ceil(np.clip(1.15 * growth - 1, 0.3, 2) * len(thetas))
         more = walk.advance(steps, "Drawing from the posterior")
         start = len(thetas) // (2 if drifts else 12)  # Those steps were burn-in too.
-        thetas, gaps = (
-            np.concatenate([old[start:], new])
-            for old, new in zip((thetas, gaps), more, strict=True)
-        )
+        thetas = np.concatenate([thetas[start:], more])
 
 
 def summary_of(thetas: Floats) -> Summary:

@@ -46,7 +46,7 @@ class Sampler(ABC):
 
     @abstractmethod
     def advance(self, block: Block, sweeps: int) -> Floats:
-        """Run the block in place, and return the (sweeps, columns, chains) values of its `Columns`."""
+        """Run the block in place, and give the (sweeps, columns, chains) values of `Columns`."""
 
     @abstractmethod
     def labels(self, block: Block, chains: int) -> Integers:

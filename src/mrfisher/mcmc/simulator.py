@@ -30,6 +30,7 @@ _CORRELATION_TIMES = 2.5
 """What is left of the start after this long is about e⁻⁵."""
 _MOST_PILOT_SWEEPS = 2048
 _WIDE_LOG_ODDS = 2
+_MOST_SITES_AT_ONCE = 20_000
 
 
 class Simulator:
@@ -55,9 +56,15 @@ class Simulator:
             run,
             products=False,
         )
-        in_bits = _in_bits(job, likely, sweeps) if len(labels) >= LANES else None
+        # Small fields are laid side by side, since each call of a kernel has a fixed cost.
+        copies = labels.shape[1] if labels[0].size <= _MOST_SITES_AT_ONCE else 1
+        whole, labels = (
+            model.repeated(copies),
+            labels.reshape(len(labels), -1, copies * model.graph.size),
+        )
+        in_bits = _in_bits(job, whole, likely, sweeps) if len(labels) >= LANES else None
         self._sampler: VaryingBits | VaryingSampler
-        self._sampler, self._sweeps = in_bits or _in_lanes(job, likely, sweeps)
+        self._sampler, self._sweeps = in_bits or _in_lanes(job, whole, likely, sweeps)
         self.step_seconds = 1e-9 * self._sweeps * labels.shape[1] * self._sampler.sweep_cost
         self.name = f"{self._sweeps} sweeps of {self._sampler.name}"
         self._order, width = job.columns.orbit[0], self._sampler.chains
@@ -94,14 +101,16 @@ def _simulate(shared: Any, index: int, block: Block, thetas: Floats) -> tuple[Bl
     return block, np.asarray(total)
 
 
-def _in_bits(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingBits, int] | None:
+def _in_bits(
+    job: Job, whole: Model, likely: Floats, sweeps: int | None
+) -> tuple[VaryingBits, int] | None:
     """Gibbs in bit lanes, if the model fits there and local moves are enough."""
     generic = _generic(job.model)
     if not suits_bit_lanes(job.model, generic):
         return None
     if sweeps is None and _may_meet_walls(job.model, likely):
         return None
-    layout = Layout(job.model, job.columns, fold(job.model.graph, 1))
+    layout = Layout(whole, columns_of(whole.features, 1), fold(whole.graph, 1))
     if not layout.serves(generic):
         return None
     if sweeps is None:
@@ -113,14 +122,16 @@ def _in_bits(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingBits,
     return VaryingBits(layout, generic), sweeps
 
 
-def _in_lanes(job: Job, likely: Floats, sweeps: int | None) -> tuple[VaryingSampler, int]:
+def _in_lanes(
+    job: Job, whole: Model, likely: Floats, sweeps: int | None
+) -> tuple[VaryingSampler, int]:
     clusters = False
     if sweeps is None:
         thetas = np.unique([*likely, _slowest(job.model, likely)], axis=0)
         pilot = Race(Chooser(job, Demand(2 * CHAINS, 0), [offer_simd]), list(thetas)).winner()
         sweeps, clusters = _sweeps_to_forget(pilot), pilot.chains.sampler.has_clusters
         clusters = clusters or _may_meet_walls(job.model, likely)
-    return VaryingSampler(job.model, job.columns, clusters), sweeps
+    return VaryingSampler(whole, columns_of(whole.features, 1), clusters), sweeps
 
 
 def _generic(model: Model) -> Floats:

@@ -14,7 +14,7 @@ from mrfisher.estimators.likelihood import EXACT_SECONDS
 from mrfisher.estimators.method import Options
 from mrfisher.estimators.mle import by_likelihood
 from mrfisher.estimators.mple import pseudo_estimate
-from mrfisher.estimators.posterior import Settings, Walk, kernel_mode
+from mrfisher.estimators.posterior import FEW_PARAMETERS, Settings, Walk, kernel_mode
 from mrfisher.mcmc.simulator import Simulator
 from mrfisher.models.family import Draws
 from mrfisher.models.model import Model
@@ -136,20 +136,16 @@ class LabelReplicates(Replicates):
         simulator = Simulator(self.model, self.labels, likely, settings.sweeps, self.run)
         guess = centers if settings.guess is None else settings.guess
         rule = acceptance.rule_for(method, guess, truth.covariance, seen, settings.tolerance)
-        walk = Walk(rule, prior, simulator, seen, centers, truth.covariance, self.run)
+        is_sticky = settings.may_refresh(method) and len(truth.theta) > FEW_PARAMETERS
+        refreshed = guess if is_sticky else None
+        walk = Walk(rule, prior, simulator, seen, centers, truth.covariance, self.run, refreshed)
         walk.advance(
             _BURN_IN if settings.burn_in is None else settings.burn_in, f"Burning in ({method})"
         )
-        thetas, gaps = walk.advance(steps := settings.draws or _DRAWS, f"Drawing ({method})")
+        thetas = walk.advance(steps := settings.draws or _DRAWS, f"Drawing ({method})")
         if len(thetas) < steps:
             raise self.run.budget.ran_out("while drawing from the posteriors")
         has_moved = np.ptp(thetas, axis=0).any(axis=1, keepdims=True)
-        if method == "abc" and settings.tolerance is None:
-            each = (
-                acceptance.regression_adjusted(thetas[:, [r]], gaps[:, [r]], prior)
-                for r in range(self.count)
-            )
-            thetas = np.concatenate(list(each), axis=1)
         return np.where(has_moved, kernel_mode(thetas) if use_mode else thetas.mean(axis=0), np.nan)
 
     @cached_property
