@@ -93,3 +93,13 @@ def test_cliques_of_one_and_constant_columns_give_no_edges():
     data = {"a": column, "b": column, "c": 0 * column}
     assert mrf.decomposable(data, largest_clique=1).edges == []
     assert mrf.decomposable(data).edges == [("a", "b")]
+
+
+@pytest.mark.parametrize("parents", [[0] * 11, [0, 0, 0, 0, 4, 4, 4, 4, 8, 8, 8], range(11)])
+def test_near_copies_get_the_edges_that_made_them(parents):
+    rng, data = np.random.default_rng(0), np.zeros((3000, 12), int)
+    data[:, 0] = rng.random(3000) < 0.5
+    for child, parent in enumerate(parents, 1):
+        data[:, child] = data[:, parent] ^ (rng.random(3000) < (0.02 if child % 4 else 0.03))
+    found = {tuple(sorted(map(int, edge))) for edge in mrf.sparse_network(data).edges}
+    assert found == {(parent, child) for child, parent in enumerate(parents, 1)}

@@ -5,11 +5,13 @@ from typing import Any
 
 import numpy as np
 
+from mrfisher.learning.stepwise import RIDGE, Stepwise
 from mrfisher.learning.structure import Structure
 from mrfisher.learning.tables import Categories
 from mrfisher.models.markov_networks import markov_network
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Array, Booleans
+from mrfisher.runtime.execution import one_blas_thread
 
 _PATH_RATIO, _LONGEST_PATH, _PATIENCE = 0.75, 25, 3
 _MOST_ITERATIONS, _SETTLED = 2000, 2e-4
@@ -24,8 +26,8 @@ def sparse_network(data: Any, penalty: float | None = None) -> Structure:
     Args:
         data: A column of two values for each variable: a data frame, a dictionary or an array.
         penalty: The cost of a unit of coupling, against the mean log pseudo-likelihood of a row.
-            By default it is chosen by the extended BIC (Chen and Chen, 2008), which also drops any
-            edge that gains less than it costs.
+            By default it is chosen by the extended BIC (Chen and Chen, 2008), which then also
+            drops and adds single edges.
 
     Returns:
         A `Structure`, with the `edges` and the fitted `field`. Its `strengths` are the couplings
@@ -50,10 +52,11 @@ def sparse_network(data: Any, penalty: float | None = None) -> Structure:
     if penalty is not None and not 0 < penalty < np.inf:
         raise ValueError(f"penalty must be positive, not {penalty}.")
     fitter = _Fitter(table.labels.T)
-    if penalty is None:
-        weights = _best_on_path(fitter)
-    else:
-        weights = fitter.refit(fitter.lasso(fitter.independent, penalty))
+    with one_blas_thread():
+        if penalty is None:
+            weights = _best_on_path(fitter)
+        else:
+            weights = fitter.refit(fitter.lasso(fitter.independent, penalty))
     names, edges = table.names, np.argwhere(np.triu(weights, 1)).tolist()
     couplings = [float(weights[a, b]) for a, b in edges]
     thresholds = np.diag(weights) - fitter.means @ (weights - np.diag(np.diag(weights)))
@@ -86,10 +89,10 @@ class _Fitter:
         # Equal rows count once, which also keeps the sums in single precision short.
         packed = np.ascontiguousarray(np.packbits(labels.astype(bool), axis=1))
         _, first, counts = np.unique(packed.view(f"V{packed.shape[1]}"), True, return_counts=True)
-        self._values = np.ascontiguousarray(labels[first], np.float32)
-        self._counts = counts[:, None].astype(np.float32)
+        self.values = np.ascontiguousarray(labels[first], np.float32)
+        self.counts = counts[:, None].astype(np.float32)
         self.means = labels.mean(axis=0, dtype=float).astype(np.float32)
-        self._centered, self._off = self._values - self.means, ~np.eye(self.size, dtype=bool)
+        self._centered, self._off = self.values - self.means, ~np.eye(self.size, dtype=bool)
         self.independent = np.diag(np.log(self.means / (1 - self.means)))
         variances = self.means * (1 - self.means)
         self._curvature = np.where(self._off, 2 * np.outer(variances, variances), variances)
@@ -97,16 +100,16 @@ class _Fitter:
 
     def value(self, weights: Array) -> float:
         odds = self._odds(weights)
-        return float(
-            (self._counts * (self._values * odds - np.logaddexp(0, odds))).sum(dtype=float)
-        )
+        return float((self.counts * (self.values * odds - np.logaddexp(0, odds))).sum(dtype=float))
 
     def gradient(self, weights: Array) -> Array:
-        """The mean gradient per row. A weak ridge keeps a coupling finite if a cell is empty."""
-        misses = self._counts * (self._values - 0.5 - 0.5 * np.tanh(self._odds(weights) / 2))
+        """The mean gradient per row, with a weak ridge."""
+        misses = self.counts * (self.values - 0.5 - 0.5 * np.tanh(self._odds(weights) / 2))
         slopes = self._centered.T @ misses
         return (
-            np.where(self._off, slopes + slopes.T - 0.1 * weights, misses.sum(axis=0, dtype=float))
+            np.where(
+                self._off, slopes + slopes.T - RIDGE * weights, misses.sum(axis=0, dtype=float)
+            )
             / self.rows
         )
 
@@ -135,7 +138,7 @@ class _Fitter:
 
     def evidence(self, weights: Array) -> Array:
         """A Wald approximation to the log-likelihood that removing each coupling would lose."""
-        spreads = self._counts * (1 - np.tanh(self._odds(weights) / 2) ** 2) / 4
+        spreads = self.counts * (1 - np.tanh(self._odds(weights) / 2) ** 2) / 4
         information = (self._centered**2).T @ spreads
         return weights**2 * (information + information.T) / 4
 
@@ -165,4 +168,5 @@ def _best_on_path(fitter: _Fitter) -> Array:
         )
         if idle >= _PATIENCE and penalty < noise:
             break
-    return best
+    edges = (best != 0) & ~np.eye(fitter.size, dtype=bool)
+    return fitter.refit(Stepwise(fitter.values, fitter.counts[:, 0], fee).best(edges))

@@ -138,8 +138,7 @@ def running(
     threads = usable_cores() if workers is None else at_least(workers, 1, "workers")
     pool = ThreadPoolExecutor(threads) if threads > 1 else InThisThread()
     try:
-        # The work is already spread over the workers, and BLAS's own threads would fight them.
-        with _blas().limit(limits=1, user_api="blas"):
+        with one_blas_thread():
             yield Run(
                 seed,
                 as_executor(executor) or pool,
@@ -170,6 +169,11 @@ def checked_seed(seed: int | np.random.Generator | None) -> int:
     if seed is None or isinstance(seed, np.random.Generator):
         return int(np.random.default_rng(seed).integers(2**53))
     return at_least(seed, 0, "seed")
+
+
+def one_blas_thread() -> Any:
+    """BLAS's own threads would fight the workers, and slow small products on a busy machine."""
+    return _blas().limit(limits=1, user_api="blas")
 
 
 @functools.cache
