@@ -47,15 +47,17 @@ def test_intervals_allow_for_many_coefficients(count):
 @pytest.mark.parametrize("count", COUNTS)
 def test_intervals_with_rho_near_its_limit(count):
     coverage, normal = coverages(6, 0, 0.955, count)
-    assert is_nominal(coverage[1:], count).all()
+    assert is_nominal(coverage, count).all()
     assert coverage[0] > normal[0] + 0.1
 
 
-@pytest.mark.slow
-@pytest.mark.xfail(strict=True, reason="It covers 89%: few values hardly show how near ρ is.")
-def test_the_means_interval_is_nominal_with_rho_near_its_limit():
-    coverage, _ = coverages(6, 0, 0.955, 2000)
-    assert is_nominal(coverage[0], 2000)
+def test_the_mean_of_a_torus_is_as_loose_as_a_rho_at_its_limit_makes_it():
+    model = mrf.car(mrf.Lattice((6, 6), periodic=True))
+    theta = np.array([2, 0.995 * model.rho_range[1], 3])
+    low, high = np.transpose(
+        [mrf.fit(model, y).interval()[0] for y in simulated(model, theta, 200)]
+    )
+    assert is_nominal(np.mean((low < 2) & (high > 2)), 200)
 
 
 def test_intervals_follow_the_units_of_the_response():

@@ -21,7 +21,7 @@ _WELL_KNOWN = 0.2
 _FEW_COEFFICIENTS = 0.1
 """The variance is too low by p / n, which is p / √(2n) of its errors. This many do not matter."""
 _NEGLIGIBLE = 9.0
-"""A weight whose log is this far below the largest ends the sum over ρ."""
+"""A log-likelihood this far below the largest ends the range of ρ that matters."""
 
 
 class Restricted(NamedTuple):
@@ -82,8 +82,8 @@ class RhoProfile:
         coefficients, top, profile = len(theta) - 2, self.top, self._value
         is_biased = coefficients > _FEW_COEFFICIENTS * np.sqrt(2 * self._likelihood.seen)
         if (is_biased or unit > _WELL_KNOWN) and self._likelihood.seen > coefficients + 2:
-            averaged = self._averaged_limits(unit, special.ndtr(-z[-1]))
-            limits[:-2], limits[-1] = averaged[:-1], averaged[-1]
+            found = self._small_sample_limits(min(unit, 1) / 2, special.ndtr(-z[-1]))
+            limits[:-2], limits[-1] = found[:-1], found[-1]
             if is_biased:
                 profile = self._restricted_value
                 top = optimize.minimize_scalar(
@@ -124,45 +124,39 @@ class RhoProfile:
             self._restricted_at[logit] = Restricted(value / 2, fitted.coefficients, errors, squares)
         return self._restricted_at[logit]
 
-    def _averaged_limits(self, unit: float, tail: float) -> Floats:
-        """Of the coefficients and then the variance.
+    def _small_sample_limits(self, step: float, tail: float) -> Floats:
+        """Of the coefficients and then the variance, which at a known ρ have exact t and χ² laws.
 
-        At a known ρ they have exact t and χ² laws. Those are averaged over ρ, by its restricted
-        likelihood and the arcsine law on its range.
+        A coefficient's interval is the union over ρ of those that the restricted likelihood ratio
+        allows. The variance's law is averaged over ρ, with the arcsine law on its range.
         """
-        nodes: list[tuple[float, Restricted]] = []
-        for way in 1, -1:
-            logit = self.top if way > 0 else self.top - min(unit, 1)
-            while (
-                abs(logit) <= _FARTHEST_LOGIT and (found := self._restricted(logit)).value > -1e99
-            ):
-                nodes.append((found.value - np.logaddexp(logit / 2, -logit / 2), found))
-                if nodes[-1][0] < max(weight for weight, _ in nodes) - _NEGLIGIBLE:
+        nodes = self._nodes(step, max(_NEGLIGIBLE, special.ndtri(tail) ** 2))
+        logits = np.array(list(nodes))
+        values, centers, errors, squares = map(np.array, zip(*nodes.values(), strict=True))
+        seen = self._likelihood.seen
+        freedom, drops = seen - centers.shape[1], 2 * (values.max() - values)
+        allowed = np.log1p(special.stdtrit(freedom, tail) ** 2 / freedom) - drops / seen
+        reach = errors * np.sqrt(freedom * np.expm1(np.maximum(allowed, 0)))[:, None]
+        lower, upper = (centers - reach)[allowed >= 0], (centers + reach)[allowed >= 0]
+
+        weights = special.softmax(values - np.logaddexp(logits / 2, -logits / 2))
+        ends = np.log(squares / special.chdtri(freedom, [[tail], [1 - tail]]))
+
+        def excess(log_variance: float, share: float) -> float:
+            return weights @ special.chdtrc(freedom, squares / np.exp(log_variance)) - share
+
+        bracket = ends.min() - 1e-3, ends.max() + 1e-3
+        variance = [optimize.brentq(excess, *bracket, (share,)) for share in (tail, 1 - tail)]
+        return np.vstack([np.c_[lower.min(axis=0), upper.max(axis=0)], np.exp(variance)])
+
+    def _nodes(self, step: float, drop: float) -> dict[float, Restricted]:
+        """Evenly spaced logits, out to where the restricted likelihood has fallen by `drop`."""
+        nodes: dict[float, Restricted] = {}
+        for way in step, -step:
+            logit = self.top if way > 0 else self.top + way
+            while abs(logit) <= _FARTHEST_LOGIT and self._restricted_value(logit) > -1e99:
+                nodes[logit] = self._restricted(logit)
+                if nodes[logit].value < max(node.value for node in nodes.values()) - drop:
                     break
-                logit += way * min(unit, 1)
-        weights = special.softmax([weight for weight, _ in nodes])
-        _, centers, errors, squares = map(np.array, zip(*(own for _, own in nodes), strict=True))
-        freedom = self._likelihood.seen - centers.shape[1]
-
-        def limits_of(cdf: Callable[[float], Floats], ends: Floats) -> list[float]:
-            """`ends` are each ρ's own limits, which bracket those of the mixture."""
-            low, high = ends.min() - 1e-3 * np.ptp(ends), ends.max() + 1e-3 * np.ptp(ends)
-            tolerance = 1e-6 * np.ptp(ends, axis=0).min()
-            return [
-                optimize.brentq(
-                    lambda x, share=share: weights @ cdf(x) - share, low, high, xtol=tolerance
-                )
-                for share in (tail, 1 - tail)
-            ]
-
-        tails = np.array([[tail], [1 - tail]])
-        rows = [
-            limits_of(
-                lambda x, center=center, error=error: special.stdtr(freedom, (x - center) / error),  # type: ignore[misc]
-                center + error * special.stdtrit(freedom, tails),
-            )
-            for center, error in zip(centers.T, errors.T, strict=True)
-        ]
-        logs = np.log(squares / special.chdtri(freedom, tails))
-        variance = limits_of(lambda x: special.chdtrc(freedom, squares / np.exp(x)), logs)
-        return np.array([*rows, np.exp(variance)])
+                logit += way
+        return nodes
