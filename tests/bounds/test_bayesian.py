@@ -112,3 +112,23 @@ def test_a_logistic_regression_against_quadrature(outlier, priors):
     found = mrf.bayesian_bound(model, priors, rtol=0.03, observations=100, seed=0)
     exact = np.linalg.inv(100 * x.T * variances @ x + found.prior_fisher)
     assert (abs(found.covariance - exact) < 3.5 * found.covariance_error).all()
+
+
+@pytest.mark.slow
+def test_a_ridge_shows_through_noise():
+    """The image still shows which colour fills the field, which is nearly all there is to see."""
+    model = mrf.Model(mrf.Lattice((3, 60)), 2, [mrf.Count(1), mrf.Agreement()])
+    priors = [stats.cosine(0.2, 0.3), stats.cosine(2.5, 0.02)]
+    labels = mrf.bayesian_bound(model, priors, seed=0).expected_fisher[0, 0]
+    priors += [stats.cosine(value, 0.001) for value in (0, 1, 0.1)]
+    found = mrf.bayesian_bound(mrf.Hidden(model, mrf.Normal(True)), priors, rtol=0.1, seed=0)
+    assert found.expected_fisher[0, 0] == pytest.approx(labels, rel=0.05)
+
+
+def test_a_ridge_that_the_probing_lines_miss_is_found_between_points(monkeypatch):
+    model = mrf.Model(mrf.Lattice((3, 200)), 2, [mrf.Count(1), mrf.Agreement()])
+    priors = [stats.cosine(0.1, 0.3), stats.cosine(3, 0.02)]
+    probed = mrf.bayesian_bound(model, priors, seed=0)
+    monkeypatch.setattr("mrfisher.bounds.prior_average._axes_with_ridges", lambda *_: [])
+    found = mrf.bayesian_bound(model, priors, seed=1)
+    assert found.expected_fisher[0, 0] == pytest.approx(probed.expected_fisher[0, 0], rel=0.02)

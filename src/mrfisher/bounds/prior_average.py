@@ -4,7 +4,7 @@ Where two phases meet, I has a ridge too narrow for any points to find. But I is
 whose rise along a line shows the ridge wherever the nodes fall.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +24,10 @@ _FEW_PARAMETERS = 4
 _MOST_NODES, _STEPS_PER_PIECE = 300, 32
 _SCRAMBLES, _FIRST_POINTS = 8, 2
 _PROBED_SHARES = 0.02, 0.5, 0.98
+_NEIGHBORS, _JUMP = 4, 2
+"""A smooth mean rises by about half the sum of its slopes at both ends, not by twice that sum."""
+_LINE_RTOL = 0.01
+"""Fewer nodes would smear a ridge out, so a looser `rtol` does not apply to lines."""
 _NARROW = 8
 """A statistic's range, in inverse widths of the prior, above which a ridge could hide."""
 
@@ -54,8 +58,11 @@ def averages(
             _methods(line.nodes), 0, np.zeros(1), line.row[None], 0, line.error[0]
         )
     else:
-        ridged = _axes_with_ridges(model, priors, added, request, run)
-        yield from _by_quasi_random_points(model, priors, added, ridged, request, run)
+        ridged = _axes_with_ridges(model.label_model, priors, added, request, run)
+        while True:  # Points that straddle a further ridge hand back its axis.
+            ridged += [
+                (yield from _by_quasi_random_points(model, priors, added, ridged, request, run))
+            ]
 
 
 def _along(curve: MeanCurve, prior: Any, added: float, rtol: float, run: Run) -> Line:
@@ -110,18 +117,18 @@ def _excess(rows: Floats, weights: Floats, axis: int, crest: float) -> Floats:
 
 
 def _axes_with_ridges(
-    model: Family, priors: list[Any], added: Floats, request: Request, run: Run
+    model: Model | None, priors: list[Any], added: Floats, request: Request, run: Run
 ) -> list[int]:
     """By lines through low, middle and high values of the other parameters."""
-    if not isinstance(model, Model):
+    if model is None:
         return []
-    probes = np.transpose([prior.ppf(_PROBED_SHARES) for prior in priors])
-    widths, ridged = np.ptp(probes, axis=0), set()
+    probes = np.transpose([prior.ppf(_PROBED_SHARES) for prior in priors[: len(model.names)]])
+    widths, ridged, rtol = np.ptp(probes, axis=0), set(), min(request.rtol, _LINE_RTOL)
     for axis in np.flatnonzero(widths * model.ranges > _NARROW).tolist():
         for through in probes:
             curve = MeanCurve(model, request.method, run, axis, through)
-            line = _along(curve, priors[axis], added[axis], 3 * request.rtol, run)
-            if line.in_ridges[axis, axis] > 3 * request.rtol * (line.row[axis] + added[axis]):
+            line = _along(curve, priors[axis], added[axis], 3 * rtol, run)
+            if line.in_ridges[axis, axis] > 3 * rtol * (line.row[axis] + added[axis]):
                 # Lines that run nearly along a ridge would seldom cross it.
                 ridged.add(int((np.diag(line.in_ridges) * widths**2).argmax()))
     return sorted(ridged)
@@ -129,27 +136,37 @@ def _axes_with_ridges(
 
 def _by_quasi_random_points(
     model: Family, priors: list[Any], added: Floats, ridged: list[int], request: Request, run: Run
-) -> Iterator[Moments]:
+) -> Generator[Moments, None, int]:
     """Errors come from the scatter between scramblings. A `ridged` axis gets a line for a point."""
     from scipy.stats import qmc
 
     size, count, seen = len(priors), 0, list[Moments]()
     # The noise of single points averages out, and shows in the scatter.
     rough = Request(request.method, min(5 * request.rtol, 0.05), None)
-    lines_through = np.add.outer(*[np.isin(range(size), ridged).astype(int)] * 2)
+    labels, thetas = model.label_model, list[Floats]()
+    field = slice(len(labels.names) if labels else 0)
+    # A line gives its whole row of E[I], unless noise hides part of the information.
+    is_by_line = np.isin(range(size), ridged if labels is model else []).astype(int)
+    lines_through, nodes = np.add.outer(is_by_line, is_by_line), list[Moments]()
 
     def information(theta: Floats) -> Floats:
         """With its error_limit."""
         seen.append(point := summable_moments(model, model.checked_theta(theta), rough, run))
         rows, crossed = np.zeros((2, size, size)), np.zeros((size, size))
-        for axis in ridged:
-            assert isinstance(model, Model)
-            curve = MeanCurve(model, request.method, run, axis, theta)
-            line = _along(curve, priors[axis], added[axis], request.rtol / 2, run)
-            rows[:, axis] = line.row, line.error / 2
-            # The other entries take the ridge's mean along the line, not its value at the point.
-            here = _excess(point.covariance[[axis]], np.ones(1), axis, line.crest)
-            crossed += (line.in_ridges - here) / len(ridged)
+        if labels:
+            thetas.append(theta[field])
+            nodes.append(
+                point if labels is model else summable_moments(labels, theta[field], rough, run)
+            )
+            for axis in ridged:
+                curve = MeanCurve(labels, request.method, run, axis, theta[field])
+                line = _along(
+                    curve, priors[axis], added[axis], min(request.rtol, _LINE_RTOL) / 2, run
+                )
+                rows[:, axis, field] = line.row, line.error / 2
+                # The other entries take the ridge's mean along the line, not its value here.
+                here = _excess(nodes[-1].covariance[[axis]], np.ones(1), axis, line.crest)
+                crossed[field, field] += (line.in_ridges - here) / len(ridged)
         by_lines = (rows + rows.swapaxes(1, 2)) / np.maximum(lines_through, 1)
         return np.where(lines_through, by_lines, [point.covariance + crossed, point.error_limit])
 
@@ -166,9 +183,31 @@ def _by_quasi_random_points(
                     sums[index] += weight * information(np.array(theta))
                 weights[index] += weight
         count += more
+        if labels and (axis := _straddled(np.array(thetas), nodes, ridged)) is not None:
+            return axis
         mean, error_limit = sums.sum(axis=0) / weights.sum()
         deviations = deviations_of((sums[:, 0] - weights[:, None, None] * mean) / weights.sum())
         yield Moments(_methods(seen), np.zeros(size), np.zeros(size), mean, deviations, error_limit)
+
+
+def _straddled(thetas: Floats, nodes: list[Moments], ridged: list[int]) -> int | None:
+    """The axis across a further ridge, if E[Φ] jumps between a point and its nearest neighbours."""
+    from scipy.spatial import KDTree
+
+    widths = thetas.std(axis=0)
+    near = KDTree(thetas / widths).query(thetas / widths, range(2, 2 + _NEIGHBORS))[1]
+    means, errors, slopes = (
+        np.array([getattr(node, name) for node in nodes])
+        for name in ("mean", "mean_error", "covariance")
+    )
+    steps, rises = thetas[near] - thetas[:, None], means[near] - means[:, None]
+    at_ends = np.einsum("pnij,pni,pnj->pn", slopes[near] + slopes[:, None], steps, steps)
+    noise = (abs(steps) * (errors[near] + errors[:, None])).sum(axis=2)
+    is_jump = (steps * rises).sum(axis=2) > _JUMP * at_ends + 4 * noise + 1
+    jumps = abs(rises[is_jump]) * widths
+    # Lines already cross a ridge if the statistic on their axis takes much of its jump.
+    is_new = jumps[:, ridged].max(axis=1, initial=0) < jumps.max(axis=1, initial=0) / 4
+    return int(jumps[is_new].max(axis=0).argmax()) if is_new.any() else None
 
 
 def _towards_the_tails(point: Floats) -> tuple[Floats, float]:

@@ -28,6 +28,10 @@ class Hidden(Family):
         self.graph, self.states = model.graph, model.states
         self.names = (*model.names, *emission.names(model.states))
 
+    @property
+    def label_model(self) -> Model:
+        return self.model
+
     def identity(self) -> tuple[Any, ...]:
         return self.describe(), self.names, self.model
 

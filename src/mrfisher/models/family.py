@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,6 +11,9 @@ from mrfisher.graphs import Sites
 from mrfisher.graphs.sites import counted
 from mrfisher.models.terms import LARGEST_NUMBER
 from mrfisher.runtime.arrays import Array, Floats
+
+if TYPE_CHECKING:
+    from mrfisher.models.model import Model
 
 
 class Family(ABC):
@@ -31,6 +34,11 @@ class Family(ABC):
     def resized(self, size: int | Sequence[int]) -> Family:
         """The same model on a lattice of another shape. One number is the length of every side."""
         raise ValueError("This kind of model cannot be resized: build one for each size.")
+
+    @property
+    def label_model(self) -> Model | None:
+        """The discrete field within, if any. Its parameters come first."""
+        return None
 
     def require_recoverable(self, theta: Floats) -> None:  # noqa: B027
         """Raise ValueError if `fit` would give the same distribution other parameters."""

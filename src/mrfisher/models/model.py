@@ -54,6 +54,10 @@ class Model(Family):
         self.names = _made_distinct([name for term in self.terms for name in term.names])
 
     @property
+    def label_model(self) -> Model:
+        return self
+
+    @property
     def scope_count(self) -> int:
         """The sites, edges and cliques that the terms sum over, in all."""
         return sum(len(part.scopes) for part in self.features)
