@@ -108,9 +108,14 @@ class Profile:
             return evaluated[b""]
         whole = step_metric(self._likelihood.model)
         metric = StepMetric(whole.per_site[np.ix_(others, others)], whole.largest_changes[others])
-        pull = near.information[others, index] * (value - near.theta[index])
+        change = value - near.theta[index]
+        pull = near.information[others, index] * change
         step = self._conditional(near).covariance @ (near.gradient[others] - pull)
-        start = near.theta[others] + step / max(math.sqrt(step @ metric.per_site @ step), 1)
+        # What only offsets the change, as an intercept does for a covariate's mean, is no risk.
+        offset = -np.linalg.solve(metric.per_site, whole.per_site[others, index] * change)
+        step -= offset
+        start = near.theta[others] + offset
+        start += step / max(math.sqrt(step @ metric.per_site @ step), 1)
         return evaluated[maximize(objective, start, metric, reach=1.0).theta.tobytes()]
 
     def _conditional(self, point: Point) -> Point:

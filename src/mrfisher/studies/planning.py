@@ -253,9 +253,9 @@ class _Planner:
             how: dict[str, Any] = {"seed": seed, "workers": 1, "max_seconds": run.budget.left}
             try:
                 data = sample(model, self._theta, observations, **how)
-                low, high = fit(model, data, check=False, **how).interval(1 - goal.alpha)[
-                    goal.index
-                ]
+                low, high = fit(
+                    model, data, engine=self._request.method, check=False, **how
+                ).interval(1 - goal.alpha)[goal.index]
             except NoEstimateError:
                 return False
             return not low <= goal.null <= high
