@@ -1,7 +1,8 @@
 """Random uneven models against exact answers: python tests/calibration.py FIRST_SEED CASES
 
 The models are small, so that every labelling can be listed. The calls that would then be exact
-are asked to sample, as they do by default on a wide model. All else is at its default.
+are asked to sample, as they do by default on a wide model. Large complete graphs, whose law
+depends only on the counts of the colours, are sampled by default. All else is at its default.
 """
 
 import itertools
@@ -13,8 +14,8 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp, softmax
-from scipy.stats import norm
+from scipy.special import entr, gammaln, logsumexp, softmax
+from scipy.stats import cosine, norm
 
 import mrfisher as mrf
 
@@ -103,19 +104,140 @@ def fitted_by(method):
     return covers
 
 
+def entropy(case, how):
+    found = mrf.entropy(case.model.at(case.theta), "monte-carlo", **how)
+    return compared(found.value, found.error, entr(case.chances).sum())
+
+
+def sample(case, how):
+    """By the share of draws whose score is above the exact median."""
+    scores = case.statistics @ case.theta
+    median = np.quantile(scores, 0.5, method="inverted_cdf", weights=case.chances) - 1e-9
+    drawn = case.model.statistics(mrf.sample(case.model, case.theta, 2000, **how)) @ case.theta
+    exact = min(case.chances @ (scores > median), 1 - 1e-12)
+    return compared(np.mean(drawn > median), np.sqrt(exact * (1 - exact) / 2000), exact)
+
+
+def on_grid(case, axes):
+    """The (points, 2) values of θ, their log C, and the law of the distinct statistics at each."""
+    distinct, counts = np.unique(case.statistics.round(9), axis=0, return_counts=True)
+    grid = np.array(list(itertools.product(*axes)))
+    logs = grid @ distinct.T + np.log(counts)
+    return grid, logsumexp(logs, axis=1), distinct, softmax(logs, axis=1)
+
+
+def posterior_by(method):
+    def mean(case, how):
+        data, prior, at = case.data()[:30], norm(0, 2), case.seed % 2
+        found = mrf.fit(case.model, data, method, prior=prior, **how)
+        axes = found.theta[:, None] + np.outer(found.stderr, np.linspace(-9, 9, 45))
+        grid, log_c, *_ = on_grid(case, axes)
+        logs = grid @ case.model.statistics(data).sum(axis=0) - len(data) * log_c
+        exact = softmax(logs + prior.logpdf(grid).sum(axis=1)) @ grid[:, at]
+        return compared(found.theta[at], found.monte_carlo_error[at], exact)
+
+    return mean
+
+
+def bayesian_bound(case, how):
+    priors, at = [cosine(value, 0.15) for value in case.theta], (case.seed % 2,) * 2
+    found = mrf.bayesian_bound(case.model, priors, observations=30, **how)
+    grid, _, values, chances = on_grid(case, [np.linspace(*p.support(), 45) for p in priors])
+    weights = priors[0].pdf(grid[:, 0]) * priors[1].pdf(grid[:, 1])
+    means, weights = chances @ values, weights / weights.sum()
+    fisher = values.T * (weights @ chances) @ values - means.T * weights @ means
+    exact = np.linalg.inv(30 * fisher + found.prior_fisher)
+    return compared(found.covariance[at], found.covariance_error[at], exact[at])
+
+
+def complete_graph(case):
+    """A large one near its transition, with Φ and the log-weight of each split into colours."""
+    sites, states = int(case.random.integers(32, 70)), int(case.random.integers(2, 5))
+    graph = mrf.Graph(list(itertools.combinations(range(sites), 2)))
+    model = mrf.Model(graph, states, [mrf.Agreement(), mrf.Count(1)])
+    theta = np.array([case.random.uniform(1, 4.5), case.random.normal(0, 3)]) / sites
+    counts = np.indices([sites + 1] * (states - 1)).reshape(states - 1, -1)
+    counts = np.vstack([sites - counts.sum(axis=0), counts])[:, counts.sum(axis=0) <= sites]
+    values = np.array([(counts * (counts - 1)).sum(axis=0) / 2, counts[1]])
+    return model, theta, values, theta @ values + gammaln(sites + 1) - gammaln(counts + 1).sum(0)
+
+
+def large_bound(case, how):
+    model, theta, values, logs = complete_graph(case)
+    found, at = mrf.bound(model, theta, **how), (case.seed % 2,) * 2
+    exact = np.cov(values, aweights=softmax(logs), bias=True)
+    return compared(found.fisher[at], found.fisher_error[at], exact[at])
+
+
+def hidden_bound(case, how):
+    """With label noise, the data can be listed too. Many are nearly singular, so work is fixed."""
+    rate, states, sites = case.random.uniform(0.02, 0.2), case.model.states, case.labels.shape[1]
+
+    def log_chances(theta):
+        flips = np.where(np.eye(states), 1 - theta[2], theta[2] / (states - 1))
+        law = softmax(case.statistics @ theta[:2]).reshape([states] * sites)
+        for _ in range(sites):
+            law = np.tensordot(law, flips, (0, 0))
+        return np.log(law.ravel())
+
+    theta, at = np.append(case.theta, rate), (case.random.integers(3),) * 2
+    scores = [(log_chances(theta + h) - log_chances(theta - h)) / 2e-5 for h in 1e-5 * np.eye(3)]
+    exact = np.exp(log_chances(theta)) @ np.square(scores[at[0]])
+    found = mrf.bound(mrf.Hidden(case.model, mrf.LabelNoise()), theta, samples=1e6, **how)
+    return compared(found.fisher[at], found.fisher_error[at], exact)
+
+
+def hidden_fit(case, how):
+    labels, deviation = case.data(), case.random.uniform(0.15, 0.5)
+    theta = np.array([*case.theta, *range(case.model.states), deviation])
+    hidden, at = (
+        mrf.Hidden(case.model, mrf.Normal(shared_sd=True)),
+        case.random.integers(len(theta)),
+    )
+    if np.bincount(labels.ravel(), minlength=case.model.states).min() < 5:
+        raise mrf.NoEstimateError("A class that hardly occurs has no estimate.")
+    low, high = mrf.fit(hidden, case.random.normal(labels, deviation), **how).interval()[at]
+    return Outcome(bool(low <= theta[at] <= high))
+
+
+def gaussian_fit(case, how):
+    random, sites = case.random, int(case.random.integers(30, 80))
+    shape = random.choice(["chain", "random", "hubs"])
+    covariates = np.c_[np.ones(sites), random.normal(size=(sites, random.integers(6)))]
+    model = mrf.car(mrf.Graph(SHAPES[shape](sites, random), sites), covariates)
+    rho = random.choice([0, 0.5, 0.9, 0.99]) * model.rho_range[int(random.random() < 0.8)]
+    theta, at = np.array([*random.normal(size=covariates.shape[1]), rho, 2]), random.integers(3) - 2
+    noise = np.linalg.solve(
+        np.linalg.cholesky(model.precision(theta).toarray()).T, random.normal(size=sites)
+    )
+    low, high = mrf.fit(model, covariates @ theta[:-2] + noise, **how).interval()[at]
+    return Outcome(bool(low <= theta[at] <= high))
+
+
 VERBS = {
     "bound": bound,
     "log_partition": log_partition,
     "marginals": marginals,
+    "entropy": entropy,
+    "sample": sample,
     "fit, mle": fitted_by("mle"),
     "fit, pseudolikelihood": fitted_by("pseudolikelihood"),
+    "fit, Gaussian": gaussian_fit,
 }
+SLOW_VERBS = {
+    "bound, large": large_bound,
+    "bound, hidden": hidden_bound,
+    "bayesian_bound": bayesian_bound,
+    "fit, hidden": hidden_fit,
+    **{f"fit, {method}": posterior_by(method) for method in ("exchange", "auxiliary", "abc")},
+}
+"""These run on every third seed."""
 
 
 def outcomes(seed):
     """By verb; None if it refused. A verb whose estimate does not exist is left out."""
     found = {}
-    for name, verb in VERBS.items():
+    for name, verb in (VERBS | (SLOW_VERBS if seed % 3 == 0 else {})).items():
         try:
             with warnings.catch_warnings(action="ignore", category=UserWarning):
                 outcome = verb(Case(seed), {"seed": seed, "workers": 1})
@@ -140,7 +262,7 @@ def calibrate(seeds, mapping=map):
     for seed, found in zip(seeds, mapping(outcomes, seeds), strict=True):
         for name, outcome in found.items():
             by_verb[name][seed] = outcome
-    return {name: _row(by_verb[name]) for name in VERBS}
+    return {name: _row(by_verb[name]) for name in by_verb}
 
 
 def _row(by_seed):
