@@ -29,12 +29,12 @@ _LEAST_CHAINS = 128
 """Enough that an error taken from their scatter is itself good to 6%."""
 _LEAST_SLOW_CHAINS = 32
 """Where burn-in is very dear: on huge fields, for a rough answer, or across a barrier."""
-_HUGE_FIELD = 2**21
+_LARGE_FIELD, _HUGE_FIELD = 2**14, 2**21
 _LOOSE_RTOL = 0.03
 _SWEEPS_BEFORE_SUSPICION = 64
 _LONGEST_PILOT = 2048
 _MOST_SITES_TO_MELT = 2000
-_DEAR_WINDOW = 1024
+_DEAR_WINDOW = 64
 _LIVELY_VARIANCE = 100
 """A count of edges that varies more than this is not frozen."""
 
@@ -90,7 +90,8 @@ def _demand(job: Job, goal: Goal) -> Demand:
     # At a loose rtol the burn-in would be nearly all the work.
     is_loose = goal.samples is None and goal.rtol >= _LOOSE_RTOL
     is_dear = is_loose or job.model.graph.size >= _HUGE_FIELD
-    return Demand(_LEAST_SLOW_CHAINS if is_dear else _LEAST_CHAINS, goal.draws)
+    chains = _LEAST_CHAINS // (2 if job.model.graph.size >= _LARGE_FIELD else 1)
+    return Demand(_LEAST_SLOW_CHAINS if is_dear else chains, goal.draws)
 
 
 def _race(job: Job, goal: Goal) -> Race:
@@ -112,7 +113,7 @@ def _from_chains(burn_in: BurnIn, goal: Goal, jumps: Jumps | None = None) -> Mom
         return jumps.widen(moments) if jumps else moments
 
     # Keep the last burn-in window: it passed the mixing tests, and it cost many sweeps.
-    is_long = burn_in.window.sweeps >= _DEAR_WINDOW and is_reweighted
+    is_long = may_choose and burn_in.window.sweeps >= _DEAR_WINDOW
     moments = sample_until(goal, burn_in, estimate, keep_window=is_long and goal.samples is None)
     if moments.relative_error > MEANINGLESS_ERROR:
         raise ConvergenceError(_too_little_seen(moments, job, goal), moments)

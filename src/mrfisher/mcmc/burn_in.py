@@ -101,13 +101,15 @@ class Race:
     """A cheap sampler against one with cluster moves, with chains at each of some θ.
 
     They race on nominal cost, which ranks them by cost per independent draw. The second gets twice
-    the share, since cluster moves are the safer bet where local ones are slow.
+    the share, since cluster moves are the safer bet where local ones are slow. In a volume it gets
+    less: there the slow mode holds little of the variance, and local moves measure the rest well.
     """
 
     def __init__(self, chooser: Chooser, thetas: Sequence[Floats]) -> None:
         self._chooser, self._thetas = chooser, thetas
         self._first = self._strongest = self._start(chooser.for_all(chooser.first, thetas))
         self._has_asked = False
+        self._share = 0.3 if sum(side > 8 for side in chooser.job.model.graph.shape) > 2 else 2
 
     def winner(self) -> BurnIn:
         """The first to mix, or else a ConvergenceError."""
@@ -124,7 +126,7 @@ class Race:
             strongest = self._strongest
             if strongest.is_hopeless or strongest.chains.sweeps >= most_sweeps:
                 break
-            is_behind = 2 * first.next_cost <= strongest.next_cost
+            is_behind = self._share * first.next_cost <= strongest.next_cost
             is_in = first.chains.sweeps < most_sweeps and not first.is_hopeless
             (first if is_behind and is_in else strongest).step()
         return self._strongest if first.failure else first

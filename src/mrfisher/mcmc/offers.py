@@ -18,14 +18,15 @@ from mrfisher.models.model import Model, per_model
 from mrfisher.runtime.arrays import Floats
 
 _BLOCKS_FOR_CORES = 8
-_LEAST_WORDS = 512
+_LEAST_WORDS = 256
 """Below this, the fixed cost of a sweep outweighs what folding saves."""
 _FEW_STATES = 4
 
 
 def offer_multispin(job: Job, theta: Floats, moves: Moves, demand: Demand) -> SamplerOffer | None:
     wolff = moves == "local and cluster"
-    if not (wolff or moves == "local") or not (layout := _bit_layout(job, theta, demand)):
+    chains = demand.chains * (2 if wolff else 1)  # Clusters spread more slowly across many tiles.
+    if not (wolff or moves == "local") or not (layout := _bit_layout(job, theta, demand, chains)):
         return None
     sampler = BitSampler(layout, theta, job.method == "monte-carlo", wolff)
     if wolff and not sampler.is_symmetric:
@@ -61,10 +62,10 @@ def offer_cuda(job: Job, theta: Floats, moves: Moves, demand: Demand) -> Sampler
     return SamplerOffer(0, 1, build)
 
 
-def _bit_layout(job: Job, theta: Floats, demand: Demand, chains: int = 0) -> Layout | None:
+def _bit_layout(job: Job, theta: Floats, demand: Demand, chains: int) -> Layout | None:
     if not suits_bit_lanes(job.model, theta):
         return None
-    counts = _tile_counts(job.model.graph, chains or demand.chains)
+    counts = _tile_counts(job.model.graph, chains)
     layouts = (_layout(job, demand, tiles) for tiles in counts)
     return next((layout for layout in layouts if layout and layout.serves(theta)), None)
 
@@ -91,7 +92,9 @@ def _layouts(model: Model) -> dict[tuple[int, int], Layout]:
 def _tile_counts(graph: Sites, chains: int) -> list[int]:
     """The numbers of tiles to try. Fewer have plainer neighbourhoods, and one suits any graph."""
     most = min(LANES * _BLOCKS_FOR_CORES // chains, 64, graph.size // _LEAST_WORDS)
-    if most < 2 or not isinstance(graph, Lattice):
+    if not isinstance(graph, Lattice):
         return [1]
-    best = 1 << most.bit_length() - 1
-    return sorted({best, best // 2, 1}, reverse=True)
+    # In a volume, a tile of under two slabs would put a site and its neighbour in one word.
+    most = min(most, max(graph.shape) // 2) if len(graph.shape) > 2 else most
+    best = 1 << max(most, 1).bit_length() - 1
+    return sorted({best, best // 2, 1} - {0}, reverse=True)

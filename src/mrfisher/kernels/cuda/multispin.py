@@ -91,7 +91,7 @@ class CudaBitSampler(HoldsTables, BitSampler):
 
 
 @functools.cache
-def sweeps_for(states: int, terms: int, degree: int, order: int, groups: int) -> Any:
+def sweeps_for(states: int, terms: int, degree: int, order: int, usual: int, groups: int) -> Any:
     """The kernel for these sizes. `groups` is the most that any neighbourhood has."""
     port = Porter(
         PARTS=WARP,
@@ -108,7 +108,7 @@ def sweeps_for(states: int, terms: int, degree: int, order: int, groups: int) ->
     )
     choose = port.copy(local._digit_change)
     port.names["_digit_change"] = on_device(choose(None, SimpleNamespace(ndim=1), None, None))
-    local_sweep = port.copy(local.local_sweep_for)(states, terms, degree, order)
+    local_sweep = port.copy(local.local_sweep_for)(states, terms, degree, order, usual)
     count, copy = port.copy(tally.tally_for)(states), port(copy_streams)
 
     def run_sweeps(

@@ -1,4 +1,4 @@
-"""Words of 256 one-bit lanes, and small numbers held as several words, one for each bit."""
+"""Words of 512 one-bit lanes, and small numbers held as several words, one for each bit."""
 
 import numpy as np
 
@@ -7,7 +7,7 @@ from mrfisher.runtime.jit import inline
 from mrfisher.runtime.random import random_bits
 from mrfisher.runtime.vectors import Pointer, Vector, any_bit, splat
 
-PARTS = 4
+PARTS = 8
 """The 64-bit integers in a word. Lanes only ever move within their own part."""
 
 LANES = 64 * PARTS
@@ -15,7 +15,7 @@ WORD_BYTES = LANES // 8
 DIGITS = 64
 """The binary digits kept of each probability."""
 
-SURE_DIGITS = 11
+SURE_DIGITS = 12
 """Some lane nearly always needs this many digits, so testing earlier would only mispredict."""
 
 

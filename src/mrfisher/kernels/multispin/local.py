@@ -1,4 +1,4 @@
-"""The local sweep: each site draws a new label given its neighbours, in 256 lanes at once."""
+"""The local sweep: each site draws a new label given its neighbours, in 512 lanes at once."""
 
 from collections.abc import Callable
 from typing import Any
@@ -16,7 +16,7 @@ from mrfisher.kernels.multispin.bitwise import (
     word,
 )
 from mrfisher.kernels.multispin.links import Links
-from mrfisher.kernels.multispin.rules import BY_COUNT, GROUP, LEAST_GROUPS, OWN_FIRST, Rules
+from mrfisher.kernels.multispin.rules import BY_COUNT, GROUP, OWN_FIRST, Rules
 from mrfisher.runtime.arrays import Array
 from mrfisher.runtime.jit import by_type, inline
 from mrfisher.runtime.vectors import Pointer, Vector, any_bit, at_byte, scalars, scratch, vectors
@@ -25,11 +25,12 @@ MAX_GROUPS = 96
 
 
 def local_sweep_for(
-    states: int, terms: int, degree: int, order: int
+    states: int, terms: int, degree: int, order: int, usual: int
 ) -> Callable[[Pointer, Pointer, Links, Rules, int, int, int], None]:
     """The sweep for these sizes as constants, so that its small loops unroll into circuits.
 
     `degree` is the most links that a word has in one term, and `order` that of the candidates.
+    Every neighbourhood has at least the `usual` number of groups, and that case is unrolled.
     The sweep makes the visits in `range(first, last, step)`.
     """
     planes, bits, values = planes_for(states), planes_for(degree + 1), degree + 1
@@ -102,11 +103,11 @@ def local_sweep_for(
             kind = scalars(rules.start) + scalars(links.kinds)[visit]
             groups = kind[1] - kind[0]
             classes = scalars(rules.counts) + kind[0] * GROUP * rows
-            for group in range(LEAST_GROUPS):
+            for group in range(usual):
                 _unite(
                     unions + (group << GROUP), classes + group * GROUP * rows, decoded, rows, values
                 )
-            for group in range(LEAST_GROUPS, groups):
+            for group in range(usual, groups):
                 _unite(
                     unions + (group << GROUP), classes + group * GROUP * rows, decoded, rows, values
                 )
@@ -117,7 +118,7 @@ def local_sweep_for(
                 chosen[plane] = candidates[plane]
             for stage in range(1, states):
                 passing = _toss_by_class(
-                    passing, unions, rules.unions, at, groups, streams, stage == 1
+                    passing, unions, rules.unions, at, groups, usual, streams, stage == 1
                 )
                 for plane in range(planes):
                     chosen[plane] = blend(
@@ -193,14 +194,15 @@ def _toss_by_class(
     table: Array,
     at: int,
     groups: int,
+    usual: int,
     streams: Pointer,
     crowded: bool,
 ) -> Vector:
     """Heads among the given lanes, each with the probability of its class."""
     heads, step = word(0), 0
-    if groups == LEAST_GROUPS:
+    if groups == usual:
         for _ in range(SURE_DIGITS if crowded else SURE_DIGITS - 2):
-            change = _digit_change(unions, table, at + step * LEAST_GROUPS, LEAST_GROUPS)
+            change = _digit_change(unions, table, at + step * usual, usual)
             heads, lanes = decide(change, heads, lanes, streams)
             step += 1
     while any_bit(lanes) and step < DIGITS:

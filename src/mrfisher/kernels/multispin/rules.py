@@ -16,8 +16,7 @@ from mrfisher.kernels.multispin.bitwise import DIGITS, WORD_BYTES, digit_changes
 from mrfisher.runtime.arrays import Floats, Integers, starts
 
 GROUP = 3
-LEAST_GROUPS = 2
-"""Kernels unroll this many groups, which covers the square lattice."""
+_MOST_UNROLLED = 4
 
 # How candidates are ordered. The last two use colour symmetry to need fewer classes.
 BY_LABEL, BY_COUNT, OWN_FIRST = range(3)
@@ -64,6 +63,11 @@ def passing_chances(classes: Integers, couplings: Floats, external: Floats) -> F
     return onward[:, 1:] / np.maximum(onward[:, :-1], 1e-300)
 
 
+def usual_groups(classes: list[Integers]) -> int:
+    """How many groups the kernel unrolls. Every neighbourhood is padded to at least as many."""
+    return min(-(-max(map(len, classes)) // GROUP), _MOST_UNROLLED)
+
+
 def tabulate(
     shapes: Integers,
     classes: list[Integers],
@@ -77,7 +81,7 @@ def tabulate(
     The chance of a flip with odds r is r / (1 + r) × (1 + eagerness × min(r, 1 / r)), which is
     reversible for any eagerness. At exactly 1, a fixed scan order would not be ergodic.
     """
-    group_counts, counts, unions = [], [], []
+    group_counts, counts, unions, usual = [], [], [], usual_groups(classes)
     for shape, own in zip(shapes, classes, strict=True):
         passing = passing_chances(own, couplings[:, None], external[:, None])[..., 0]
         if eagerness:
@@ -85,7 +89,7 @@ def tabulate(
         defining = own.copy()
         if order != BY_COUNT:
             defining[..., 0] = shape[:, 0] - own.sum(axis=-1)
-        groups = max(-(-len(own) // GROUP), LEAST_GROUPS)
+        groups = max(-(-len(own) // GROUP), usual)
         padded = np.arange(groups * GROUP) % len(own)  # A repeated class changes no union.
         changes = digit_changes(passing[padded]).reshape(groups, GROUP, -1, DIGITS)
         subsets = np.einsum("gcsd,c->sdg", changes, 1 << np.arange(GROUP))

@@ -20,11 +20,14 @@ from mrfisher.runtime.random import STATE_WORDS, copy_streams, new_streams
 from mrfisher.runtime.vectors import scratch, vectors
 
 _LABELS_AT_ONCE = 2**16
+_LOCAL_SHARE = 0.35
+"""Local sweeps cost this share of a cluster move. That was best on critical tori."""
 
 
 class BitSampler(Sampler):
-    """Local sweeps, each after a cluster move if `wolff`. `eager` allows Metropolis flips.
+    """A local sweep, or if `wolff` a cluster move and some local sweeps.
 
+    `eager` allows Metropolis flips.
     Chain c of a block lives in part c % `parts` of each word.
     """
 
@@ -42,15 +45,23 @@ class BitSampler(Sampler):
         words, edges, states = layout.folding.words, len(layout.edges.first), layout.states
         self._planes = planes_for(states)
         self._room = wolff_room(layout.edges, words, states) if wolff else 0
-        self._sizes = states, len(couplings), max(int(layout.shapes.max()), 1), order
+        self._sizes = (
+            states,
+            len(couplings),
+            max(int(layout.shapes.max()), 1),
+            order,
+            rules.usual_groups(layout.classes(order)),
+        )
 
         self.name = ("wolff+" if wolff else "") + ("metropolis" if eagerness else "gibbs")
         self.chains, self.is_symmetric = layout.folding.stride * self.parts, not np.ptp(external)
         groups = np.diff(self._rules.start)[layout.links.kinds].sum()
         local = (states - 1) * (7 * words + 7 * groups) + (1 + 3 * states) * edges
-        self.sweep_cost = float(
-            local + wolff * 60 * edges + 3 * self.chains * len(layout.tallies.term)
-        )
+        # The largest cluster in any lane sets how many passes it takes to spread.
+        cluster = wolff * 60 * edges * max(len(layout.folding.word_of) / 256, 1) ** 0.3
+        self._repeats = max(round(_LOCAL_SHARE * cluster / local), 1)
+        summing = 3 * self.chains * len(layout.tallies.term)
+        self.sweep_cost = float(self._repeats * local + cluster + summing)
         self.block_bytes = WORD_BYTES * (words * self._planes + self._room)
 
     def start(self, seed: np.random.SeedSequence, first_labels: Integers) -> Block:
@@ -84,6 +95,7 @@ class BitSampler(Sampler):
             self._bonding,
             layout.tallies,
             room,
+            self._repeats,
             out,
         )
         return out
@@ -123,11 +135,13 @@ def _fold_into_range(labels: Array, states: int) -> None:
 
 
 @functools.cache
-def _sweeps_for(states: int, terms: int, degree: int, order: int) -> Callable[..., None]:
-    local_sweep = local_sweep_for(states, terms, degree, order)
+def _sweeps_for(
+    states: int, terms: int, degree: int, order: int, usual: int
+) -> Callable[..., None]:
+    local_sweep = local_sweep_for(states, terms, degree, order, usual)
     wolff_move, tally = wolff_move_for(states), tally_for(states)
 
-    @specialized_kernel(states, terms, degree, order)
+    @specialized_kernel(states, terms, degree, order, usual)
     def run_sweeps(
         labels: Array,
         saved_streams: Array,
@@ -137,6 +151,7 @@ def _sweeps_for(states: int, terms: int, degree: int, order: int) -> Callable[..
         bond_rule: Bonding,
         tallies: Tallies,
         room: Array,
+        repeats: int,
         out: Floats,
     ) -> None:
         words, streams = vectors(labels, PARTS), scratch(STATE_WORDS, word(0))
@@ -144,7 +159,8 @@ def _sweeps_for(states: int, terms: int, degree: int, order: int) -> Callable[..
         for sweep in range(len(out)):
             if len(room):
                 wolff_move(words, len(labels), streams, edges, bond_rule, vectors(room, PARTS))
-            local_sweep(words, streams, links, local_rules, 0, len(links.visits), 1)
+            for _ in range(repeats):
+                local_sweep(words, streams, links, local_rules, 0, len(links.visits), 1)
             tally(words, edges, tallies, out[sweep], 0, 1)
         copy_streams(streams, vectors(saved_streams, PARTS))
 

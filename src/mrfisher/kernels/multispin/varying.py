@@ -1,4 +1,4 @@
-"""Gibbs sweeps in bit lanes, with a different θ in each of 256 chains."""
+"""Gibbs sweeps in bit lanes, with a different θ in each of 512 chains."""
 
 import functools
 from collections.abc import Callable
@@ -105,10 +105,12 @@ def _fill_digits(changes: Array, class_of: Integers, local_rules: rules.Rules) -
 
 
 @functools.cache
-def _sweeps_for(states: int, terms: int, degree: int, order: int) -> Callable[..., None]:
-    local_sweep, tally = local_sweep_for(states, terms, degree, order), tally_for(states)
+def _sweeps_for(
+    states: int, terms: int, degree: int, order: int, usual: int
+) -> Callable[..., None]:
+    local_sweep, tally = local_sweep_for(states, terms, degree, order, usual), tally_for(states)
 
-    @specialized_kernel(states, terms, degree, order)
+    @specialized_kernel(states, terms, degree, order, usual)
     def run_sweeps(
         labels: Array,
         saved_streams: Array,
