@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,7 @@ class Rectangles:
         results: dict[int, Moments] = {}
         open_sizes = list(range(len(self._shapes)))
         stencil, steps = self._tuned_stencil(run)
-        dropped = np.inf
+        dropped, latest = np.inf, dict[int, Floats]()
         for chi in self._chis:
             shapes = [self._shapes[index] for index in open_sizes]
             allowed -= self._seconds(chi, min(steps, max(shapes)[0] // 2), max(shapes)[1])
@@ -73,9 +74,13 @@ class Rectangles:
             if cuts.dropped > _PROGRESS * dropped:
                 continue
             steps, dropped = len(cuts.kept), cuts.dropped
-            values = self._around(center, shapes, chi, cuts, stencil, run)
+            # Once the outer points have shown that they change little, they are left out.
+            is_quadratic = all(_is_quadratic(histories[i], self._rtol) for i in open_sizes)
+            points = np.array(stencil.points)[stencil.is_inner if is_quadratic else slice(None)]
+            values = self._around(center, shapes, chi, cuts, points, run)
             for index, shape, own in zip(open_sizes, shapes, values, strict=True):
-                histories[index].append(stencil.derivatives(own, _noise(own, shape)))
+                latest[index] = stencil.completed(own, latest[index]) if is_quadratic else own
+                histories[index].append(stencil.derivatives(latest[index], _noise(own, shape)))
                 results[index] = _with_truncation_error(histories[index])
             open_sizes = [
                 index
@@ -95,7 +100,7 @@ class Rectangles:
         stencil = Stencil.first_guess(self._theta, deviations, self._reach)
         center, cuts = self._center([largest], self._chis[0])
         for _ in range(_MOST_TUNINGS):
-            (values,) = self._around(center, [largest], self._chis[0], cuts, stencil, run)
+            (values,) = self._around(center, [largest], self._chis[0], cuts, stencil.points, run)
             noise = _noise(values, largest)
             rough = Moments.computed("", **vars(stencil.derivatives(values, noise)))
             better = stencil.retuned(values, noise)
@@ -121,11 +126,11 @@ class Rectangles:
         return Tiling(couplings, external, not np.ptp(external))
 
     def _around(
-        self, center: Floats, shapes: Shapes, chi: int, cuts: Cuts, stencil: Stencil, run: Run
+        self, center: Floats, shapes: Shapes, chi: int, cuts: Cuts, points: Any, run: Run
     ) -> Floats:
         """The (shapes, points) values of log C."""
         task, stage = partial(self._log_c, shapes, chi, cuts), f"Corner transfer with {chi} states"
-        others = run.map(task, stencil.points[1:], stage)
+        others = run.map(task, points[1:], stage)
         return np.array([center, *(values for values, _ in others)]).T
 
     def _log_c(
@@ -179,6 +184,12 @@ def _changes(history: list[Derivatives]) -> list[float]:
     variances = np.array([np.diag(step.covariance) for step in history])
     scale = np.maximum(abs(variances[-1]), 1e-300)
     return (abs(np.diff(variances, axis=0)) / scale).max(axis=1).tolist()
+
+
+def _is_quadratic(history: list[Derivatives], rtol: float) -> bool:
+    if len(history) < 3:
+        return False
+    return Moments.computed("", **vars(history[-1])).relative_error < rtol / 30
 
 
 def _at_floor(history: list[Derivatives]) -> bool:

@@ -104,7 +104,9 @@ class Tiling:
             states, states, size, states, size
         )
         matrices = np.einsum("abcd,acibj->dcibj", self._face[..., : self._blocks], joined)
-        left, values, right = self._decomposed(matrices.reshape(self._blocks, states * size, -1))
+        left, values, right = self._decomposed(
+            matrices.reshape(self._blocks, states * size, -1), chi + 1
+        )
 
         if old.faces == len(cuts.kept):
             cuts.add(abs(values).max(axis=0), chi)
@@ -125,15 +127,17 @@ class Tiling:
         parts = corner / norms[0], row / norms[1], column / norms[2]
         return _Quadrant(old.faces + 1, *parts, logs), growth
 
-    def _decomposed(self, matrices: Floats) -> tuple[Floats, Floats, Floats]:
-        """Left vectors, values and right vectors, largest first."""
+    def _decomposed(self, matrices: Floats, most: int) -> tuple[Floats, Floats, Floats]:
+        """Left vectors, values and right vectors, largest first. Only `most` vectors are sure."""
         if not self._isotropic:
             left, values, right = np.linalg.svd(matrices)
             return left, values, right.transpose(0, 2, 1)
         values, vectors = np.linalg.eigh(matrices)
-        order = np.argsort(-abs(values))
-        vectors = np.take_along_axis(vectors, order[:, None], axis=2)
-        return vectors, np.take_along_axis(values, order, axis=1), vectors
+        orders = np.argsort(-abs(values))
+        vectors = np.array(
+            [block[:, top[:most]] for block, top in zip(vectors, orders, strict=True)]
+        )
+        return vectors, np.take_along_axis(values, orders, axis=1), vectors
 
     def _absorbed(self, strip: Floats, face: Floats, basis: Floats) -> Floats:
         """new[p, q] = Σ over a, c of face[a, p, c, q] · basis[p, a]ᵀ strip[a, c] basis[q, c]."""

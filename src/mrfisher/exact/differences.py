@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.arrays import Booleans, Floats
 
 _FIRST_STEP, _LARGEST_STEP = 0.02, 0.125
 
@@ -57,6 +57,22 @@ class Stencil:
         directions = [units[i] + (i != j) * units[j] for i, j in self._axes]
         multiples = [sign * k for k in range(1, self.reach + 1) for sign in (1, -1)]
         return [self.theta] + [self.theta + k * d for d in directions for k in multiples]
+
+    @property
+    def is_inner(self) -> Booleans:
+        """Which of the `points` are θ and its nearest."""
+        return np.append(True, np.tile(np.arange(2 * self.reach) < 2, len(self._axes)))
+
+    def completed(self, inner: Floats, earlier: Floats) -> Floats:
+        """Values at all the points from those at the inner ones, and an `earlier` set of them all.
+
+        The change between the two is taken as quadratic.
+        """
+        change = inner - earlier[self.is_inner]
+        ahead, behind = (change[1:] - change[0]).reshape(-1, 2, 1).swapaxes(0, 1)
+        multiples = np.outer(np.arange(1, self.reach + 1), [1, -1]).ravel()
+        curve = multiples * (ahead - behind) / 2 + multiples**2 * (ahead + behind) / 2
+        return earlier + change[0] + np.append(0, curve)
 
     def derivatives(self, values: Floats, noise: float) -> Derivatives:
         """From log C at the `points`, each good to `noise`.
