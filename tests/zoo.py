@@ -25,6 +25,7 @@ ZOO = {
         0.8,
     ),
     "mixed signs": (Model(_SQUARE, 3, _AXES), [0.9, -0.6]),
+    "glass": (Model(mrf.Graph(_CLIQUE), 2, [Agreement(weights=[1, -1, 1, 1, 0.5, -1.5])]), 2.5),
     "ordered in a field": (Model(Lattice((4, 4)), 2, [Agreement(), Count(1)]), [2.2, 0.4]),
     "two fields": (Model(_SQUARE, 3, [Agreement(), Count(1), Count(2)]), [1.0, 0.3, -0.2]),
     "weighted": (

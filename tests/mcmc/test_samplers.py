@@ -185,7 +185,8 @@ def test_no_sampler_is_left_out():
 
     in_kernels = re.compile(r"mrfisher\.kernels\.(?!cuda|sampler)").match
     defined = {kind for kind in descendants(Sampler) if in_kernels(kind.__module__)}
-    assert defined <= {kind for kind, _, _ in every_series(*ZOO["potts"])}
+    models = ZOO["potts"], ZOO["glass"]
+    assert defined <= {kind for case in models for kind, _, _ in every_series(*case)}
 
 
 def test_the_check_catches_a_sampler_that_is_three_percent_off():

@@ -10,23 +10,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mrfisher.kernels.simd.energy import Potentials, add_up, potentials
 from mrfisher.kernels.simd.gibbs import Neighborhoods, gibbs_sweep_for, neighborhoods
-from mrfisher.kernels.simd.numbers import CHAINS, STREAMS, integers
+from mrfisher.kernels.simd.numbers import CHAINS, STREAMS
 from mrfisher.kernels.simd.sampler import gibbs_cost
-from mrfisher.models.factors import Factors
 from mrfisher.models.field import Field
 from mrfisher.runtime.arrays import Array, Floats, Integers, aligned_zeros
-from mrfisher.runtime.jit import inline, specialized_kernel
+from mrfisher.runtime.jit import specialized_kernel
 from mrfisher.runtime.random import STATE_WORDS, copy_streams, new_streams
 from mrfisher.runtime.vectors import (
-    Pointer,
-    convert,
-    gather,
-    scalars,
     scratch,
-    splat,
     vectors,
-    where,
 )
 
 MOST_STATES = 256
@@ -47,7 +41,7 @@ class Annealer:
         if field.states > MOST_STATES:
             raise ValueError(f"Sampling takes at most {MOST_STATES} states for each variable.")
         self.field, self._near = field, neighborhoods(field)
-        self._factors, self._constant = field.factors.lowered()
+        self._potentials = potentials(field)
         self._is_zero = np.isneginf(self._near.tables)
         self._finite = np.where(self._is_zero, np.float32(0), self._near.tables)
         self.has_zeros = bool(self._is_zero.any())
@@ -72,10 +66,8 @@ class Annealer:
             coupling=joint * np.asarray(self._near.coupling),
             tables=joint * self._finite - zeros * self._is_zero,
         )
-        field, out = self.field, np.empty((len(labels), 3, CHAINS))
-        potentials = field.unary, field.pairs, field.couplings, self._factors
-        _sweeps_for(field.states)(labels, streams, near, sweeps, *potentials, out)
-        out[:, 1] += self._constant
+        out = np.empty((len(labels), 3, CHAINS))
+        _sweeps_for(self.field.states)(labels, streams, near, sweeps, self._potentials, out)
         return out.swapaxes(0, 1).reshape(3, -1)
 
 
@@ -98,10 +90,7 @@ def _sweeps_for(states: int) -> Callable[..., None]:
         saved_streams: Array,
         near: Neighborhoods,
         sweeps: int,
-        unary: Floats,
-        pairs: Integers,
-        couplings: Floats,
-        factors: Factors,
+        field: Potentials,
         out: Floats,
     ) -> None:
         saved = vectors(saved_streams, STREAMS)
@@ -111,32 +100,7 @@ def _sweeps_for(states: int) -> Callable[..., None]:
             own = vectors(labels[block], CHAINS)
             for _ in range(sweeps):
                 gibbs_sweep(own, streams, near)
-            _add_up(own, unary, pairs, couplings, factors, vectors(out[block], CHAINS))
+            add_up(own, field, vectors(out[block], CHAINS))
         copy_streams(streams, saved)
 
     return run_sweeps
-
-
-@inline
-def _add_up(
-    labels: Pointer,
-    unary: Floats,
-    pairs: Integers,
-    couplings: Floats,
-    factors: Factors,
-    out: Pointer,
-) -> None:
-    single = energy = zeros = splat(0.0, CHAINS)
-    for site in range(len(unary)):
-        single += gather(scalars(unary[site]), convert(labels[site], np.int32))
-    for edge in range(len(pairs)):
-        agrees = labels[pairs[edge, 0]] == labels[pairs[edge, 1]]
-        energy += where(agrees, splat(couplings[edge], CHAINS), 0.0)
-    for factor in range(len(factors.weight)):
-        cell = integers(0)
-        for seat in range(factors.start[factor], factors.start[factor + 1]):
-            cell += convert(labels[factors.site[seat]], np.int32) * factors.stride[seat]
-        value = gather(scalars(factors.tables) + factors.table_at[factor], cell)
-        energy += where(value > -np.inf, value * factors.weight[factor], 0.0)
-        zeros -= where(value > -np.inf, 0.0, splat(1.0, CHAINS))
-    out[0], out[1], out[2] = single, energy, zeros

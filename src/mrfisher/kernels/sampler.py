@@ -31,6 +31,7 @@ class Sampler(ABC):
         block_bytes: The memory that one block needs while it runs.
         is_symmetric: Whether renaming the labels is known to leave the distribution as it is.
         has_clusters: Whether a sweep has a Swendsen-Wang move.
+        least_burn_in: Before so many sweeps, a test of mixing could pass wrongly.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Sampler(ABC):
     block_bytes: int
     is_symmetric: bool
     has_clusters = False
+    least_burn_in = 0
 
     @abstractmethod
     def start(self, seed: np.random.SeedSequence, first_labels: Integers) -> Block:

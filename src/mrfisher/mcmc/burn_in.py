@@ -16,6 +16,7 @@ from mrfisher.runtime.errors import ConvergenceError
 _FIRST_WINDOW = 8
 _HEAD_START = 64
 """The sweeps that the cheapest sampler gets before one with cluster moves is even built."""
+_BEFORE_TEMPERING = 512
 
 
 class BurnIn:
@@ -29,7 +30,7 @@ class BurnIn:
     def __init__(self, chains: Chains) -> None:
         self.chains, self._budget = chains, chains.job.run.budget
         self.failure: MixingFailure | None = MixingFailure(0, "there was no time to judge {}")
-        self.window = self._advance(_FIRST_WINDOW)
+        self.window = self._advance(max(_FIRST_WINDOW, chains.sampler.least_burn_in // 2))
         self._history: list[Summary] = []
 
     @property
@@ -98,7 +99,7 @@ class BurnIn:
 
 
 class Race:
-    """A cheap sampler against one with cluster moves, with chains at each of some θ.
+    """A cheap sampler against one with cluster moves and then tempering, at each of some θ.
 
     They race on nominal cost, which ranks them by cost per independent draw. The second gets twice
     the share, since cluster moves are the safer bet where local ones are slow. In a volume it gets
@@ -108,7 +109,7 @@ class Race:
     def __init__(self, chooser: Chooser, thetas: Sequence[Floats]) -> None:
         self._chooser, self._thetas = chooser, thetas
         self._first = self._strongest = self._start(chooser.for_all(chooser.first, thetas))
-        self._has_asked = False
+        self._waiting = [(_HEAD_START, chooser.second), (_BEFORE_TEMPERING, chooser.third)]
         self._share = 0.3 if sum(side > 8 for side in chooser.job.model.graph.shape) > 2 else 2
 
     def winner(self) -> BurnIn:
@@ -119,9 +120,8 @@ class Race:
         """The first to mix; or the stronger one, once it is hopeless or has made `most_sweeps`."""
         first, budget = self._first, self._chooser.job.run.budget
         while first.failure and self._strongest.failure and budget.left > 0:
-            if first.chains.sweeps >= min(_HEAD_START, most_sweeps) and not self._has_asked:
-                self._has_asked = True
-                if samplers := self._chooser.for_all(self._chooser.second, self._thetas):
+            while self._waiting and self._is_due(most_sweeps):
+                if samplers := self._chooser.for_all(self._waiting.pop(0)[1], self._thetas):
                     self._strongest = self._start(samplers)
             strongest = self._strongest
             if strongest.is_hopeless or strongest.chains.sweeps >= most_sweeps:
@@ -130,6 +130,13 @@ class Race:
             is_in = first.chains.sweeps < most_sweeps and not first.is_hopeless
             (first if is_behind and is_in else strongest).step()
         return self._strongest if first.failure else first
+
+    def _is_due(self, most_sweeps: float) -> bool:
+        """Whether the next sampler should join. Only cluster moves can help in a short race."""
+        sweeps, strongest = self._waiting[0][0], self._strongest
+        if sweeps == _HEAD_START:
+            sweeps = int(min(sweeps, most_sweeps))
+        return strongest.chains.sweeps >= sweeps or (strongest.is_hopeless and sweeps < most_sweeps)
 
     def _start(self, samplers: Sequence[Sampler]) -> BurnIn:
         blocks = self._chooser.demand.blocks(samplers[0].chains)

@@ -9,12 +9,12 @@ from mrfisher.graphs import Lattice
 from mrfisher.kernels.sampler import Sampler
 from mrfisher.mcmc.demand import Demand, Moves, Offering, SamplerOffer
 from mrfisher.mcmc.job import Job
-from mrfisher.mcmc.offers import offer_cuda, offer_multispin, offer_simd
+from mrfisher.mcmc.offers import offer_cuda, offer_multispin, offer_simd, offer_tempering
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.resources import require_memory
 
-SAMPLERS: list[Offering] = [offer_multispin, offer_simd, offer_cuda]
+SAMPLERS: list[Offering] = [offer_multispin, offer_simd, offer_tempering, offer_cuda]
 
 _SETUP_BYTES_PER_SCOPE = 160
 _WEAK_INFLUENCE = 1.25
@@ -32,7 +32,7 @@ class Chooser:
     def for_all(
         self, make: Callable[[Floats], Sampler | None], thetas: Sequence[Floats]
     ) -> list[Sampler]:
-        """`first` or `second` at each θ, all of one layout; or none if any θ has none."""
+        """`first`, `second` or `third` at each θ, all of one layout; or none if any θ has none."""
 
         def made() -> list[Sampler]:
             once = cache(lambda key: make(np.array(key)))
@@ -61,6 +61,10 @@ class Chooser:
         if self.job.method != "monte-carlo" or self._needs_clusters:
             return None
         return self._cheapest(theta, "local and cluster")
+
+    def third(self, theta: Floats) -> Sampler | None:
+        """The last resort, for a glass, if the method allows it."""
+        return self._cheapest(theta, "tempering") if self.job.method == "monte-carlo" else None
 
     def _cheapest(self, theta: Floats, moves: Moves) -> Sampler | None:
         def total_cost(offer: SamplerOffer) -> float:

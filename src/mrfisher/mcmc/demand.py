@@ -14,7 +14,9 @@ _BURN_IN = 20
 """What each chain's burn-in costs, in independent draws."""
 _MAX_BLOCKS = 64
 
-type Moves = Literal["local", "local and cluster", "swendsen-wang", "swendsen-wang and gibbs"]
+type Moves = Literal[
+    "local", "local and cluster", "swendsen-wang", "swendsen-wang and gibbs", "tempering"
+]
 """What a sweep must hold. The first two leave the choice of moves to the sampler."""
 
 

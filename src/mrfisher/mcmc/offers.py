@@ -12,6 +12,7 @@ from mrfisher.kernels.simd.many_states import copying_cost
 from mrfisher.kernels.simd.numbers import CHAINS
 from mrfisher.kernels.simd.sampler import LaneSampler, cluster_cost, gibbs_cost
 from mrfisher.kernels.simd.swendsen_wang import allows_clusters
+from mrfisher.kernels.simd.tempering import Tempering, ladder
 from mrfisher.mcmc.demand import Demand, Moves, SamplerOffer
 from mrfisher.mcmc.job import Job
 from mrfisher.models.model import Model, per_model
@@ -21,6 +22,7 @@ _BLOCKS_FOR_CORES = 8
 _LEAST_WORDS = 256
 """Below this, the fixed cost of a sweep outweighs what folding saves."""
 _FEW_STATES = 4
+_MOST_REPLICAS = 64
 
 
 def offer_multispin(job: Job, theta: Floats, moves: Moves, demand: Demand) -> SamplerOffer | None:
@@ -37,13 +39,26 @@ def offer_multispin(job: Job, theta: Floats, moves: Moves, demand: Demand) -> Sa
 def offer_simd(job: Job, theta: Floats, moves: Moves, demand: Demand) -> SamplerOffer | None:
     model, gibbs, clusters = job.model, moves != "swendsen-wang", moves != "local"
     field, sites = cache(partial(model.at, theta)), model.graph.size
-    if clusters and not allows_clusters(field()):
+    if moves == "tempering" or (clusters and not allows_clusters(field())):
         return None
     local = gibbs_cost(model.states, sites, model.scope_count)
     if model.states > _FEW_STATES:
         local = min(local, copying_cost(field()) + model.scope_count)
     cost = gibbs * local + clusters * cluster_cost(sites, model.scope_count)
     return SamplerOffer(cost, CHAINS, lambda: LaneSampler(field(), job.columns, gibbs, clusters))
+
+
+def offer_tempering(job: Job, theta: Floats, moves: Moves, demand: Demand) -> SamplerOffer | None:
+    """Only where factors may compete. Cluster moves serve couplings that all attract."""
+    if moves != "tempering":
+        return None
+    field = job.model.at(theta)
+    if not (field.factors.size or (field.couplings < 0).any()):
+        return None
+    if not 1 < len(powers := ladder(field)) <= _MOST_REPLICAS:
+        return None
+    sampler = Tempering(field, job.columns, powers)
+    return SamplerOffer(sampler.sweep_cost, sampler.chains, lambda: sampler)
 
 
 def offer_cuda(job: Job, theta: Floats, moves: Moves, demand: Demand) -> SamplerOffer | None:
