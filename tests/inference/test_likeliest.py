@@ -5,8 +5,12 @@ import pytest
 from fields import random_field
 from hypothesis import given
 from hypothesis import strategies as st
+from oracles import SHARED, needs_shared
 
 import mrfisher as mrf
+from mrfisher.inference import branch_and_bound
+from mrfisher.inference.reduction import Reduced, pruned
+from mrfisher.runtime.execution import running
 
 SEEDS = st.integers(0, 10**6)
 
@@ -70,3 +74,22 @@ def test_wide_fields_are_not_called_optimal():
     assert repelling.score == 0 and not repelling.optimal and "annealing" in repelling.method
     with pytest.raises(mrf.OutOfReachError):
         mrf.most_likely(associative(0, (60, 60), 3), "exact")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_branch_and_bound_equals_elimination(seed):
+    field = pruned(random_field(seed).field)
+    with running(0, 1, None, 60) as run:
+        labels, is_proved = branch_and_bound.solved(Reduced(field), 10**6, run)
+    assert is_proved and field.score(labels) == pytest.approx(mrf.most_likely(field).score)
+
+
+@needs_shared
+@pytest.mark.parametrize("number, best", [(15, -56.503), (30, -24.037), (60, -23.110)])
+def test_diagnosis_models_are_proved_but_not_by_a_search_that_was_cut_short(number, best):
+    path = SHARED / "data" / "uai" / "map" / f"Promedas_{number}.uai"
+    field = mrf.read_uai(path, f"{path}.evid")
+    found = mrf.most_likely(field)
+    assert found.optimal and found.score == pytest.approx(best, abs=1e-3)
+    with running(0, 1, None, 60) as run:
+        assert number != 15 or not branch_and_bound.solved(Reduced(pruned(field)), 1, run)[1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfisher.exact.offer import Declined
 from mrfisher.graphs import Lattice
-from mrfisher.inference.junction import JunctionTree
+from mrfisher.inference.junction import LONGEST_SEARCH, JunctionTree
 from mrfisher.inference.reduction import Reduced
 from mrfisher.inference.solver import Solver
 from mrfisher.models.field import Field
@@ -34,12 +34,16 @@ def choose_solver(field: Field, method: str, passes: float, run: Run) -> Solver:
     return in_equilibrium(field, run) or Annealing(field, run)
 
 
-def exact_tree(field: Field, method: str, passes: float, run: Run) -> JunctionTree | None:
+def exact_tree(
+    field: Field, method: str, passes: float, run: Run, seconds_allowed: float = MOST_SECONDS
+) -> JunctionTree | None:
     """None if the method should do otherwise. With 0 `passes` up and down, only log Z is wanted."""
     if method != "exact" and (method != "auto" or _is_plainly_wide(field)):
         return None
     try:
-        tree = JunctionTree(Reduced(field), run, keeps=passes > 0)
+        tree = JunctionTree(
+            Reduced(field), run, passes > 0, min(LONGEST_SEARCH, seconds_allowed / 10)
+        )
         seconds = tree.seconds * max(passes, 1)
         if seconds > run.budget.seconds:
             raise Declined(f"Elimination would take about {seconds:.2g} s, past max_seconds.")
@@ -48,7 +52,9 @@ def exact_tree(field: Field, method: str, passes: float, run: Run) -> JunctionTr
             raise OutOfReachError(f"An exact answer is out of reach. {reason}") from None
         return None
     return (
-        tree if method == "exact" or (tree.bytes < MOST_BYTES and seconds < MOST_SECONDS) else None
+        tree
+        if method == "exact" or (tree.bytes < MOST_BYTES and seconds < seconds_allowed)
+        else None
     )
 
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from mrfisher.inference.flows import SINK, SOURCE, Network, network_of, push_flow
+from mrfisher.models.factors import Factors
 from mrfisher.models.field import Field
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import Run
-from mrfisher.runtime.jit import kernel
+from mrfisher.runtime.jit import inline, kernel
 from mrfisher.runtime.vectors import scalars
 
 
@@ -57,46 +58,74 @@ def expanded_with_tables(field: Field, run: Run) -> tuple[Integers, bool]:
     A move is a minimum cut if the costs obey the triangle inequality. Where they do not, the cut
     leaves out the repulsion, and the move is kept only if it gains. Also says whether they all did.
     """
-    factors, size = field.cliques, field.graph.size
-    ends, strides = factors.site.reshape(-1, 2), factors.stride.reshape(-1, 2)
-    links = replace(field, pairs=ends.astype(np.int32), couplings=np.arange(len(ends), dtype=float))
-    network = network_of(links)
-    edge_of_arc, sites = network.spare.astype(np.intp), np.arange(size)
-
-    def pair_scores(first: Integers, second: Integers) -> Floats:
-        cells = factors.table_at + strides[:, 0] * first + strides[:, 1] * second
-        return factors.weight * factors.tables[cells]
-
-    labels, is_metric, idle = field.unary.argmax(axis=1), True, 0
+    factors, unary = field.cliques, np.ascontiguousarray(field.unary)
+    ends = factors.site.reshape(-1, 2).astype(np.int32)
+    network = network_of(replace(field, pairs=ends, couplings=np.arange(len(ends), dtype=float)))
+    arcs = np.argsort(network.spare, kind="stable").astype(np.int32)
+    labels, moved = field.unary.argmax(axis=1), np.empty(len(unary), np.int64)
     order = itertools.cycle([*range(1, field.states, 2), *range(0, field.states, 2)])
-    now = pair_scores(*labels[ends.T])
+    is_metric, idle = True, 0
     while idle < field.states and run.budget.left > 0:
         progress.report("Expanding labels")
-        label = next(order)
-        offered = np.where(field.unary[:, label] > -np.inf, label, labels)
-        (a, b), (new_a, new_b) = labels[ends.T], offered[ends.T]
-        first, second, both = (
-            pair_scores(new_a, b),
-            pair_scores(a, new_b),
-            pair_scores(new_a, new_b),
-        )
-        coupling = (now + both - first - second) / 2
-        is_metric &= bool(coupling.min() > -1e-9 * abs(coupling).max() - 1e-12)
-        gains = field.unary[sites, offered] - field.unary[sites, labels]
-        network.spare[:] = np.maximum(coupling, 0)[edge_of_arc]
-        network.excess[:] = (
-            gains
-            + np.bincount(ends[:, 0], first - now + coupling, size)
-            + np.bincount(ends[:, 1], second - now + coupling, size)
-        )
+        is_metric &= _pose_tables(network, arcs, factors, unary, labels, next(order), moved)
         push_flow(network)
-        moved = np.where(network.tree != SINK, offered, labels)
-        after = pair_scores(*moved[ends.T])
-        gain = gains @ (moved != labels) + (after - now).sum()
-        idle = 0 if gain > 1e-9 else idle + 1
-        if gain >= 0:
-            labels, now = moved, after
+        gain = _move(network, factors, unary, labels, moved)
+        idle = 1 if gain > 1e-9 else idle + 1
     return labels, is_metric
+
+
+@inline
+def _pair_score(factors: Factors, edge: int, first: int, second: int) -> float:
+    stride = scalars(factors.stride) + 2 * edge
+    cell = scalars(factors.table_at)[edge] + stride[0] * first + stride[1] * second
+    return scalars(factors.weight)[edge] * scalars(factors.tables)[cell]
+
+
+@kernel
+def _pose_tables(
+    n: Network,
+    arcs: Integers,
+    factors: Factors,
+    unary: Floats,
+    labels: Integers,
+    new: int,
+    offered: Integers,
+) -> bool:
+    """The source's side will take its `offered` labels. Says whether no edge repels."""
+    for node in range(len(labels)):
+        offered[node] = new if unary[node, new] > -np.inf else labels[node]
+        n.excess[node] = unary[node, offered[node]] - unary[node, labels[node]]
+    ends, now, then = scalars(factors.site), scalars(labels), scalars(offered)
+    excess, spare, is_metric = scalars(n.excess), scalars(n.spare), True
+    for edge in range(len(factors.weight)):
+        a, b = ends[2 * edge], ends[2 * edge + 1]
+        stay = _pair_score(factors, edge, now[a], now[b])
+        both = _pair_score(factors, edge, then[a], then[b]) - stay
+        first = _pair_score(factors, edge, then[a], now[b]) - stay
+        second = _pair_score(factors, edge, now[a], then[b]) - stay
+        coupling = (both - first - second) / 2
+        is_metric &= coupling >= -1e-9 * (abs(first) + abs(second)) - 1e-12
+        spare[scalars(arcs)[2 * edge]] = spare[scalars(arcs)[2 * edge + 1]] = max(coupling, 0.0)
+        excess[a] += first + coupling
+        excess[b] += second + coupling
+    return is_metric
+
+
+@kernel
+def _move(n: Network, factors: Factors, unary: Floats, labels: Integers, moved: Integers) -> float:
+    """Take the cut's labels unless they are worse, and give their gain."""
+    gain, ends, now, then = 0.0, scalars(factors.site), scalars(labels), scalars(moved)
+    for node in range(len(labels)):
+        then[node] = then[node] if n.tree[node] != SINK else now[node]
+        gain += unary[node, then[node]] - unary[node, now[node]]
+    for edge in range(len(factors.weight)):
+        a, b = ends[2 * edge], ends[2 * edge + 1]
+        if then[a] != now[a] or then[b] != now[b]:
+            gain += _pair_score(factors, edge, then[a], then[b])
+            gain -= _pair_score(factors, edge, now[a], now[b])
+    for node in range(len(labels) if gain >= 0 else 0):
+        now[node] = then[node]
+    return gain
 
 
 @kernel

@@ -20,11 +20,17 @@ from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory
 
 _CELL_SECONDS, _SITE_SECONDS = 4e-9, 3e-6
-_LONGEST_SEARCH = 2.0
+LONGEST_SEARCH = 2.0
 _DRAWN_AT_ONCE = 2**20
 
 
-def plan_for(scopes: Factors, sizes: Integers, scans: list[Integers], cell_seconds: float) -> Plan:
+def plan_for(
+    scopes: Factors,
+    sizes: Integers,
+    scans: list[Integers],
+    cell_seconds: float,
+    search_seconds: float = LONGEST_SEARCH,
+) -> Plan:
     """Raises Declined if every order that it finds is too wide."""
     require_memory(1000 * len(sizes) + 60 * int((scopes.arity**2).sum()), "Elimination")
 
@@ -33,7 +39,7 @@ def plan_for(scopes: Factors, sizes: Integers, scans: list[Integers], cell_secon
         return pairs[distinct_pairs(pairs, len(sizes))]
 
     plan = orders.search(
-        Scopes(*scopes[:3]), sizes, scans, interactions, cell_seconds, _LONGEST_SEARCH
+        Scopes(*scopes[:3]), sizes, scans, interactions, cell_seconds, search_seconds
     )
     if plan is None:
         raise Declined(f"Elimination would need tables of over {orders.LARGEST_MESSAGE:,} entries.")
@@ -54,13 +60,17 @@ class JunctionTree(Deterministic):
 
     name, kind = "elimination", "exact"
 
-    def __init__(self, reduced: Reduced, run: Run, keeps: bool = True) -> None:
+    def __init__(
+        self, reduced: Reduced, run: Run, keeps: bool = True, search_seconds: float = LONGEST_SEARCH
+    ) -> None:
         super().__init__(reduced, run)
         self._keeps, cell_seconds = keeps, _CELL_SECONDS / (1 if keeps else 3)
         number_of = np.full(reduced.field.graph.size, -1)
         number_of[reduced.free] = np.arange(len(reduced.free))
         scans = [own[own >= 0] for own in map(number_of.take, orders.scans(reduced.field.graph))]
-        self._plan = plan = plan_for(reduced.scopes, reduced.sizes, scans, cell_seconds)
+        self._plan = plan = plan_for(
+            reduced.scopes, reduced.sizes, scans, cell_seconds, search_seconds
+        )
         self.seconds = plan.cells * cell_seconds + _SITE_SECONDS * len(reduced.free)
         self.bytes = 8.0 * (plan.stack_size + keeps * plan.pitch.sum(dtype=float))
         require_memory(self.bytes, "Elimination")

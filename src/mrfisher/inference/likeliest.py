@@ -5,8 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from mrfisher.inference import cuts, search
-from mrfisher.inference.choice import exact_tree
+from mrfisher.inference import branch_and_bound, cuts, search
+from mrfisher.inference.choice import MOST_SECONDS, exact_tree
 from mrfisher.inference.reduction import Reduced, pruned
 from mrfisher.inference.results import Labelling
 from mrfisher.models.field import Field, checked_field
@@ -17,6 +17,8 @@ from mrfisher.runtime.errors import ConvergenceError, TooLargeError, require_cho
 from mrfisher.runtime.execution import Run
 
 METHODS = "auto", "exact", "graph-cut", "max-product", "annealing"
+_TRIES = (0.1, 3e7), (MOST_SECONDS, 5e8)
+"""The seconds allowed for elimination, and backtracks times cells for branch and bound."""
 
 
 def most_likely(
@@ -34,8 +36,9 @@ def most_likely(
     Args:
         field: The distribution.
         method: "auto" is exact where it can be: by a graph cut for two states whose couplings all
-            attract, or by elimination. Otherwise it uses expansion moves for metric costs,
-            or else max-product and annealing. "exact" refuses those; the others name one method.
+            attract, by elimination, or with the `solver` extra by branch and bound. Otherwise it
+            uses expansion moves for metric costs, or else max-product and annealing. "exact"
+            refuses those; the others name one method.
         seed, workers, executor, max_seconds, checkpoint: As for `bound`.
 
     Returns:
@@ -80,16 +83,16 @@ def likeliest_labels(field: Field, method: str, run: Run) -> tuple[Integers, str
     may_cut = cuts.is_associative(field) and method in ("auto", "exact", "graph-cut")
     if may_cut and field.states == 2:
         return cuts.best_binary(field), "graph cut", True
-    if tree := exact_tree(field, method, 1, run):
-        return tree.most_likely(), tree.name, True
+    proved, candidates = _proved(field, method, run)
+    if proved:
+        return *proved, True
     if may_cut:
         return cuts.expanded(field, run), "expansion moves", False
-    expanded = []
     if cuts.is_pairwise(field) and method in ("auto", "graph-cut"):
         labels, is_metric = cuts.expanded_with_tables(field, run)
         if is_metric:
             return labels, "expansion moves", False
-        expanded = [labels]
+        candidates["expansion moves"] = labels
     if method == "graph-cut":
         raise ValueError(
             "A graph cut needs couplings that all attract, or costs that are a metric."
@@ -101,6 +104,37 @@ def likeliest_labels(field: Field, method: str, run: Run) -> tuple[Integers, str
     except TooLargeError:
         guess = None
     name = "annealing" if guess is None else "max-product and annealing"
-    annealed = search.by_annealing(field, run, guess)
-    best = search.best_of(field, [annealed, *expanded])
-    return best, name if best is annealed else "expansion moves", False
+    candidates = {name: search.by_annealing(field, run, guess)} | candidates
+    best = search.best_of(field, list(candidates.values()))
+    return best, next(name for name, labels in candidates.items() if labels is best), False
+
+
+def _proved(
+    field: Field, method: str, run: Run
+) -> tuple[tuple[Integers, str] | None, dict[str, Integers]]:
+    """The best labels and what proved them, if anything can; and any others that were found.
+
+    Neither method's time can be foreseen, so each gets a brief try before either gets a long one.
+    """
+    found: dict[str, Integers] = {}
+    reduced = Reduced(field) if method in ("auto", "exact") and _may_branch(field) else None
+    if reduced and 0 < reduced.cells.sum() <= branch_and_bound.MOST_CELLS:
+        for seconds, work in _TRIES:
+            if tree := exact_tree(field, "auto", 1, run, seconds):
+                return (tree.most_likely(), tree.name), found
+            backtracks = int(work / max(float(reduced.cells.sum()), 1e4))
+            labels, is_proved = branch_and_bound.solved(reduced, backtracks, run)
+            if labels is not None:
+                found = {branch_and_bound.NAME: labels}
+                if is_proved:
+                    return (labels, branch_and_bound.NAME), found
+        if method == "auto":
+            return None, found
+    tree = exact_tree(field, method, 1, run)
+    return (tree.most_likely(), tree.name) if tree else None, found
+
+
+def _may_branch(field: Field) -> bool:
+    """Bounds prune well where factors have zeros or many sites. On plain couplings they do not."""
+    is_small = field.graph.size < branch_and_bound.MOST_CELLS and field.factors.size > 0
+    return is_small and not cuts.is_pairwise(field) and branch_and_bound.is_installed()

@@ -17,7 +17,8 @@ _MOST_SCANS = 6
 _SECONDS_PER_OPERATION, _SECONDS_PER_SITE, _SECONDS_PER_TRY = 2e-9, 1e-6, 1e-4
 _NOT_WORTH_SEARCHING = 3e-4
 _SHARE_FOR_SEARCH = 0.3
-_HOPELESS_TRIES = 20
+_HOPELESS_TRIES, _HOPELESS_SITES = 20, 1.5e4
+"""If so many tries, over so many sites in all, find no order at all, then none will."""
 
 
 def scans(graph: Sites) -> list[Integers]:
@@ -56,9 +57,10 @@ def search(
         return best
     neighbors, random = adjacency(interactions(), len(states)), np.random.default_rng(0)
     cost, spent = consider(_banded(neighbors)), 0.0
+    hopeless = min(_HOPELESS_TRIES, _HOPELESS_SITES / len(states))
     for attempt in itertools.count():
         allowed = min(seconds, _SHARE_FOR_SEARCH * cost) - spent
-        if cost < little or allowed < 0 or (best is None and attempt > _HOPELESS_TRIES):
+        if cost < little or allowed < 0 or (best is None and attempt > hopeless):
             break
         spreads = attempt % 3 / 2, min(attempt, 1)
         noise = random.random((len(states), 2)) * spreads + (1, 0)
