@@ -78,7 +78,7 @@ def test_wide_fields_are_not_called_optimal():
 
 @pytest.mark.parametrize("seed", range(6))
 def test_branch_and_bound_equals_elimination(seed):
-    field = pruned(random_field(seed).field)
+    field = pruned(random_field(seed)[0])
     with running(0, 1, None, 60) as run:
         labels, is_proved = branch_and_bound.solved(Reduced(field), 10**6, run)
     assert is_proved and field.score(labels) == pytest.approx(mrf.most_likely(field).score)

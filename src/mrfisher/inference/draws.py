@@ -7,10 +7,7 @@ import numpy as np
 from mrfisher.inference.choice import exact_tree
 from mrfisher.inference.reduction import pruned
 from mrfisher.inference.results import Kind, Samples
-from mrfisher.models.features import Features
 from mrfisher.models.field import Field, checked_field
-from mrfisher.models.model import Model
-from mrfisher.models.terms import Count, Laid
 from mrfisher.runtime.arrays import Integers
 from mrfisher.runtime.calls import Call, Seed
 from mrfisher.runtime.checkpoints import Where
@@ -65,23 +62,13 @@ def draw_field(field: Field, size: int, run: Run) -> tuple[Integers, Kind, str]:
     """(size, sites) labels from a pruned field, with their kind and method."""
     from mrfisher.inference.annealing import Annealing
     from mrfisher.inference.population import MOST_STATES
-    from mrfisher.mcmc.draws import draw_by_chains
+    from mrfisher.mcmc.draws import draw_by_chains, watching
 
     can_sample = field.states <= MOST_STATES
     if tree := exact_tree(field, "auto" if can_sample else "exact", 1, run):
         return tree.draws(size), "exact", tree.name
     if np.isneginf(field.factors.tables).any():
         return Annealing(field, run).draws(size), "estimate", Annealing.name
-    # The terms only give the test of mixing something to watch.
-    links = np.concatenate([field.pairs, field.factors.interactions().astype(np.int32)])
-    weights = np.append(field.couplings, np.ones(len(links) - len(field.pairs)))
-    agreement = Laid(
-        Features("agreement", links, np.eye(field.states)[None], weights), ["agreement"]
-    )
-    watched = Model(
-        field.graph,
-        field.states,
-        [agreement, *map(Count, range(1, min(field.states, 8)))],
-    ).weighted(field)
+    watched = watching(field)
     theta = np.zeros(len(watched.names))
     return draw_by_chains(watched, theta, size, "monte-carlo", run), "estimate", "Markov chains"

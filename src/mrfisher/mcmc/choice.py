@@ -19,6 +19,7 @@ SAMPLERS: list[Offering] = [offer_multispin, offer_simd, offer_tempering, offer_
 _SETUP_BYTES_PER_SCOPE = 160
 _WEAK_INFLUENCE = 1.25
 """Local moves mix fast if tanh(J / 2) sums to no more than about 1 at each site (Dobrushin)."""
+_WEAK_SPECTRUM, _MOST_DENSE = 0.9, 1000
 
 
 class Chooser:
@@ -95,4 +96,9 @@ def has_tight_parts(model: Model, theta: Floats) -> bool:
     field = model.at(theta)
     pulls = np.tanh(abs(field.couplings) / 2)
     influence = np.bincount(field.pairs.ravel(), np.repeat(pulls, 2), 1)
+    if influence.max() > _WEAK_INFLUENCE and model.states == 2 and graph.size <= _MOST_DENSE:
+        # With two states, many weak couplings of both signs cancel, as the spectrum shows.
+        matrix = np.zeros((graph.size, graph.size))
+        np.add.at(matrix, tuple(field.pairs.T), np.sign(field.couplings) * pulls)
+        return bool(np.linalg.eigvalsh(matrix + matrix.T)[-1] > _WEAK_SPECTRUM)
     return bool(influence.max() > _WEAK_INFLUENCE)

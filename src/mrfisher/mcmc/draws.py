@@ -12,14 +12,19 @@ from mrfisher.mcmc.burn_in import Race
 from mrfisher.mcmc.choice import Chooser
 from mrfisher.mcmc.demand import Demand
 from mrfisher.mcmc.job import Job
+from mrfisher.mcmc.large_draws import large_draws, strips_for
+from mrfisher.models.features import Features
+from mrfisher.models.field import Field
 from mrfisher.models.model import Model
-from mrfisher.models.terms import Count
+from mrfisher.models.terms import Count, Laid
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Booleans, Floats, Integers
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory
 
 _LEAST_CHAINS = 16
+_MOST_WATCHED = 256
+"""More statistics than this would cost far more to sum than the field does to sample."""
 _CORRELATION_TIMES_APART = 4
 
 
@@ -45,6 +50,11 @@ def label_stream(
     model: Model, theta: Floats, size: int, method: str, run: Run
 ) -> Iterator[Integers]:
     """Batches of up to `size` independent labellings, until time runs out."""
+    if run.device == "cpu" and method != "gibbs" and (strips := strips_for(model, theta, size)):
+        yield from large_draws(strips, run)
+    if len(theta) > _MOST_WATCHED:
+        model = watching(model.at(theta))
+        theta = np.zeros(len(model.names))
     # Φ can settle while whole domains stay frozen, so the order on a sublattice must mix too.
     watched = model.extended(Count(0, weights=_sublattice(model.graph), name="the overall colour"))
     columns = columns_of(watched.features, 1)
@@ -62,6 +72,15 @@ def label_stream(
             for draw, renaming in zip(labels, random.permuted(colors, axis=1), strict=True):
                 draw[:] = renaming[draw]
         yield labels
+
+
+def watching(field: Field) -> Model:
+    """A model that is this field at θ = 0. Its terms give the test of mixing something to watch."""
+    links = np.concatenate([field.pairs, field.factors.interactions().astype(np.int32)])
+    weights = np.append(field.couplings, np.ones(len(links) - len(field.pairs)))
+    agreement = Features("agreement", links, np.eye(field.states)[None], weights)
+    terms = [Laid(agreement, ["agreement"]), *map(Count, range(1, min(field.states, 8)))]
+    return Model(field.graph, field.states, terms).weighted(field)
 
 
 def _sublattice(graph: Sites) -> Booleans:

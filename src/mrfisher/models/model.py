@@ -51,7 +51,7 @@ class Model(Family):
             raise ValueError("A model needs a list of terms, such as [Agreement(), Count(1)].")
         for term in self.terms:
             term.check(self.graph, self.states)
-        self.names = _made_distinct([name for term in self.terms for name in term.names])
+        self.names = made_distinct([name for term in self.terms for name in term.names])
 
     @property
     def label_model(self) -> Model:
@@ -222,7 +222,9 @@ def _base_with_states(graph: Sites, states: Any) -> Field | None:
     return independent_field(graph, unary, list(map(range, sizes.tolist())))
 
 
-def _made_distinct(names: list[str]) -> tuple[str, ...]:
+def made_distinct(names: list[str]) -> tuple[str, ...]:
+    if len(set(names)) == len(names):
+        return tuple(names)
     seen: Counter[str] = Counter()
     distinct = []
     for name in names:

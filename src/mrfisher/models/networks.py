@@ -2,13 +2,18 @@
 
 import itertools
 from collections.abc import Hashable, Iterable
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from mrfisher.graphs import Graph
-from mrfisher.models.model import Model
-from mrfisher.models.terms import Table
+from mrfisher.models.features import Features
+from mrfisher.models.field import Field, independent_field
+from mrfisher.models.model import Model, made_distinct
+from mrfisher.models.terms import Laid, Term
 from mrfisher.runtime.arrays import Array
 from mrfisher.runtime.resources import require_memory
 
@@ -19,12 +24,38 @@ class Network(Model):
     graph: Graph
 
     def __init__(self, graph: Graph, spins: bool) -> None:
+        """Its terms are made on first use, since a large network has one for every pair."""
+        self.graph, self.states, self.base = graph, 2, None
         self.variables, self.spins = graph.nodes, spins
-        values = np.array([-1.0 if spins else 0.0, 1.0])
-        pairs = [[graph.nodes[site] for site in edge] for edge in graph.edges.tolist()]
-        thresholds = [Table([[node]], values, name=str(node)) for node in graph.nodes]
-        couplings = [Table([[a, b]], np.outer(values, values), name=f"{a}:{b}") for a, b in pairs]
-        super().__init__(graph, 2, thresholds + couplings)
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:  # type: ignore[override]
+        nodes = list(map(str, self.variables))
+        return made_distinct(
+            [*nodes, *(f"{nodes[a]}:{nodes[b]}" for a, b in self.graph.edges.tolist())]
+        )
+
+    @cached_property
+    def terms(self) -> tuple[Term, ...]:  # type: ignore[override]
+        count, values = len(self.names), np.array([-1.0 if self.spins else 0.0, 1.0])
+        require_memory(64 * count**2, f"A network of {count:,} parameters")
+        scopes = [*self.graph.numbers[:, None, None], *self.graph.edges[:, None]]
+        tables = {1: values[None], 2: np.outer(values, values)[None]}
+        parts = (Features("table", scope, tables[scope.size]) for scope in scopes)
+        return tuple(Laid(part, [name]) for part, name in zip(parts, self.names, strict=True))
+
+    def at(self, theta: ArrayLike) -> Field:
+        """With z for a label, zᵢzⱼ = ([zᵢ = zⱼ] + zᵢ + zⱼ − 1) / 2, and a spin is 2z − 1."""
+        size, edges = self.graph.size, self.graph.edges
+        thresholds, couplings = np.split(self.checked_theta(theta), [size])
+        shares = np.bincount(edges.ravel(), couplings.repeat(2), size)
+        if self.spins:
+            unary = np.outer(thresholds, [-1, 1]) - shares[:, None] / 2
+        else:
+            unary = np.outer(thresholds + shares / 2, [0, 1]) - shares[:, None] / 4
+        couplings = couplings * (2 if self.spins else 0.5)
+        field = independent_field(self.graph, unary)
+        return replace(field, pairs=edges[couplings != 0], couplings=couplings[couplings != 0])
 
     def columns_of(self, frame: Any) -> Array:
         """A data frame's columns, in the order of the variables if those have names."""
@@ -58,7 +89,6 @@ def network(variables: int | Iterable[Hashable], edges: Any = None, spins: bool 
     """
     nodes = range(variables) if isinstance(variables, int | np.integer) else list(variables)
     if edges is None:
-        parameters = len(nodes) * (len(nodes) + 1) / 2
-        require_memory(64 * parameters**2, f"A network of {parameters:,.0f} parameters")
+        require_memory(100.0 * len(nodes) ** 2, f"A network of {len(nodes):,} variables")
         edges = itertools.combinations(nodes, 2)
     return Network(Graph(edges, nodes), spins)

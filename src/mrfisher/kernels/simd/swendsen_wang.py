@@ -168,12 +168,12 @@ def link_clusters(
 
 @inline
 def _unite(parents: Pointer, first: int, second: int) -> None:
-    first, second = _root(parents, first), _root(parents, second)
+    first, second = root_of(parents, first), _root(parents, second)
     parents[max(first, second)] = min(first, second)
 
 
 @inline
-def _root(parents: Pointer, node: int) -> int:
+def root_of(parents: Pointer, node: int) -> int:
     # Two blind steps usually arrive, so the loop's branch is well predicted.
     root = parents[parents[node]]
     while parents[root] != root:
