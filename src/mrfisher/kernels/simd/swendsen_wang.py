@@ -168,7 +168,7 @@ def link_clusters(
 
 @inline
 def _unite(parents: Pointer, first: int, second: int) -> None:
-    first, second = root_of(parents, first), _root(parents, second)
+    first, second = root_of(parents, first), root_of(parents, second)
     parents[max(first, second)] = min(first, second)
 
 
