@@ -1,11 +1,13 @@
 """Loopy belief propagation (Pearl, 1988), as sum-product or max-product on a factor graph.
 
 The messages are those of Kschischang, Frey and Loeliger (2001). Each SIMD word updates 16 factors
-of the same shape, one in each lane.
+of the same shape, one in each lane. A Potts coupling needs no table, so its messages cost K and
+not K².
 """
 
 import functools
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +15,22 @@ import numpy as np
 from mrfisher.inference.reduction import Reduced
 from mrfisher.kernels.simd.numbers import CHAINS, exp_of_negative, floats, log_of
 from mrfisher.runtime.arrays import Array, Floats, Integers, starts
-from mrfisher.runtime.jit import inline, specialized_kernel
+from mrfisher.runtime.jit import inline, kernel, specialized_kernel
 from mrfisher.runtime.resources import require_memory
-from mrfisher.runtime.vectors import Pointer, convert, gather, scalars, scratch, vectors, where
+from mrfisher.runtime.vectors import (
+    Pointer,
+    Vector,
+    convert,
+    gather,
+    scalars,
+    scratch,
+    vectors,
+    where,
+)
 
 LOG_OF_ZERO = -1000.0
+_STRONGEST_COUPLING = 30
+"""Its messages are summed as chances, which stop falling at e^−80."""
 
 
 class Group(NamedTuple):
@@ -30,7 +43,8 @@ class Group(NamedTuple):
         first_slot: (arity + 1) where each seat's states start among a factor's slots.
         slot_of: (cells, arity) the slot of each seat's state in each cell.
         places: (words, arity, lanes) where each seat's beliefs start.
-        tables: (words, cells, lanes) log-potentials.
+        tables: (words, cells, lanes) log-potentials. Potts couplings have no cells, and a
+            (words, 1, lanes) coupling here.
         messages: (words, slots, lanes) log-messages from the factors to their sites.
     """
 
@@ -40,6 +54,10 @@ class Group(NamedTuple):
     places: Integers
     tables: Array
     messages: Array
+
+    @property
+    def is_potts(self) -> bool:
+        return not len(self.slot_of)
 
     def by_factor(self, values: Array) -> Array:
         """(words, n, lanes) values as (factors, n)."""
@@ -60,13 +78,27 @@ class FactorGraph:
     """
 
     def __init__(self, reduced: Reduced) -> None:
+        field = reduced.field
+        is_whole = np.zeros(field.graph.size, bool)
+        is_whole[reduced.free] = (reduced.sizes == field.states) & (field.states > 2)
+        is_potts = is_whole[field.pairs].all(axis=1) & (abs(field.couplings) < _STRONGEST_COUPLING)
+        if is_potts.any():
+            rest = replace(
+                field, pairs=field.pairs[~is_potts], couplings=field.couplings[~is_potts]
+            )
+            reduced = Reduced(rest)
         factors, self.constant = reduced.potentials
         self.sizes, self.first = reduced.sizes, starts(reduced.sizes)
         self.unary = factors.tables[: self.first[-1]]
         self._beliefs = np.append(self.unary, np.zeros(reduced.field.states))
         self.beliefs = self._beliefs[: self.first[-1]]
         self.groups: list[Group] = []
-        require_memory(16.0 * len(factors.tables), "Belief propagation")
+        size = 16.0 * len(factors.tables) + 32.0 * field.states * is_potts.sum()
+        require_memory(size, "Belief propagation")
+        if is_potts.any():
+            sites: Integers = np.searchsorted(reduced.free, field.pairs[is_potts])
+            group = self._group(np.full(2, field.states), sites, field.couplings[is_potts, None])
+            self.groups.append(group._replace(slot_of=group.slot_of[:0]))
         for arity in np.unique(factors.arity[len(self.sizes) :]):
             chosen = np.flatnonzero(factors.arity[len(self.sizes) :] == arity) + len(self.sizes)
             sites = factors.site[factors.start[chosen, None] + np.arange(arity)]
@@ -85,7 +117,10 @@ class FactorGraph:
             np.empty((3 * g.first_slot[-1] + len(g.slot_of) + 1, CHAINS), np.float32)
             for g in self.groups
         ]
-        updates = [_update_for(2 * (group.slot_of.shape == (4, 2))) for group in self.groups]
+        updates = [
+            _update_potts if group.is_potts else _update_for(2 * (group.slot_of.shape == (4, 2)))
+            for group in self.groups
+        ]
         for _ in range(iterations):
             changes = [
                 update(group, self._beliefs, 1.0 - damping, maxima, room)
@@ -145,16 +180,10 @@ def _update_for(side: int) -> Callable[..., float]:
             places = vectors(group.places, CHAINS) + word * arity
             messages = vectors(group.messages, CHAINS) + word * slots
             for seat in range(arity):
-                own = scalars(beliefs) + -first_slot[seat]
-                # Beliefs are large sums, and only their differences need to keep their digits.
-                level = gather(scalars(beliefs), places[seat])
-                for slot in range(first_slot[seat], first_slot[seat + 1]):
-                    relative = convert(gather(own + slot, places[seat]) - level, np.float32)
-                    cavity[slot], top[slot], total[slot] = (
-                        relative - messages[slot],
-                        floats(-1e30),
-                        floats(0.0),
-                    )
+                first, states = first_slot[seat], first_slot[seat + 1] - first_slot[seat]
+                _receive(cavity + first, messages + first, states, scalars(beliefs), places + seat)
+            for slot in range(slots):
+                top[slot], total[slot] = floats(-1e30), floats(0.0)
             for cell in range(cells):
                 value = vectors(group.tables, CHAINS)[word * cells + cell]
                 for seat in range(arity):
@@ -175,12 +204,72 @@ def _update_for(side: int) -> Callable[..., float]:
                     top + first, messages + first, states, pace, scalars(beliefs), places + seat
                 )
                 largest = where(change > largest, change, largest)
-        result = largest[0]
-        for lane in range(1, CHAINS):
-            result = max(result, largest[lane])
-        return result
+        return _largest_lane(largest)
 
     return update
+
+
+@kernel
+def _update_potts(group: Group, beliefs: Floats, pace: float, maxima: bool, room: Array) -> float:
+    """The message to a state is the weight of the others, plus e^J times its own."""
+    states, largest = group.first_slot[1], floats(0.0)
+    cavity = vectors(room, CHAINS)
+    new = cavity + 2 * states
+    for word in range(len(group.places)):
+        places = vectors(group.places, CHAINS) + 2 * word
+        messages = vectors(group.messages, CHAINS) + 2 * states * word
+        coupling = vectors(group.tables, CHAINS)[word]
+        odds = exp_of_negative(where(coupling > 0.0, floats(0.0) - coupling, coupling))
+        odds = where(coupling > 0.0, floats(1.0) / odds, odds)
+        for seat in range(2):
+            weights, out = cavity + seat * states, new + (1 - seat) * states
+            _receive(weights, messages + seat * states, states, scalars(beliefs), places + seat)
+            peak, before, after = _peak(weights, states), floats(0.0), floats(0.0)
+            # Sums from both ends, because taking one weight from the total would lose its digits.
+            for state in range(states):
+                weights[state] = exp_of_negative(weights[state] - peak)
+                out[state] = _combined(before, weights[state] * odds, maxima)
+                before = _combined(before, weights[state], maxima)
+            for state in range(states - 1, -1, -1):
+                out[state] = log_of(_combined(out[state], after, maxima))
+                after = _combined(after, weights[state], maxima)
+        for seat in range(2):
+            first = seat * states
+            change = _send(
+                new + first, messages + first, states, pace, scalars(beliefs), places + seat
+            )
+            largest = where(change > largest, change, largest)
+    return _largest_lane(largest)
+
+
+@inline
+def _combined(first: Vector, second: Vector, maxima: bool) -> Vector:
+    return where(first > second, first, second) if maxima else first + second
+
+
+@inline
+def _peak(values: Pointer, length: int) -> Vector:
+    peak = values[0]
+    for place in range(1, length):
+        peak = where(values[place] > peak, values[place], peak)
+    return peak
+
+
+@inline
+def _largest_lane(values: Vector) -> float:
+    result = values[0]
+    for lane in range(1, CHAINS):
+        result = max(result, values[lane])
+    return result
+
+
+@inline
+def _receive(cavity: Pointer, sent: Pointer, states: int, beliefs: Pointer, place: Pointer) -> None:
+    """One seat's beliefs, without the message that this factor has sent it."""
+    # Beliefs are large sums, and only their differences need to keep their digits.
+    level = gather(beliefs, place[0])
+    for state in range(states):
+        cavity[state] = convert(gather(beliefs + state, place[0]) - level, np.float32) - sent[state]
 
 
 @inline
@@ -188,9 +277,7 @@ def _send(
     new: Pointer, old: Pointer, states: int, pace: float, beliefs: Pointer, place: Pointer
 ) -> Pointer:
     """Move one seat's message towards `new`, and give the size of the largest change."""
-    peak, largest, places = new[0], floats(0.0), place[0]
-    for state in range(1, states):
-        peak = where(new[state] > peak, new[state], peak)
+    peak, largest, places = _peak(new, states), floats(0.0), place[0]
     for state in range(states):
         gap = new[state] - peak - old[state]
         moved = old[state] + gap * pace

@@ -4,15 +4,17 @@ from abc import abstractmethod
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy.special import entr, softmax
 
-from mrfisher.inference.propagation import LOG_OF_ZERO, FactorGraph
+from mrfisher.inference.propagation import LOG_OF_ZERO, FactorGraph, Group
 from mrfisher.inference.solver import Deterministic, Found
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
 
 _MOST_ROUNDS, _ITERATIONS_PER_ROUND = 100, 10
 _SETTLED = 2e-5
+_WORDS_AT_ONCE = 128
 _MEAN_FIELD_LOG_OF_ZERO = -30
 
 
@@ -70,6 +72,10 @@ class BeliefPropagation(Variational):
         """In Bethe's entropy, each factor subtracts the mutual information of its sites."""
         energy = entropy = 0.0
         for group in graph.groups:
+            if group.is_potts:
+                added = _potts_terms(group, graph.beliefs, chances)
+                energy, entropy = energy + added[0], entropy + added[1]
+                continue
             places, tables = group.belief_of_slots, group.by_factor(group.tables)
             cavities = graph.beliefs[places] - group.by_factor(group.messages)
             joint = softmax(tables + sum(cavities[:, slots] for slots in group.slot_of.T), axis=1)
@@ -105,10 +111,37 @@ class MeanField(Variational):
         pulls, energy = np.zeros(len(chances)), 0.0
         for group in graph.groups:
             places, tables = group.belief_of_slots, group.by_factor(group.tables)
-            tables = np.where(tables != LOG_OF_ZERO, tables, _MEAN_FIELD_LOG_OF_ZERO)
             marginals = np.maximum(chances[places], 1e-30)
-            terms = tables * np.prod([marginals[:, slots] for slots in group.slot_of.T], axis=0)
-            by_slot = terms @ np.eye(places.shape[1])[group.slot_of].sum(axis=1) / marginals
+            if group.is_potts:
+                by_slot = tables * np.roll(marginals, group.first_slot[1], axis=1)
+            else:
+                tables = np.where(tables != LOG_OF_ZERO, tables, _MEAN_FIELD_LOG_OF_ZERO)
+                terms = tables * np.prod([marginals[:, slots] for slots in group.slot_of.T], axis=0)
+                by_slot = terms @ np.eye(places.shape[1])[group.slot_of].sum(axis=1) / marginals
             pulls += np.bincount(places.ravel(), by_slot.ravel(), len(chances))
-            energy += terms.sum()
+            energy += np.vdot(by_slot, marginals) / (len(group.first_slot) - 1)
         return pulls, energy
+
+
+def _potts_terms(group: Group, beliefs: Floats, chances: Floats) -> tuple[float, float]:
+    """Bethe's terms for Potts couplings, whose joint beliefs are a product but for the diagonal."""
+    states, energy, entropy = int(group.first_slot[1]), 0.0, 0.0
+    by_site = sliding_window_view(np.stack([beliefs, chances, entr(chances)]), states, axis=1)
+    for first in range(0, len(group.places), _WORDS_AT_ONCE):
+        words = slice(first, first + _WORDS_AT_ONCE)
+        count = group.factors - first * group.places.shape[2]
+        places, sent, coupling = (
+            group.by_factor(values[words])[:count]
+            for values in (group.places, group.messages, group.tables)
+        )
+        cavities = by_site[0][places] - sent.reshape(-1, 2, states)
+        cavities -= cavities.max(axis=2, keepdims=True)
+        weights, coupling = np.exp(cavities), coupling[:, 0].astype(float)
+        alike = np.einsum("fk,fk->f", weights[:, 0], weights[:, 1])
+        unlike = np.einsum("fk,fk->f", weights[:, 0] @ (1 - np.eye(states)), weights[:, 1])
+        total = unlike + alike * np.exp(coupling)
+        mean = coupling @ (1 - unlike / total)
+        energy += mean
+        entropy += np.log(total).sum() - mean - np.vdot(by_site[1][places], cavities)
+        entropy -= by_site[2][places].sum()
+    return energy, entropy
