@@ -1,15 +1,19 @@
 """Maximum likelihood and Fisher information for the linear-chain CRF (Lafferty et al., 2001)."""
 
+from functools import partial
+
 import numpy as np
-from scipy import optimize, sparse
+from scipy import sparse
 
 from mrfisher.learning.chains import Sequences
 from mrfisher.learning.examples import Examples
+from mrfisher.learning.quasi_newton import Loss, Preconditioner, minimize
 from mrfisher.learning.weights import Contrasts
 from mrfisher.models.moments import Moments
 from mrfisher.runtime import progress
-from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.execution import Run
+from mrfisher.runtime.jit import kernel
 
 
 def train_chains(
@@ -19,25 +23,68 @@ def train_chains(
 
     Returns θ, the number of steps taken, and whether they converged.
     """
-    states = contrasts.states
+    states, width = contrasts.states, examples.features.shape[1]
     sequences, pairs = Sequences(examples.features, examples.start), np.zeros((states, states))
     later = np.setdiff1d(np.arange(len(labels)), examples.start, assume_unique=True)
     np.add.at(pairs, (labels[later - 1], labels[later]), 1)
-    seen = contrasts.free((examples.features.T @ np.eye(states)[labels]).T, pairs)
-    # Precondition by each weight's rough standard error, so that features' scales do not matter.
-    squares = np.asarray((examples.features * examples.features).sum(axis=0)).ravel()
-    units = (contrasts.for_each(squares, len(later) / states) / states + penalty + 1e-12) ** -0.5
+    # The weights themselves are the parameters here, since each label has its own curvature.
+    basis = contrasts.pairs if len(contrasts.pairs) == 1 else np.eye(states**2)
+    seen = np.append(sequences.sums(np.eye(states)[labels]), basis @ pairs.ravel())
+    squares = Sequences(examples.features * examples.features, examples.start)
 
-    def loss(scaled: Floats) -> tuple[float, Floats]:
+    def weights(point: Floats) -> tuple[Floats, Floats]:
+        coef, pairs = np.split(point, [width * states])
+        return coef.reshape(width, states).T, (pairs @ basis).reshape(states, states)
+
+    def preconditioner(chances: Floats, pairs: Floats) -> Preconditioner:
+        """The inverse diagonal of the Hessian, once each feature is freed of the intercept."""
+        variances = chances * (1 - chances) + 1e-6
+        sums = sequences.sums(variances)
+        means = sums / (sums[0] + penalty)
+        means[0] = 0
+        own = np.maximum(squares.sums(variances) - means * sums, 1e-6)
+        diagonal = np.append(own, basis**2 @ pairs.ravel() + 1e-6) + penalty
+        centers, inverse = means.astype(np.float32), (1 / diagonal).astype(np.float32)
+
+        def apply(vector: Array) -> Array:
+            out = vector.copy()
+            _precondition(out, centers, inverse)
+            return out
+
+        return apply
+
+    def loss(point: Floats) -> Loss:
         progress.report("Training")
-        theta = scaled * units
-        log_z, *means = sequences.expectations(*contrasts.weights(theta), run)
-        value = float(log_z - theta @ seen + penalty * theta @ theta / 2)
-        return value, (contrasts.free(*means) - seen + penalty * theta) * units
+        log_z, chances, pairs = sequences.smoothed(*weights(point), run)
+        gradient = np.append(sequences.sums(chances), basis @ pairs.ravel())
+        ridge = _add_ridge(gradient, point, seen, penalty)
+        return Loss(log_z + ridge, gradient, partial(preconditioner, chances, pairs))
 
-    limits = {"maxiter": limit, "gtol": 1e-3, "ftol": 1e-13}
-    found = optimize.minimize(loss, 0 * units, jac=True, method="L-BFGS-B", options=limits)
-    return found.x * units, found.nit, bool(abs(found.jac).max() < 0.01)
+    point, steps, is_converged = minimize(loss, len(seen), limit)
+    return contrasts.free(*weights(point)), steps, is_converged
+
+
+@kernel
+def _add_ridge(means: Floats, point: Floats, seen: Floats, penalty: float) -> float:
+    """Turn the means into the gradient, and give what the loss has besides log Z."""
+    total = 0.0
+    for at in range(len(point)):
+        means[at] += penalty * point[at] - seen[at]
+        total += point[at] * (penalty * point[at] / 2 - seen[at])
+    return total
+
+
+@kernel
+def _precondition(vector: Array, centers: Array, inverse: Array) -> None:
+    width, states = centers.shape
+    for feature in range(1, width):
+        for label in range(states):
+            vector[feature * states + label] -= centers[feature, label] * vector[label]
+    for at in range(len(vector)):
+        vector[at] *= inverse[at]
+    for feature in range(1, width):
+        for label in range(states):
+            vector[label] -= centers[feature, label] * vector[feature * states + label]
 
 
 def chain_information(examples: Examples, contrasts: Contrasts, theta: Floats, run: Run) -> Moments:
@@ -48,7 +95,8 @@ def chain_information(examples: Examples, contrasts: Contrasts, theta: Floats, r
     steps = 1e-4 / contrasts.for_each(np.where(sizes > 0, sizes, 1), 1)
 
     def mean(point: Floats) -> Floats:
-        return contrasts.free(*sequences.expectations(*contrasts.weights(point), run)[1:])
+        _, chances, pairs = sequences.smoothed(*contrasts.weights(point), run)
+        return contrasts.free(sequences.sums(chances).T, pairs)
 
     gaps = np.array([mean(theta + step) - mean(theta - step) for step in np.diag(steps)])
     slopes = gaps / (2 * steps[:, None])

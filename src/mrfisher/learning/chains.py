@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import Run
@@ -29,35 +30,34 @@ class Sequences:
             (features[start[a] : start[b]], start[a : b + 1] - start[a])
             for a, b in itertools.pairwise(cuts)
         ]
+        self._columns = features.T.tocsr() if sparse.issparse(features) else features.T
 
-    def expectations(
-        self, coef: Floats, transition: Floats, run: Run
-    ) -> tuple[float, Floats, Floats]:
-        """log Z, and the expected statistics of the (K, D) coefficients and of the transitions."""
+    def smoothed(self, coef: Floats, transition: Floats, run: Run) -> tuple[float, Floats, Floats]:
+        """log Z, each token's chances, and the expected transitions, for (K, D) coefficients."""
 
         def task(part: tuple[Any, Integers]) -> tuple[float, Floats, Floats]:
-            log_z, chances, pairs = _smoothed(*part, coef, transition)
-            return log_z, (part[0].T @ chances).T, pairs
+            return forward_backward(part[0] @ coef.T, part[1], transition)
 
-        logs, singles, pairs = zip(*run.threads.map(task, self._parts), strict=True)
-        return sum(logs), np.sum(singles, axis=0), np.sum(pairs, axis=0)
+        logs, chances, pairs = zip(*run.threads.map(task, self._parts), strict=True)
+        return sum(logs), np.concatenate(chances), np.sum(pairs, axis=0)
 
-    def probabilities(self, coef: Floats, transition: Floats) -> Floats:
-        return np.concatenate([_smoothed(*part, coef, transition)[1] for part in self._parts])
-
-    def likeliest(self, coef: Floats, transition: Floats) -> Integers:
-        found = []
-        for features, start in self._parts:
-            scores = np.ascontiguousarray(features @ coef.T)
-            found.append(np.empty(len(scores), np.int64))
-            _viterbi(scores, np.ascontiguousarray(transition), start, found[-1])
-        return np.concatenate(found)
+    def sums(self, by_token: Floats) -> Floats:
+        """The (D, K) sums of each feature times (tokens, K) values."""
+        return self._columns @ by_token
 
 
-def _smoothed(
-    features: Any, start: Integers, coef: Floats, transition: Floats
+def viterbi(scores: Floats, start: Integers, transition: Floats) -> Integers:
+    """The likeliest labels. The (tokens, K) scores are overwritten."""
+    labels = np.empty(len(scores), np.int64)
+    _viterbi(scores, transition, start, labels)
+    return labels
+
+
+def forward_backward(
+    scores: Floats, start: Integers, transition: Floats
 ) -> tuple[float, Floats, Floats]:
-    weights, peak = np.ascontiguousarray(features @ coef.T), transition.max()
+    """log Z, the chances and the expected transitions. The (tokens, K) scores are overwritten."""
+    weights, peak = np.ascontiguousarray(scores), transition.max()
     level = _lower(weights)
     np.exp(weights, out=weights)
     steps = np.exp(np.maximum(transition - peak, -_WIDEST_SPAN))

@@ -22,7 +22,7 @@ from mrfisher.graphs import Lattice
 from mrfisher.inference.likeliest import most_likely
 from mrfisher.inference.questions import marginals
 from mrfisher.learning.chain_likelihood import chain_information, train_chains
-from mrfisher.learning.chains import Sequences
+from mrfisher.learning.chains import forward_backward, viterbi
 from mrfisher.learning.examples import Examples, feature_names, gathered, origins_and_units
 from mrfisher.learning.weights import Contrasts, Weights
 from mrfisher.models.features import Features
@@ -86,7 +86,8 @@ class CRF:
         if not 0 <= self.penalty < np.inf:
             raise ValueError(f"penalty must be a number, 0 or more, not {self.penalty}.")
         self._columns = feature_names([own[0] for own in X] if self.structure == "graph" else X)
-        self._training = examples = self._examples(X, is_training=True)
+        examples = gathered(X, self.structure, self._columns, self.neighbors)
+        self._training = examples = self._standardized(examples, is_training=True)
         _require_shapes(y, examples.shapes)
         values = np.concatenate([np.ravel(own) for own in y if np.size(own)])
         if (values != values).any():
@@ -102,9 +103,9 @@ class CRF:
 
     def predict(self, X: Any) -> list[Any]:
         """Each example's likeliest labels."""
-        examples = self._examples(X)
+        examples, scores = self._scored(X)
         if examples.graphs:
-            fields = self._fields(examples)
+            fields = self._fields(examples, scores)
             labels = np.concatenate(
                 [
                     most_likely(f, seed=self.seed, workers=self.workers).labels.ravel()
@@ -112,20 +113,17 @@ class CRF:
                 ]
             )
         else:
-            labels = Sequences(examples.features, examples.start).likeliest(
-                *self._contrasts.weights(self._theta)
-            )
+            labels = viterbi(scores, examples.start, self.transition_)
         return examples.split(self.classes_[labels])
 
     def predict_proba(self, X: Any, method: str = "auto") -> list[Floats]:
         """Each site's chance of each of `classes_`. Off chains, `method` is that of `marginals`."""
-        examples = self._examples(X)
+        examples, scores = self._scored(X)
         if not examples.graphs:
-            sequences = Sequences(examples.features, examples.start)
-            return examples.split(sequences.probabilities(*self._contrasts.weights(self._theta)))
+            return examples.split(forward_backward(scores, examples.start, self.transition_)[1])
         found = [
             marginals(f, method, seed=self.seed, workers=self.workers)
-            for f in self._fields(examples)
+            for f in self._fields(examples, scores)
         ]
         if method == "auto" and any(own.kind == "approximation" for own in found):
             warnings.warn(
@@ -142,7 +140,7 @@ class CRF:
 
     def fields(self, X: Any) -> list[Field]:
         """Each example's distribution over label numbers, for any other question."""
-        return list(self._fields(self._examples(X)))
+        return list(self._fields(*self._scored(X)))
 
     def errors(self) -> Weights:
         """The weights with their standard errors."""
@@ -184,18 +182,31 @@ class CRF:
         settings = {name: getattr(self, name) for name in _SETTINGS}
         return call.run(train, kind, call="CRF", data=(self._training, labels), **settings)
 
-    def _examples(self, X: Any, is_training: bool = False) -> Examples:
-        """With a first feature of ones. None stands for those of training."""
-        if not (is_training or hasattr(self, "coef_")):
+    def _require_fitted(self) -> None:
+        if not hasattr(self, "coef_"):
             raise ValueError("Call fit first.")
-        if X is None:
-            return self._training
+
+    def _gathered(self, X: Any) -> Examples:
+        self._require_fitted()
         examples = gathered(X, self.structure, self._columns, self.neighbors)
-        given, ones = examples.features, np.ones((examples.start[-1], 1))
-        if not is_training and given.shape[1] != self.coef_.shape[1]:
+        if not self._columns and (width := examples.features.shape[1]) != self.coef_.shape[1]:
             raise ValueError(
-                f"These have {given.shape[1]} features, but training had {self.coef_.shape[1]}."
+                f"These have {width} features, but training had {self.coef_.shape[1]}."
             )
+        return examples
+
+    def _scored(self, X: Any) -> tuple[Examples, Floats]:
+        examples = self._gathered(X)
+        return examples, examples.scores(self.coef_, self.intercept_)
+
+    def _examples(self, X: Any) -> Examples:
+        """Standardised. None stands for those of training."""
+        self._require_fitted()
+        return self._training if X is None else self._standardized(self._gathered(X))
+
+    def _standardized(self, examples: Examples, is_training: bool = False) -> Examples:
+        """With a first feature of ones."""
+        given, ones = examples.matrix(len(self._columns or ())), np.ones((examples.start[-1], 1))
         if is_training:
             self._center, self._scale = origins_and_units(given)
         if not sparse.issparse(given):
@@ -225,12 +236,9 @@ class CRF:
         self.converged_ = True
         return result.theta
 
-    def _fields(self, examples: Examples) -> Iterator[Field]:
-        coef, transition = self._contrasts.weights(self._theta)
-        scores = np.split(np.asarray(examples.features @ coef.T), examples.start[1:-1])
-        for graph, unary in zip(
-            examples.graphs or map(Lattice, examples.shapes), scores, strict=True
-        ):
+    def _fields(self, examples: Examples, scores: Floats) -> Iterator[Field]:
+        graphs, transition = examples.graphs or map(Lattice, examples.shapes), self.transition_
+        for graph, unary in zip(graphs, np.split(scores, examples.start[1:-1]), strict=True):
             pairs = Features("table", graph.edges, transition[None])
             field = weigh_features(graph, len(transition), [pairs], [np.ones(1)])
             yield replace(field, unary=field.unary + unary)

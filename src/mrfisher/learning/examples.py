@@ -1,5 +1,7 @@
 """The examples of a conditional random field, laid end to end as one graph."""
 
+import itertools
+import math
 from collections.abc import Mapping, Set
 from typing import Any, NamedTuple
 
@@ -7,14 +9,24 @@ import numpy as np
 from scipy import sparse
 
 from mrfisher.graphs import Graph, Lattice, Sites
-from mrfisher.runtime.arrays import Floats, Integers, starts
+from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import require_choice
+from mrfisher.runtime.jit import kernel
 
 STRUCTURES = "chain", "grid", "graph"
+_NOT_FINITE = "Some features are missing or infinite."
+
+
+class Words(NamedTuple):
+    """Sparse rows as plain arrays. To make a SciPy matrix takes longer than to label a sentence."""
+
+    values: Floats
+    columns: Integers
+    start: Integers
 
 
 class Examples(NamedTuple):
-    """`features` are (sites, D), dense or sparse. Chains have no `graphs`."""
+    """`features` are (sites, D): dense, sparse or `Words`. Chains have no `graphs`."""
 
     features: Any
     shapes: list[tuple[int, ...]]
@@ -23,8 +35,24 @@ class Examples(NamedTuple):
 
     def split(self, values: Any) -> list[Any]:
         """Values with a row for each site, in each example's shape."""
-        parts = zip(np.split(values, self.start[1:-1]), self.shapes, strict=True)
-        return [part.reshape(*shape, *part.shape[1:]) for part, shape in parts]
+        parts = zip(itertools.pairwise(self.start.tolist()), self.shapes, strict=True)
+        return [values[a:b].reshape(shape + values.shape[1:]) for (a, b), shape in parts]
+
+    def scores(self, coef: Floats, intercept: Floats) -> Floats:
+        """(sites, K), for (K, D) coefficients."""
+        if not isinstance(self.features, Words):
+            return np.ascontiguousarray(self.features @ coef.T + intercept)
+        scores = np.empty((len(self.features.start) - 1, len(intercept)))
+        _weigh(*self.features, coef.T, intercept, scores)
+        return scores
+
+    def matrix(self, width: int) -> Any:
+        """The features as a NumPy or SciPy array, where `Words` have `width` columns."""
+        if not isinstance(self.features, Words):
+            return self.features
+        matrix = sparse.csr_array(tuple(self.features), (self.start[-1], width))
+        matrix.sum_duplicates()
+        return matrix
 
 
 def feature_names(examples: Any) -> dict[str, int] | None:
@@ -50,6 +78,7 @@ def gathered(
         raise ValueError("Each example on a graph is a pair: (features, edges).")
     tables = [own[0] for own in examples] if structure == "graph" else examples
     shapes: list[tuple[int, ...]]
+    features: Any
     if columns is not None:
         shapes = [(len(own),) for own in tables]
         features = _from_words([token for own in tables for token in own], columns)
@@ -68,14 +97,15 @@ def gathered(
             if sparse.issparse(rows[0])
             else np.concatenate(rows)
         )
-    if not np.isfinite(features.data if sparse.issparse(features) else features).all():
-        raise ValueError("Some features are missing or infinite.")
+        if not np.isfinite(features.data if sparse.issparse(features) else features).all():
+            raise ValueError(_NOT_FINITE)
     graphs: list[Sites] = []
     if structure == "grid":
         graphs = [Lattice(shape, neighbors=neighbors) for shape in shapes]
     elif structure == "graph":
         graphs = [_graph(own[1], shape[0]) for own, shape in zip(examples, shapes, strict=True)]
-    return Examples(features, shapes, starts([np.prod(shape) for shape in shapes]), graphs)
+    start = np.array([0, *itertools.accumulate(map(math.prod, shapes))])
+    return Examples(features, shapes, start, graphs)
 
 
 def origins_and_units(features: Any) -> tuple[Floats, Floats]:
@@ -110,30 +140,43 @@ def _graph(edges: Any, size: int) -> Sites:
 
 def _entries(token: Any, prefix: str = "") -> list[tuple[str, float]]:
     """Each feature's name and value. A word, alone or in a list, is a feature with the value 1."""
-    if isinstance(token, list | tuple | Set) and all(isinstance(word, str) for word in token):
-        return [
-            (prefix + word, 1.0) for word in (sorted(token) if isinstance(token, Set) else token)
-        ]
-    if not isinstance(token, Mapping):
+    if type(token) is not dict and not isinstance(token, Mapping):
+        if isinstance(token, list | tuple | Set) and all(isinstance(word, str) for word in token):
+            words = sorted(token) if isinstance(token, Set) else token
+            return [(prefix + word, 1.0) for word in words]
         raise ValueError(f"A token is a list of words or a dictionary of features, not {token!r}.")
     entries: list[tuple[str, Any]] = []
     for key, value in token.items():
         if isinstance(value, str):
             entries.append((f"{prefix}{key}={value}", 1.0))
         elif np.isscalar(value):
+            if not math.isfinite(value):  # type: ignore[arg-type]
+                raise ValueError(_NOT_FINITE)
             entries.append((f"{prefix}{key}", value))
         else:
             entries += _entries(value, f"{prefix}{key}=")
     return entries
 
 
-def _from_words(tokens: list[Any], columns: dict[str, int]) -> Any:
+def _from_words(tokens: list[Any], columns: dict[str, int]) -> Words:
     """A name that training never saw counts for nothing."""
-    rows = [
-        [(columns[name], value) for name, value in _entries(token) if name in columns]
-        for token in tokens
-    ]
-    places, values = np.array([entry for row in rows for entry in row], float).reshape(-1, 2).T
-    return sparse.csr_array(
-        (values, places.astype(np.int32), starts(list(map(len, rows)))), (len(rows), len(columns))
-    )
+    places, values, start = [], [], [0]
+    for token in tokens:
+        for name, value in _entries(token):
+            if (column := columns.get(name)) is not None:
+                places.append(column)
+                values.append(value)
+        start.append(len(places))
+    return Words(np.array(values, float), np.array(places, int), np.array(start, int))
+
+
+@kernel
+def _weigh(
+    values: Floats, columns: Integers, start: Integers, coef: Floats, intercept: Floats, out: Floats
+) -> None:
+    for site in range(len(out)):
+        for label in range(len(intercept)):
+            out[site, label] = intercept[label]
+        for entry in range(start[site], start[site + 1]):
+            for label in range(len(intercept)):
+                out[site, label] += values[entry] * coef[columns[entry], label]
