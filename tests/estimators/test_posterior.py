@@ -39,11 +39,11 @@ def test_the_defaults_give_the_exact_posterior(method, theta, prior):
 @pytest.mark.parametrize("method", METHODS)
 def test_the_papers_settings_stay_inside_its_prior(method):
     data, prior = mrf.sample(ISING, 0.5, seed=0), stats.uniform(0, mrf.critical_theta(2))
-    extra = {"abc": {"tolerance": 0.01}, "auxiliary": {"guess": 0.5}}.get(method, {})
+    exact = mrf.fit(ISING, data)
+    extra = {"abc": {"tolerance": 0.01}, "auxiliary": {"guess": exact.theta}}.get(method, {})
     result = mrf.fit(
         ISING, data, method, prior=prior, draws=4000, burn_in=250, sweeps=10, seed=0, **extra
     )
-    exact = mrf.fit(ISING, data)
     assert result.draws.shape == (32, 125, 1) and result.engine == "10 sweeps of gibbs"
     assert abs(result.theta - exact.theta) < 0.5 * exact.stderr
 

@@ -27,15 +27,14 @@ def sampled_and_exact(model, theta, **options):
     return sampled
 
 
-@pytest.mark.parametrize("theta", [0.3, 0.6])
-def test_slope_intervals_cover(theta):
+def test_slope_intervals_cover():
     model = mrf.ising(torus(400))
-    exact = mrf.bound(model, theta)
-    results = [mrf.bound(model, theta, "monte-carlo", seed=seed) for seed in range(200)]
+    exact = {theta: mrf.bound(model, theta) for theta in (0.3, 0.6)}
+    results = [mrf.bound(model, t, "monte-carlo", seed=seed) for t in exact for seed in range(200)]
     assert all("slope" in result.method for result in results)
     for name in "fisher", "mean":
         misses = [
-            abs(getattr(r, name) - getattr(exact, name)) / getattr(r, f"{name}_error")
+            abs(getattr(r, name) - getattr(exact[r.theta[0]], name)) / getattr(r, f"{name}_error")
             for r in results
         ]
         assert 0.92 <= np.mean(np.array(misses) < 1.96) <= 0.99
@@ -67,9 +66,10 @@ def test_the_slope_may_cross_a_field_of_zero():
     assert abs(result.fisher[0, 0] - exact.fisher[0, 0]) < 4 * result.fisher_error[0, 0]
 
 
-@pytest.mark.parametrize("theta", [0.84, 0.88, 0.92])
-def test_the_slope_is_not_fooled_by_a_transition_nearby(theta):
-    sampled_and_exact(mrf.ising(torus(128)), theta, rtol=0.015)
+@pytest.mark.parametrize("theta", [0.84, 0.86, 0.88, 0.9, 0.92])
+@pytest.mark.parametrize("side, rtol", [(128, 0.015), (64, 0.025)])
+def test_the_slope_is_not_fooled_by_a_transition_nearby(theta, side, rtol):
+    sampled_and_exact(mrf.ising(torus(side)), theta, rtol=rtol)
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,9 @@ _BEND = np.array([2, -1, -1, -1, -1, 2]) / 2
 _LOCAL_CHANGE = 0.16
 """A step changes a typical site's conditional log-odds by no more than this."""
 _MOST_BEND = 0.4
+_BEND_IN_PEAK, _LEAST_PEAK = 0.1, 0.045
+"""A transition between the points can leave both the bend and the correction small. But in the
+exact means of Ising tori, the correction plus a tenth of the bend is then over 0.045 of the slope."""
 _SHARE_OF_CORRECTION = 0.3
 """The bias that is left, if the nearest singularity is as close as three steps."""
 _MOST_SWEEPS = 64
@@ -82,8 +85,11 @@ def _differenced(job: Job, goal: Goal, steps: Floats, draws: float) -> Moments:
     if burn_in.failure:
         raise _Unsuitable(bends=False)
 
+    name, may_hide_peak = f"{burn_in.chains.sampler.name}, slope", True
+
     def estimate(summary: Summary, discarded: int) -> Moments:
-        moments = _estimate(summary, discarded, steps, f"{burn_in.chains.sampler.name}, slope")
+        nonlocal may_hide_peak
+        moments, may_hide_peak = _estimate(summary, discarded, steps, name)
         # Far more draws than planned mean that the field is stiff, or that parameters are alike.
         still_needed = summary.sums.size / len(steps) * summary.sweeps
         still_needed *= (moments.relative_error / goal.rtol) ** 2
@@ -97,10 +103,14 @@ def _differenced(job: Job, goal: Goal, steps: Floats, draws: float) -> Moments:
             raise _Unsuitable(bends=True)
         return moments
 
-    return sample_until(goal, burn_in, estimate, keep_window=True)
+    moments = sample_until(goal, burn_in, estimate, keep_window=True)
+    if may_hide_peak:
+        raise _Unsuitable(bends=True)
+    return moments
 
 
-def _estimate(summary: Summary, discarded: int, steps: Floats, name: str) -> Moments:
+def _estimate(summary: Summary, discarded: int, steps: Floats, name: str) -> tuple[Moments, bool]:
+    """The moments, and whether a peak of the information could lie between the points."""
     size = len(steps)
     shape = size, len(_MULTIPLES), -1, size  # Axis of the step, point, chain, statistic.
     means = summary.chain_means.reshape(shape).mean(axis=2)
@@ -114,16 +124,17 @@ def _estimate(summary: Summary, discarded: int, steps: Floats, name: str) -> Mom
         error = np.sqrt(np.einsum("k,ikcj->ij", weights**2, noise**2))
         return value / steps[:, None], error / steps[:, None]
 
-    slopes, (correction, _), (bend, bend_error) = (
-        along_axes(_SLOPE)[0],
-        *map(along_axes, (_CORRECTION, _BEND)),
-    )
+    slopes = along_axes(_SLOPE)[0]
+    correction, correction_error = along_axes(_CORRECTION)
+    bend, bend_error = along_axes(_BEND)
+    peak = correction + _BEND_IN_PEAK * abs(bend)
+    peak += 2 * np.hypot(correction_error, _BEND_IN_PEAK * bend_error)
     if (abs(np.diag(bend)) > _MOST_BEND * abs(np.diag(slopes)) + 2 * np.diag(bend_error)).any():
         raise _Unsuitable(bends=True)
     deviations = np.einsum("ia,k,ikcj->ikcaj", np.diag(1 / steps), _SLOPE, noise).reshape(
         -1, size, size
     )
-    return Moments(
+    moments = Moments(
         name,
         summary.center + (_MEAN @ means).mean(axis=0),
         np.hypot(
@@ -137,6 +148,7 @@ def _estimate(summary: Summary, discarded: int, steps: Floats, name: str) -> Mom
         _SHARE_OF_CORRECTION * abs(_symmetric(correction)),
         sampling=summary.sampling(discarded),
     )
+    return moments, bool((np.diag(peak) > _LEAST_PEAK * np.diag(slopes)).any())
 
 
 def _symmetric(matrices: Floats) -> Floats:
