@@ -211,3 +211,16 @@ def test_a_huge_entry_does_not_round_away_the_rest():
     assert mrf.log_partition(field).value == pytest.approx(np.log(np.exp([0, 0.3, 1.7]).sum()))
     assert mrf.most_likely(field).states == ["yes", "yes"]
     assert mrf.joint(field, "a").states == [["no", "yes"]]
+
+
+@pytest.mark.parametrize("coupling", [0.7, -25, 12])
+def test_potts_messages_are_those_of_the_full_tables(coupling):
+    rng, edges = np.random.default_rng(0), [(site // 2, site) for site in range(1, 40)]
+    terms = [mrf.Agreement(weights=rng.uniform(0.5, 1, 39)), mrf.Count(1, rng.normal(size=40))]
+    field = mrf.Model(mrf.Graph(edges), 5, terms).at([coupling, 2]).given({7: 3})
+    for question in mrf.log_partition, mrf.entropy:
+        exact = question(field).value
+        assert question(field, "belief-propagation").value == pytest.approx(exact, abs=2e-3)
+    beliefs = mrf.marginals(field, "belief-propagation").probabilities
+    assert beliefs == pytest.approx(mrf.marginals(field).probabilities, abs=1e-4)
+    assert mrf.log_partition(field, "mean-field").value < mrf.log_partition(field).value

@@ -126,7 +126,8 @@ def _kept_rows(gaps: dict[str, Booleans], drop_missing: Dropping) -> Booleans:
 
 def _gaps_in(column: Any) -> Any:
     if column.dtype.kind in "biuf":
-        return (column.isna() | column.isin(NO_DATA_CODES)).to_numpy()
+        numbers = column.to_numpy(float, na_value=np.nan)
+        return np.isnan(numbers) | np.isin(numbers, list(NO_DATA_CODES))
     return (
         column.isna() | column.astype(str).str.strip().str.casefold().isin(MISSING_WORDS)
     ).to_numpy()

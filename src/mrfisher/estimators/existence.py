@@ -24,7 +24,7 @@ def require_interior(
     parameter = 0
     for part in model.features:
         flat, weights = part.table.reshape(len(part.table), -1), part.scope_weights
-        up, down = weights[weights > 0].sum(), weights[weights < 0].sum()
+        up, down = np.maximum(weights, 0).sum(), np.minimum(weights, 0).sum()
         # The labels that stand in for missing ones say nothing.
         is_judged = seen_share(part, missing) > 0.5 or labels.min() == labels.max()
         for seen, least, most in zip(

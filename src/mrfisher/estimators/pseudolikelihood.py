@@ -78,7 +78,8 @@ class Pseudolikelihood:
         for patch in self.patches:
             chances = patch.chances(theta)
             weighted = patch.changes * chances
-            expected, size = weighted.sum(axis=1), len(patch.parameters)
+            size, is_binary = len(patch.parameters), len(chances) == 1
+            expected = weighted[:, 0] if is_binary else weighted.sum(axis=1)
             gradient[patch.parameters] -= expected.sum(axis=1)
             second = weighted.reshape(size, -1) @ patch.changes.reshape(size, -1).T
             information[np.ix_(patch.parameters, patch.parameters)] += (

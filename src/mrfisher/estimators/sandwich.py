@@ -70,8 +70,8 @@ def _linked_products(pseudo: Pseudolikelihood, point: Point) -> tuple[Floats, Fl
         scores.take(sites, axis=1).reshape(count, -1) for sites in pseudo.model.interactions.T
     )
     cross, flat = first @ second.T, scores.reshape(count, -1)
-    noise = np.einsum("mi,mi,mi,mi->m", flat, flat, flat, flat)
-    noise += 4 * np.einsum("mi,mi,mi,mi->m", first, first, second, second)
+    squares, products = flat * flat, np.multiply(first, second, out=first)
+    noise = np.vecdot(squares, squares) + 4 * np.vecdot(products, products)
     return flat @ flat.T + cross + cross.T, noise
 
 

@@ -1,6 +1,7 @@
 """Maximum likelihood and Fisher information for the linear-chain CRF (Lafferty et al., 2001)."""
 
-from functools import partial
+from collections.abc import Callable
+from functools import cache, partial
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +14,8 @@ from mrfisher.models.moments import Moments
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.execution import Run
-from mrfisher.runtime.jit import kernel
+from mrfisher.runtime.jit import kernel, specialized_kernel
+from mrfisher.runtime.vectors import like, scalars, vectors
 
 
 def train_chains(
@@ -28,7 +30,7 @@ def train_chains(
     later = np.setdiff1d(np.arange(len(labels)), examples.start, assume_unique=True)
     np.add.at(pairs, (labels[later - 1], labels[later]), 1)
     # The weights themselves are the parameters here, since each label has its own curvature.
-    basis = contrasts.pairs if len(contrasts.pairs) == 1 else np.eye(states**2)
+    basis = contrasts.pairs if len(contrasts.pairs) == 1 else sparse.eye_array(states**2).tocsr()
     seen = np.append(sequences.sums(np.eye(states)[labels]), basis @ pairs.ravel())
     squares = Sequences(examples.features * examples.features, examples.start)
 
@@ -47,8 +49,8 @@ def train_chains(
         centers, inverse = means.astype(np.float32), (1 / diagonal).astype(np.float32)
 
         def apply(vector: Array) -> Array:
-            out = vector.copy()
-            _precondition(out, centers, inverse)
+            out = np.empty_like(vector)
+            _preconditioner_for(states)(vector, centers, inverse, out)
             return out
 
         return apply
@@ -74,17 +76,23 @@ def _add_ridge(means: Floats, point: Floats, seen: Floats, penalty: float) -> fl
     return total
 
 
-@kernel
-def _precondition(vector: Array, centers: Array, inverse: Array) -> None:
-    width, states = centers.shape
-    for feature in range(1, width):
-        for label in range(states):
-            vector[feature * states + label] -= centers[feature, label] * vector[label]
-    for at in range(len(vector)):
-        vector[at] *= inverse[at]
-    for feature in range(1, width):
-        for label in range(states):
-            vector[label] -= centers[feature, label] * vector[feature * states + label]
+@cache
+def _preconditioner_for(states: int) -> Callable[..., None]:
+    @specialized_kernel(states)
+    def precondition(vector: Array, centers: Array, inverse: Array, out: Array) -> None:
+        intercept = vectors(vector, states)[0]
+        for at in range(centers.size, len(vector)):
+            out[at] = vector[at] * inverse[at]
+        total = intercept * like(intercept, scalars(inverse))
+        for at in range(states, centers.size, states):
+            center = like(intercept, scalars(centers) + at)
+            scaled = like(intercept, scalars(vector) + at) - center * intercept
+            scaled *= like(intercept, scalars(inverse) + at)
+            vectors(out[at:], states)[0] = scaled
+            total -= center * scaled
+        vectors(out, states)[0] = total
+
+    return precondition
 
 
 def chain_information(examples: Examples, contrasts: Contrasts, theta: Floats, run: Run) -> Moments:

@@ -14,10 +14,20 @@ from scipy import sparse
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.jit import inline, kernel, specialized_kernel
-from mrfisher.runtime.vectors import Pointer, scalars, scratch
+from mrfisher.runtime.vectors import (
+    Vector,
+    like,
+    reinterpret,
+    scalars,
+    scratch,
+    splat,
+    vectors,
+    where,
+)
 
 _TOKENS_PER_PART, _MOST_PARTS = 10_000, 16
 _WIDEST_SPAN = 300
+_TAYLOR = 1 / np.cumprod(np.arange(1.0, 13))[::-1]
 
 
 class Sequences:
@@ -59,7 +69,6 @@ def forward_backward(
     """log Z, the chances and the expected transitions. The (tokens, K) scores are overwritten."""
     weights, peak = np.ascontiguousarray(scores), transition.max()
     level = _lower(weights)
-    np.exp(weights, out=weights)
     steps = np.exp(np.maximum(transition - peak, -_WIDEST_SPAN))
     chances, pairs, totals = np.empty_like(weights), np.zeros_like(steps), np.empty(len(weights))
     _smoother(len(steps))(weights, steps, steps.T.copy(), start, totals, chances, pairs)
@@ -93,50 +102,54 @@ def _smoother(states: int) -> Callable[..., None]:
         chances: Floats,
         pairs: Floats,
     ) -> None:
-        ahead, sums = scratch(states, 0.0), scratch(states, 0.0)
+        ones, counts = splat(1.0, states), scratch(states, splat(0.0, states))
+        for j in range(states):
+            counts[j] = splat(0.0, states)
         for sequence in range(len(start) - 1):
-            first, last = start[sequence], start[sequence + 1]
-            for k in range(states):
-                sums[k] = 1.0
+            first, last, sums = start[sequence], start[sequence + 1], ones
             for token in range(first, last):
-                own, seen, total = (
-                    scalars(chances) + token * states,
-                    scalars(weights) + token * states,
-                    0.0,
-                )
+                seen = vectors(weights[token], states)
+                seen[0] = _exp(seen[0])
+                forward, total = sums * seen[0], 0.0
                 for k in range(states):
-                    ahead[k] = sums[k] * seen[k]
-                    total += ahead[k]
-                totals[token], inverse = total, 1 / total
-                for k in range(states):
-                    own[k] = ahead[k] = ahead[k] * inverse
-                _times(ahead, steps, states, sums)
-            for k in range(states):
-                sums[k] = 1.0
-            for token in range(last - 1, first, -1):
-                own, seen = scalars(chances) + token * states, scalars(weights) + token * states
-                inverse = 1 / totals[token]
-                for k in range(states):
-                    ahead[k] = sums[k] * seen[k] * inverse
-                    own[k] *= sums[k]
-                for j in range(states):
-                    earlier = own[j - states]
-                    for k in range(states):
-                        scalars(pairs)[j * states + k] += earlier * ahead[k]
-                _times(ahead, back, states, sums)
-            for k in range(states if last > first else 0):
-                chances[first, k] *= sums[k]
+                    total += forward[k]
+                # Scaling after the product keeps the division out of the chain of dependencies.
+                totals[token], sums = total, _times(forward, steps, states) * (1 / total)
+                vectors(chances[token], states)[0] = forward * (1 / total)
+            sums = ones
+            for token in range(last - 1, first - 1, -1):
+                vectors(chances[token], states)[0] *= sums
+                if token > first:
+                    backward = sums * (vectors(weights[token], states)[0] * (1 / totals[token]))
+                    for j in range(states):
+                        counts[j] += backward * scalars(chances)[(token - 1) * states + j]
+                    sums = _times(backward, back, states)
+        for j in range(states):
+            vectors(pairs[j], states)[0] = counts[j]
 
     return smooth
 
 
 @inline
-def _times(row: Pointer, matrix: Floats, states: int, out: Pointer) -> None:
-    for k in range(states):
-        out[k] = 0.0
-    for j in range(states):
-        for k in range(states):
-            out[k] += row[j] * scalars(matrix)[j * states + k]
+def _times(row: Vector, matrix: Floats, states: int) -> Vector:
+    even, odd = like(row, scalars(matrix)) * row[0], like(row, scalars(matrix) + states) * row[1]
+    for j in range(2, states):  # Two sums do not wait for each other.
+        even, odd = odd, even + like(row, scalars(matrix) + j * states) * row[j]
+    return even + odd
+
+
+@inline
+def _exp(x: Vector) -> Vector:
+    """exp(x) for x ≤ 0, in double precision. It stops falling at e^−700."""
+    twos = where(x > -700.0, x, -700.0) * 1.4426950408889634
+    # Adding 1.5 · 2^52 rounds to a whole number, and leaves that in the lowest bits.
+    shifted = twos + 6755399441055744.0
+    rest = (twos - (shifted - 6755399441055744.0)) * 0.6931471805599453
+    series = rest * _TAYLOR[0]
+    for place in range(1, len(_TAYLOR)):
+        series = (series + _TAYLOR[place]) * rest
+    bits = reinterpret(series + 1.0, np.int64) + (reinterpret(shifted, np.int64) << 52)
+    return reinterpret(bits, np.float64)
 
 
 @kernel

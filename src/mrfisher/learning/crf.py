@@ -23,7 +23,7 @@ from mrfisher.inference.likeliest import most_likely
 from mrfisher.inference.questions import marginals
 from mrfisher.learning.chain_likelihood import chain_information, train_chains
 from mrfisher.learning.chains import forward_backward, viterbi
-from mrfisher.learning.examples import Examples, feature_names, gathered, origins_and_units
+from mrfisher.learning.examples import Examples, gathered, has_words, origins_and_units
 from mrfisher.learning.weights import Contrasts, Weights
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field, weigh_features
@@ -85,7 +85,8 @@ class CRF:
         require_choice("method", self.method, ("mle", "pseudolikelihood"))
         if not 0 <= self.penalty < np.inf:
             raise ValueError(f"penalty must be a number, 0 or more, not {self.penalty}.")
-        self._columns = feature_names([own[0] for own in X] if self.structure == "graph" else X)
+        tables = [own[0] for own in X] if self.structure == "graph" else X
+        self._columns: dict[str, int] | None = {} if has_words(tables) else None
         examples = gathered(X, self.structure, self._columns, self.neighbors)
         self._training = examples = self._standardized(examples, is_training=True)
         _require_shapes(y, examples.shapes)

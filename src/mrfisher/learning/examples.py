@@ -55,20 +55,18 @@ class Examples(NamedTuple):
         return matrix
 
 
-def feature_names(examples: Any) -> dict[str, int] | None:
-    """The columns for tokens that are dictionaries or lists of words; None for arrays."""
+def has_words(examples: Any) -> bool:
+    """Whether the tokens are dictionaries or lists of words, and not arrays."""
     listed = (own for own in examples if isinstance(own, list | tuple))
     tokens = (token for own in listed for token in own if isinstance(token, Mapping | list | tuple))
     token = next(filter(None, tokens), None)
-    if token is None or not (isinstance(token, Mapping) or isinstance(token[0], str)):
-        return None
-    names = dict.fromkeys(name for own in examples for token in own for name, _ in _entries(token))
-    return {name: column for column, name in enumerate(names)}
+    return token is not None and (isinstance(token, Mapping) or isinstance(token[0], str))
 
 
 def gathered(
     examples: Any, structure: str, columns: dict[str, int] | None, neighbors: int | None
 ) -> Examples:
+    """`columns` numbers the words, and is filled if it is empty. It is None for arrays."""
     require_choice("structure", structure, STRUCTURES)
     if not len(examples):
         raise ValueError("There are no examples.")
@@ -160,10 +158,11 @@ def _entries(token: Any, prefix: str = "") -> list[tuple[str, float]]:
 
 def _from_words(tokens: list[Any], columns: dict[str, int]) -> Words:
     """A name that training never saw counts for nothing."""
-    places, values, start = [], [], [0]
+    places, values, start, is_training = [], [], [0], not columns
     for token in tokens:
         for name, value in _entries(token):
-            if (column := columns.get(name)) is not None:
+            column = columns.setdefault(name, len(columns)) if is_training else columns.get(name)
+            if column is not None:
                 places.append(column)
                 values.append(value)
         start.append(len(places))

@@ -37,12 +37,11 @@ def minimize(loss: Callable[[Floats], Loss], size: int, limit: int) -> tuple[Flo
     """The minimum of a convex loss from 0, the steps taken, and whether they converged."""
     point, pairs = np.zeros(size), deque[tuple[Array, Array, float]](maxlen=_PAIRS)
     here = loss(point)
-    values = [here.value]
+    # The direction need not be exact, and single precision halves its traffic in memory.
+    values, gradient = [here.value], here.gradient.astype(np.float32)
     for steps in range(limit):
         if steps % _STEPS_PER_PRECONDITIONER == 0:
             inverse = here.preconditioner()
-        # The direction need not be exact, and single precision halves its traffic in memory.
-        gradient = here.gradient.astype(np.float32)
         step = _direction(gradient, pairs, inverse)
         slope = float(step @ gradient)
         if len(values) > _WINDOW and values[-1 - _WINDOW] - here.value < size * _ERRORS**2 / 2:
@@ -56,7 +55,8 @@ def minimize(loss: Callable[[Floats], Loss], size: int, limit: int) -> tuple[Flo
                 return point, steps, float(gradient @ inverse(gradient)) < size * _ERRORS**2
         else:
             return point, steps, False
-        change = there.gradient.astype(np.float32) - gradient
+        before, gradient = gradient, there.gradient.astype(np.float32)
+        change = gradient - before
         if (curvature := float(step @ change)) > 0:
             pairs.append((step, change, curvature))
         point, here = moved, there

@@ -17,6 +17,7 @@ from mrfisher.models.model import Model
 from mrfisher.models.terms import Laid
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.reporting import Result, Table
+from mrfisher.runtime.resources import require_memory
 from mrfisher.runtime.version import __version__
 
 
@@ -25,12 +26,15 @@ class Contrasts:
 
     def __init__(self, features: int, states: int, pairwise: str, is_directed: bool) -> None:
         self._features, self.states, self.single = features, states, helmert(states)
-        eye, swap = np.eye(states), np.eye(states**2).reshape(states, states, -1).swapaxes(0, 1)
+        eye = np.eye(states)
+        if pairwise != "agreement":
+            require_memory(32.0 * states**4, f"A full table of pairs for {states} labels")
         if pairwise == "agreement":
             self.pairs = (eye - 1 / states).reshape(1, -1) / np.sqrt(states - 1)
         elif is_directed:
             self.pairs = helmert(states**2)
         else:  # The intercept already holds what a row or a column would add.
+            swap = np.eye(states**2).reshape(states, states, -1).swapaxes(0, 1)
             asymmetry = np.eye(states**2) - swap.reshape(states**2, -1)
             self.pairs = null_space(np.vstack([asymmetry, np.kron(eye, np.ones(states))])).T
         self.size = features * (states - 1) + len(self.pairs)

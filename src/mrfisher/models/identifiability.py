@@ -13,7 +13,7 @@ from mrfisher.graphs import Lattice
 from mrfisher.models.family import Family
 from mrfisher.models.features import Features
 from mrfisher.models.model import Model, per_model
-from mrfisher.models.terms import Agreement
+from mrfisher.models.terms import Agreement, Term
 from mrfisher.runtime.arrays import Array, Booleans, Floats
 from mrfisher.runtime.errors import NotIdentifiableError
 from mrfisher.runtime.resources import require_memory
@@ -65,7 +65,7 @@ def information_at_zero(model: Model) -> Floats:
     """Cov[Φ] at θ = 0, from the expansion of Φ in orthonormal products of single-site contrasts."""
     if model.base is not None:
         return _by_expansion(model.features, model.states, model.base.unary > -np.inf)
-    if (shared := _shared_edges(model)) is not None:
+    if (shared := _shared_edges(model, model.terms)) is not None:  # No edge need be listed.
         return shared * (model.states - 1) / model.states**2
     if all(part.kind != "table" for part in model.features):
         return _of_counts_and_agreements(model)
@@ -82,8 +82,9 @@ def _of_counts_and_agreements(model: Model) -> Floats:
         tables = np.concatenate([part.table for part in counts]) - 1 / states
         information[np.ix_(is_count, is_count)] = weights @ weights.T * (tables @ tables.T) / states
     if pairs := [replace(p, table=np.eye(2)[None]) for p in parts if p.kind == "agreement"]:
-        scale = 4 * (states - 1) / states**2
-        information[np.ix_(~is_count, ~is_count)] = scale * _by_expansion(pairs, 2)
+        shared = _shared_edges(model, [model.terms[at] for at in np.flatnonzero(~is_count)])
+        shared = 4 * _by_expansion(pairs, 2) if shared is None else shared
+        information[np.ix_(~is_count, ~is_count)] = shared * (states - 1) / states**2
     return information
 
 
@@ -108,11 +109,11 @@ def _by_expansion(
     return information * np.outer(~cancelled, ~cancelled)
 
 
-def _shared_edges(model: Model) -> Floats | None:
+def _shared_edges(model: Model, given: Sequence[Term]) -> Floats | None:
     """How many edges each two terms share, if all are plain Agreements and that is quick to say."""
-    terms = [term for term in model.terms if isinstance(term, Agreement) and term.weights is None]
+    terms = [term for term in given if isinstance(term, Agreement) and term.weights is None]
     graph = model.graph
-    if len(terms) < len(model.terms):
+    if len(terms) < len(given):
         return None
     if not isinstance(graph, Lattice):
         return np.full((len(terms), len(terms)), float(len(graph.edges)))

@@ -206,6 +206,16 @@ def at_byte(_: Any, pointer: Any, offset: Any) -> Any:
     return pointer.target(pointer, offset), build
 
 
+@intrinsic
+def like(_: Any, vector: Any, pointer: Any) -> Any:
+    """The scalars that start at the pointer, as a vector of the same type as the first."""
+
+    def build(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(builder.bitcast(values[1], values[0].type.as_pointer()), align=1)
+
+    return vector(vector, pointer), build
+
+
 @intrinsic(prefer_literal=True)
 def splat(_: Any, value: Any, count: Any) -> Any:
     """A vector with `value` in each of `count` lanes."""
