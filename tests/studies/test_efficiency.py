@@ -5,6 +5,7 @@ from oracles import all_labellings, torus
 from scipy import optimize, special, stats
 
 import mrfisher as mrf
+from mrfisher.engines.draws import draw_labels
 from mrfisher.runtime.execution import running
 from mrfisher.studies.label_replicates import LabelReplicates
 
@@ -147,3 +148,18 @@ def test_replicates_with_no_mle_are_failures_and_are_not_averaged(graph):
     assert abs(row["failures"] - failures.mean()) < 4 * failures.std() < failures.mean()
     assert abs(row["bias"] - (mean - theta)) < 4 * row["bias_error"]
     assert abs(row["variance"] - variance) < 4 * row["variance_error"] < variance / 2
+
+
+def test_estimates_near_the_kink_between_two_phases_are_those_of_fit():
+    model = mrf.Model(mrf.Lattice((60, 60)), 2, [mrf.Agreement(), mrf.Count(1)])
+    with running(0, 1, None, 600) as run:
+        labels = draw_labels(model, np.array([1.05, 0.08]), 64, "monte-carlo", run)
+        truth = mrf.bound(model, [1.05, 0.08], seed=0)
+        replicates = LabelReplicates(model, labels[:, None], truth, run)
+        estimates = replicates._newton_in_lanes()
+    assert np.isnan(estimates).any(axis=1).mean() < 0.1
+    order = np.argsort(estimates[:, 1])
+    assert abs(estimates[order[0], 1]) < 0.05 * truth.std[1]
+    for row in order[[0, 3, 30]]:
+        alone = mrf.fit(model, replicates.data(row), check=False, seed=0)
+        assert abs((alone.theta - estimates[row]) / truth.std).max() < 0.3

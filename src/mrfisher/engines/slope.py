@@ -35,7 +35,7 @@ _LOCAL_CHANGE = 0.16
 _MOST_BEND = 0.4
 _BEND_IN_PEAK, _LEAST_PEAK = 0.1, 0.045
 """A transition between the points can leave both the bend and the correction small. But in the
-exact means of Ising tori, the correction plus a tenth of the bend is then over 0.045 of the slope."""
+exact means of Ising tori, the correction and a tenth of the bend then pass 0.045 of the slope."""
 _SHARE_OF_CORRECTION = 0.3
 """The bias that is left, if the nearest singularity is as close as three steps."""
 _MOST_SWEEPS = 64

@@ -42,10 +42,11 @@ class Chains:
         self.keep_products(int(np.clip(groups // blocks, 1, self.sampler.chains)) * job.products)
         both = first_labels(self.count, job.model.states)
         starts = {"both": both, "ordered": both[::2].repeat(2), "random": np.full(self.count, -1)}
+        first = starts[job.start] if isinstance(job.start, str) else np.full(self.count, job.start)
         self._blocks = [
             sampler.start(job.run.new_seed(), labels)
             for sampler, labels in zip(
-                self._samplers, starts[job.start].reshape(-1, self.sampler.chains), strict=True
+                self._samplers, first.reshape(-1, self.sampler.chains), strict=True
             )
         ]
         self._journal = Journal(job.run.checkpoint, f"chains {job.run.streams.n_children_spawned}")

@@ -30,7 +30,7 @@ class Job:
 
     Attributes:
         log_weights: Turns the series of chains that aim elsewhere into importance weights.
-        start: "both", "ordered" or "random": the states in which chains begin.
+        start: "both", "ordered", "random" or one label: the states in which chains begin.
         products: Whether covariances are wanted, or only means.
         sums: Summarises a series, given the centre and the groups, if its columns are not plain.
     """
@@ -41,7 +41,7 @@ class Job:
     columns: Columns
     run: Run
     log_weights: Callable[[Floats], Floats] | None = None
-    start: str = "both"
+    start: str | int = "both"
     products: bool = True
     sums: Callable[[Floats, Floats, int], Summary] | None = None
 

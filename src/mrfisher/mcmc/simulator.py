@@ -31,6 +31,8 @@ _CORRELATION_TIMES = 2.5
 _MOST_PILOT_SWEEPS = 2048
 _WIDE_LOG_ODDS = 2
 _MOST_SITES_AT_ONCE = 20_000
+_LEAST_IN_BITS = LANES // 8
+"""A whole word of bit lanes costs about as much as so many chains in vector lanes."""
 
 
 class Simulator:
@@ -40,10 +42,18 @@ class Simulator:
         labels: The (chains, observations, sites) data from which each chain's simulations start.
         likely: Values of θ that bracket those to come.
         sweeps: Gibbs sweeps for each field. None measures what the `likely` values need.
+        phase: The label in whose phase the fields are to stay, if the caller allows for the others.
+            Each simulation then goes on from the last, and is not quite independent of it.
     """
 
     def __init__(
-        self, model: Model, labels: Integers, likely: Floats, sweeps: int | None, run: Run
+        self,
+        model: Model,
+        labels: Integers,
+        likely: Floats,
+        sweeps: int | None,
+        run: Run,
+        phase: int | None = None,
     ):
         scopes = sum(part.scopes.size for part in model.features)
         size = 40.0 * len(model.names) * (scopes + model.graph.size * model.states)
@@ -54,6 +64,7 @@ class Simulator:
             "monte-carlo",
             columns_of(model.features, 1),
             run,
+            start="both" if phase is None else phase,
             products=False,
         )
         # Small fields are laid side by side, since each call of a kernel has a fixed cost.
@@ -62,9 +73,12 @@ class Simulator:
             model.repeated(copies),
             labels.reshape(len(labels), -1, copies * model.graph.size),
         )
-        in_bits = _in_bits(job, whole, likely, sweeps) if len(labels) >= LANES else None
+        in_bits = _in_bits(job, whole, likely, sweeps) if len(labels) >= _LEAST_IN_BITS else None
         self._sampler: VaryingBits | VaryingSampler
         self._sampler, self._sweeps = in_bits or _in_lanes(job, whole, likely, sweeps)
+        goes_on = phase is not None and in_bits is not None and labels.shape[1] == 1
+        if goes_on:
+            self._sweeps = math.ceil(self._sweeps / _CORRELATION_TIMES)
         self.step_seconds = 1e-9 * self._sweeps * labels.shape[1] * self._sampler.sweep_cost
         self.name = f"{self._sweeps} sweeps of {self._sampler.name}"
         self._order, width = job.columns.orbit[0], self._sampler.chains
@@ -79,9 +93,12 @@ class Simulator:
         self._blocks = [
             self._sampler.start(run.new_seed(), np.zeros(width, int)) for _ in self._chains
         ]
-        self._dispatch = Dispatch(run.executor, (self._sampler, self._starts, self._sweeps))
         with run.budget.paused():
             self._sampler.advance_at(self._blocks[0], likely[[0] * width], 1)
+        for block, starts in zip(self._blocks, self._starts, strict=True):
+            block.labels[:] = starts[0]
+        shared = self._sampler, None if goes_on else self._starts, self._sweeps
+        self._dispatch = Dispatch(run.executor, shared)
 
     def __call__(self, thetas: Floats) -> Floats:
         totals = np.zeros((*self._chains.shape, thetas.shape[1]))
@@ -94,6 +111,8 @@ class Simulator:
 
 def _simulate(shared: Any, index: int, block: Block, thetas: Floats) -> tuple[Block, Floats]:
     sampler, starts, sweeps = shared
+    if starts is None:
+        return block, sampler.advance_at(block, thetas, sweeps)
     total = 0
     for start in starts[index]:
         block.labels[:] = start
@@ -105,7 +124,7 @@ def _in_bits(
     job: Job, whole: Model, likely: Floats, sweeps: int | None
 ) -> tuple[VaryingBits, int] | None:
     """Gibbs in bit lanes, if the model fits there and local moves are enough."""
-    generic = _generic(job.model)
+    generic, in_phase = _generic(job.model), isinstance(job.start, int)
     if not suits_bit_lanes(job.model, generic):
         return None
     if sweeps is None and _may_meet_walls(job.model, likely):
@@ -115,7 +134,8 @@ def _in_bits(
         return None
     if sweeps is None:
         chooser = Chooser(replace(job, method="gibbs"), Demand(2 * CHAINS, 0))
-        pilot = Race(chooser, [_slowest(job.model, likely)]).leader(_MOST_PILOT_SWEEPS)
+        slowest = job.theta if in_phase else _slowest(job.model, likely)
+        pilot = Race(chooser, [slowest]).leader(_MOST_PILOT_SWEEPS)
         if pilot.failure:
             return None
         sweeps = _sweeps_to_forget(pilot)

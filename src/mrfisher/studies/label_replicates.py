@@ -1,5 +1,6 @@
 """Run the built-in estimators on many simulated fields of labels, side by side."""
 
+import math
 from contextlib import suppress
 from functools import cached_property
 
@@ -15,6 +16,8 @@ from mrfisher.estimators.method import Options
 from mrfisher.estimators.mle import by_likelihood
 from mrfisher.estimators.mple import pseudo_estimate
 from mrfisher.estimators.posterior import FEW_PARAMETERS, Settings, Walk, kernel_mode
+from mrfisher.kernels.multispin.bitwise import LANES
+from mrfisher.mcmc.multicanonical import may_order_abruptly
 from mrfisher.mcmc.simulator import Simulator
 from mrfisher.models.family import Draws
 from mrfisher.models.model import Model
@@ -31,6 +34,10 @@ _NEWTON_DRAWS = 30, 60, 120, 400
 _FEW_FIELDS, _MANY_SITES = 4, 100
 _SETTLED, _LEAST_SHARE = 0.05, 0.3
 _CHEAP_SECONDS = 0.05
+_SETTLING = 3
+_SHARP_KINK = 100
+"""The log-odds between phases change so much in one standard error. The top of the likelihood
+then lies within a few hundredths of an error of the kink, if it is near it at all."""
 
 
 class LabelReplicates(Replicates):
@@ -96,22 +103,70 @@ class LabelReplicates(Replicates):
 
         Unlike `maximize` it has no line search, so it gives NaN for any that it cannot vouch for.
         """
-        truth, thetas = self.truth, self._one_step(self.statistics)
+        truth = self.truth
         likely = truth.theta + np.outer([-2, 2], truth.std)
-        simulator = Simulator(self.model, self.labels, likely, None, self.run)
+        phase = self._leading_phase(likely)
+        thetas = self._one_step(self.statistics)
+        if phase is not None:
+            thetas = self._within_phase(thetas, truth.covariance)
+        # Lanes that would be idle make more draws for the same replicates.
+        copies = 1 if phase is None else max(LANES // self.count, 1)
+        labels = np.tile(self.labels, (copies, 1, 1))
+        simulator = Simulator(self.model, labels, likely, None, self.run, phase)
         for done, draws in enumerate(_NEWTON_DRAWS):
             progress.report("Estimating", done / len(_NEWTON_DRAWS))
-            gaps = self.statistics - np.array([simulator(thetas) for _ in range(draws)])
+            settling, calls = 0 if phase is None else _SETTLING, math.ceil(draws / copies)
+            totals = [simulator(np.tile(thetas, (copies, 1))) for _ in range(settling + calls)]
+            gaps = self.statistics - np.reshape(totals[settling:], (-1, *thetas.shape))
             gradient = gaps.mean(axis=0)
-            own = np.einsum("dri,drj->rij", gaps - gradient, gaps - gradient) / (draws - 1)
+            own = np.einsum("dri,drj->rij", gaps - gradient, gaps - gradient) / (len(gaps) - 1)
             # The information at the truth steadies a covariance from few draws.
             information = own + (truth.fisher - own) / (1 + draws / (2 * len(truth.theta)))
-            steps = np.linalg.solve(information, gradient[..., None])[..., 0]
-            thetas = thetas + steps
+            covariances = np.linalg.inv(information)
+            moved = thetas + np.matvec(covariances, gradient)
+            moved = moved if phase is None else self._within_phase(moved, covariances)
+            steps, thetas = moved - thetas, moved
         # An estimate that runs to infinity keeps taking steps, while its information vanishes.
-        is_settled = (steps * gradient).sum(axis=1) < _SETTLED * len(truth.theta)
+        is_settled = np.vecdot(steps, np.matvec(information, steps)) < _SETTLED * len(truth.theta)
         is_settled &= np.linalg.eigvals(own @ truth.covariance).real.min(axis=1) > _LEAST_SHARE
+        if phase is not None:
+            is_settled &= np.vecdot(self._leads, thetas).min(axis=0) > -_SHARP_KINK * _SETTLED
         return np.where(is_settled[:, None], thetas, np.nan)
+
+    def _leading_phase(self, likely: Floats) -> int | None:
+        """The label that an even external field favours, if every replicate is well within it.
+
+        The likelihood is then that of one phase, up to a kink where another would be as heavy.
+        """
+        model, parts = self.model, self.model.features
+        is_even = all(part.kind != "table" and part.weights is None for part in parts)
+        if model.base or not is_even or may_order_abruptly(model, abs(likely).max(axis=0)):
+            return None
+        if min(model.at(theta).couplings.min(initial=0) for theta in likely) < 0:
+            return None
+        spreads = np.vecdot(self._leads, self._leads @ self.truth.covariance)
+        is_sharp = min(spreads.min(), (self._leads @ self.truth.theta).min() ** 2) > _SHARP_KINK**2
+        is_single = self.labels.shape[1] == 1 and (self._leads @ self.truth.theta).min() > 0
+        commonest = int(np.bincount(self.labels[0].ravel()).argmax())
+        return commonest if is_sharp and is_single else None
+
+    def _within_phase(self, thetas: Floats, covariances: Floats) -> Floats:
+        """Any θ that has passed the kink, moved back to the likeliest point on it."""
+        margins = np.vecdot(self._leads, thetas)
+        leads = self._leads[margins.argmin(axis=0), np.arange(self.count)]
+        back = np.matvec(covariances, leads)
+        shortfall = np.minimum(margins.min(axis=0), 0) / np.vecdot(leads, back)
+        return thetas - shortfall[:, None] * back
+
+    @cached_property
+    def _leads(self) -> Floats:
+        """(K − 1, replicates, M): Φ of the first field, less that with all its labels shifted."""
+        first, states = self.labels[:, 0].astype(np.int16), self.model.states
+        seen, *shifted = (
+            self.model.statistics(self.model.graph.in_shape((first + shift) % states))
+            for shift in range(states)
+        )
+        return seen - np.array(shifted)
 
     def _one_step(self, seen: Floats) -> Floats:
         """Of Newton's method, from the truth."""

@@ -12,7 +12,6 @@ from mrfisher.bounds.result import Bound
 from mrfisher.engines.draws import draw_data, draw_labels
 from mrfisher.engines.planner import Request
 from mrfisher.estimators import acceptance
-from mrfisher.kernels.multispin.bitwise import LANES
 from mrfisher.models.family import Family
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
@@ -25,7 +24,8 @@ from mrfisher.studies.replicates import Replicates, Tuning
 type Estimator = str | Callable[..., Any]
 
 _WANTED_BATCHES = 16
-_LARGEST_BATCH, _LEAST_BATCH = 6 * LANES, 64
+_LARGEST_BATCH, _POSTERIOR_BATCH, _LEAST_BATCH = 1536, 256, 64
+"""Checkpoints hold whole batches by number, so their sizes are part of that format."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Trials:
     def batch_sizes(self, replicates: int, points: int) -> list[int]:
         """They do not depend on the workers, so neither does the result. Posteriors fill lanes."""
         fills_lanes = any(own in acceptance.METHODS for own in self.estimators.values())
-        unit = LANES if fills_lanes else _LEAST_BATCH
+        unit = _POSTERIOR_BATCH if fills_lanes else _LEAST_BATCH
         size = min(
             unit * math.ceil(replicates / math.ceil(_WANTED_BATCHES / points) / unit),
             _LARGEST_BATCH,
