@@ -15,7 +15,7 @@ from timing import seconds
 
 
 class Mcising:
-    """A torus at the critical point, in equilibrium."""
+    """A square torus at the critical point, in equilibrium."""
 
     def __init__(self, side, algorithm):
         from mcising._core import IsingSimulation
@@ -30,6 +30,19 @@ class Mcising:
 def mcising_site_nanoseconds(side, algorithm):
     torus, sweeps = Mcising(side, algorithm), 20_000_000 // side**2
     return 1e9 * seconds(lambda _: torus.sweep(sweeps)) / (sweeps * side**2)
+
+
+def mcising_draw_seconds(side, algorithm, theta, sweeps=96):
+    from mcising._core import IsingSimulation
+
+    simulation = IsingSimulation(side, 1.0, 0.0, 0.0, 0.0, 1, algorithm)
+    return seconds(lambda _: simulation.sweep(sweeps, temperature=2 / theta), 1)
+
+
+def pymaxflow_expansion(costs, pair):
+    from maxflow import fastmin
+
+    return seconds(lambda _: fastmin.aexpansion_grid(costs, pair), 3)
 
 
 def wolff_seconds_to_one_percent(steps=400_000, batches=400):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 NAMES = [
     "sampling", "exact", "hard_regimes", "fitting", "segmentation", "inference", "gaussian",
-    "cluster", "reading", "start_up", "survey",
+    "targets", "cluster", "reading", "start_up", "survey",
 ]  # fmt: skip
 
 if __name__ == "__main__":

@@ -66,7 +66,9 @@ def on_lattice(
     if spacing is None and raster.spacing and len(raster.spacing) >= inside.ndim:
         spacing = raster.spacing[: inside.ndim]
     weights = None if spacing is None else _weights(lattice, spacing)
-    return _with_useful_channels(Image(lattice, values[inside].astype(float), weights, notes))
+    values = values.reshape(-1, values.shape[-1]) if inside.all() else values[inside]
+    # Sums over a channel are several times faster if its values lie together.
+    return _with_useful_channels(Image(lattice, values.astype(float, "F"), weights, notes))
 
 
 def has_channels(values: Array, mask: Array | None) -> bool:

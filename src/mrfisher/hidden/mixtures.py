@@ -9,6 +9,7 @@ import numpy as np
 
 from mrfisher.models.emissions import is_seen
 from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.jit import kernel
 
 _SAMPLE, _RESTARTS, _ITERATIONS, _FINAL_ITERATIONS = 1500, 6, 6, 20
 _LEAST_VARIANCE = 1e-12
@@ -102,15 +103,22 @@ def _smoothed(values: Floats, pairs: Integers, random: np.random.Generator) -> F
 
 def pooled(values: Floats, pairs: Integers, weights: Floats | None, share: float) -> Floats:
     """(sites, channels) values that take this share from the mean of their neighbours."""
-    from scipy import sparse
-
-    size, seen = len(values), is_seen(values)
-    links = np.ones(len(pairs)) if weights is None else abs(weights)
-    joined = sparse.coo_array((links, tuple(pairs.T)), (size, size))
-    columns = [seen.astype(float), *np.nan_to_num(values).T]
-    count, *sums = (joined @ column + joined.T @ column for column in columns)
-    means = np.divide(np.transpose(sums), count[:, None], values.copy(), where=count[:, None] > 0)
+    seen, links = is_seen(values), np.empty(0) if weights is None else abs(weights)
+    columns = np.array([seen, *np.nan_to_num(values).T], order="C")
+    sums = np.zeros_like(columns)
+    for column, total in zip(columns, sums, strict=True):
+        _add_neighbors(column, pairs, links, total)
+    means = np.divide(sums[1:], sums[0], values.T.copy(), where=sums[0] > 0).T
     return values + share * (means - values)
+
+
+@kernel
+def _add_neighbors(values: Floats, pairs: Integers, weights: Floats, sums: Floats) -> None:
+    for edge in range(len(pairs)):
+        first, second = pairs[edge, 0], pairs[edge, 1]
+        weight = weights[edge] if len(weights) else 1.0
+        sums[first] += weight * values[second]
+        sums[second] += weight * values[first]
 
 
 def _far_apart(sample: Floats, count: int, random: np.random.Generator) -> Floats:

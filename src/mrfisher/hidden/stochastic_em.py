@@ -25,6 +25,8 @@ RIDGE = 0.1
 """Keeps the coupling finite where neighbours predict every label."""
 _LONGEST_STEP, _OVERSHOOT = 0.3, 0.8
 _LEAST_WINDOW, _MOST_WINDOW, _SITES_PER_WINDOW = 8, 64, 1e6
+_HUGE_IMAGE, _HUGE_WINDOW = 2e6, 3
+"""So many sites leave no noise in the parameters to average away."""
 _MOST_WINDOWS = 24
 _NOISE = 4
 _SETTLED = 0.012
@@ -83,6 +85,8 @@ class StochasticEM:
             labels = _seed(emission, values, copies.pairs, states, random)
         self.chain = Chain(self.words, self.features, labels, run.new_seed())
         self.window = int(np.clip(_SITES_PER_WINDOW / len(values), _LEAST_WINDOW, _MOST_WINDOW))
+        if len(values) > _HUGE_IMAGE:
+            self.window = _HUGE_WINDOW
         no_data = np.zeros((states, self.features.shape[1]))
         first = self.chain.measure(0, no_data, run.threads)
         sums = first.features.sum(axis=0)

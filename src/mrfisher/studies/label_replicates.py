@@ -128,7 +128,9 @@ class LabelReplicates(Replicates):
             steps, thetas = moved - thetas, moved
         # An estimate that runs to infinity keeps taking steps, while its information vanishes.
         is_settled = np.vecdot(steps, np.matvec(information, steps)) < _SETTLED * len(truth.theta)
-        is_settled &= np.linalg.eigvals(own @ truth.covariance).real.min(axis=1) > _LEAST_SHARE
+        shares = np.linalg.eigvals(own @ truth.covariance).real.min(axis=1)
+        # Near the kink the information is at its peak, and a stronger field has much less.
+        is_settled &= shares > (_LEAST_SHARE if phase is None else _LEAST_SHARE**2)
         if phase is not None:
             is_settled &= np.vecdot(self._leads, thetas).min(axis=0) > -_SHARP_KINK * _SETTLED
         return np.where(is_settled[:, None], thetas, np.nan)
