@@ -153,7 +153,7 @@ ROWS = {
     "A draw of a critical 1024×1024 torus": (
         critical_draw,
         (
-            "mcising, 96 sweeps",
+            "mcising",
             partial(peer, "mcising_draw_seconds", 1024, "swendsen_wang", 0.8814),
         ),
         "2×",

@@ -31,7 +31,7 @@ _CORRELATION_TIMES = 2.5
 _MOST_PILOT_SWEEPS = 2048
 _WIDE_LOG_ODDS = 2
 _MOST_SITES_AT_ONCE = 20_000
-_LEAST_IN_BITS = LANES // 8
+_LEAST_IN_BITS = LANES // 4
 """A whole word of bit lanes costs about as much as so many chains in vector lanes."""
 
 

@@ -1,4 +1,4 @@
-"""Words of 512 one-bit lanes, and small numbers held as several words, one for each bit."""
+"""Words of 256 one-bit lanes, and small numbers held as several words, one for each bit."""
 
 import numpy as np
 
@@ -7,15 +7,18 @@ from mrfisher.runtime.jit import inline
 from mrfisher.runtime.random import random_bits
 from mrfisher.runtime.vectors import Pointer, Vector, any_bit, splat
 
-PARTS = 8
-"""The 64-bit integers in a word. Lanes only ever move within their own part."""
+PARTS = 4
+"""The 64-bit integers in a word. Lanes only ever move within their own part.
+
+Eight would be faster with AVX-512, but up to 45% slower with AVX2, where registers run out.
+"""
 
 LANES = 64 * PARTS
 WORD_BYTES = LANES // 8
 DIGITS = 64
 """The binary digits kept of each probability."""
 
-SURE_DIGITS = 12
+SURE_DIGITS = 11
 """Some lane nearly always needs this many digits, so testing earlier would only mispredict."""
 
 

@@ -2,7 +2,7 @@
 
 A lattice is cut into tiles. One word holds the same cell of every tile, for every chain: within
 each 64-bit part, bit `tile * stride + c` belongs to that part's chain c. A neighbour in another
-tile is then a rotation away. With one tile, as on a general graph, a word is a site in 512 chains.
+tile is then a rotation away. With one tile, as on a general graph, a word is a site in 256 chains.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""The local sweep: each site draws a new label given its neighbours, in 512 lanes at once."""
+"""The local sweep: each site draws a new label given its neighbours, in 256 lanes at once."""
 
 from collections.abc import Callable
 from typing import Any

@@ -1,4 +1,4 @@
-"""Gibbs sweeps in bit lanes, with a different θ in each of 512 chains."""
+"""Gibbs sweeps in bit lanes, with a different θ in each of 256 chains."""
 
 import functools
 from collections.abc import Callable

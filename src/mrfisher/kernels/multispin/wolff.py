@@ -1,6 +1,6 @@
-"""Wolff's cluster move in 512 lanes at once, for fields with no external term.
+"""Wolff's cluster move in 256 lanes at once, for fields with no external term.
 
-Bonds are drawn as in Swendsen-Wang. Membership then wolff from a few seeds along the bonds of
+Bonds are drawn as in Swendsen-Wang. Clusters then grow from a few seeds along the bonds of
 every lane together, and the clusters' sites are recoloured by one permutation. The seeds and the
 permutation are common to all lanes; each choice of them leaves the distribution as it is, so the
 chains stay independent.
