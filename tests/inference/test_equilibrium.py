@@ -43,3 +43,19 @@ def test_one_frozen_clique_among_free_sites_is_noticed():
     field = mrf.Model(mrf.Graph([], 2000), 2, [mrf.Table([(0, 1, 2)], agree)]).at(1)
     with running(0, 1, None, 60) as run:
         assert in_equilibrium(field, run) is None
+
+
+TABLE = mrf.Table(STRIP.edges, RNG.normal(size=(3, 3)))
+TORUS = mrf.ising(mrf.Lattice((48, 50), periodic=True))
+
+
+@pytest.mark.parametrize(
+    "model, theta",
+    [(TORUS, 0.6), (TORUS, 1.1), (mrf.ising(STRIP), 1.1), (mrf.Model(STRIP, 3, [TABLE]), 0.5)],
+    ids=["torus", "ordered torus", "ordered strips", "tables"],
+)
+def test_log_z_from_each_kind_of_cut_is_within_its_error(model, theta):
+    found = [mrf.log_partition(model.at(theta), "monte-carlo", seed=seed) for seed in range(5)]
+    exact = mrf.bound(model, theta, "exact").log_c
+    misses = np.array([(own.value - exact) / own.error for own in found])
+    assert "gibbs" in found[0].method and 0.2 < np.sqrt(np.mean(misses**2)) < 2

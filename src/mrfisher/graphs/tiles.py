@@ -17,6 +17,23 @@ def tiles_of(graph: Sites, size: float) -> Integers:
     return (np.cumsum(np.bincount(tile_of) > 0) - 1)[tile_of]
 
 
+def strips_of(graph: Sites, width: float) -> Integers:
+    """Each site's tile. A tile is about `width` sites across, and on a lattice it is long."""
+    if not isinstance(graph, Lattice):
+        return tiles_of(graph, width**2)
+    tiles, lengths = np.zeros((), np.int64), list(graph.shape)
+    *across, along = np.argsort(lengths, kind="stable").tolist()
+    # Two tiles along an axis keep one from wrapping round a torus.
+    sides = {along: (lengths[along] + 1) // 2}
+    for done, axis in enumerate(across):
+        side = int(width ** (1 / (len(across) - done)) + 0.5)
+        sides[axis] = max(min(side, (lengths[axis] + 1) // 2), 1)
+        width = max(width / sides[axis], 1)
+    for axis, length in enumerate(lengths):
+        tiles = tiles[..., None] * length + np.arange(length) // sides[axis]
+    return graph.on_sites(tiles)
+
+
 def nearby_tiles(tile_of: Integers, pairs: Integers) -> Any:
     """A sparse matrix of ones for tiles that the pairs join in at most two steps."""
     from scipy import sparse

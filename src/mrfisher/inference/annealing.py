@@ -73,8 +73,10 @@ class Annealing(Averaging):
 
     def __init__(self, field: Field, run: Run) -> None:
         self._field, self._run, self._annealer = field, run, Annealer(field)
+        self._log_error = _WANTED_LOG_ERROR * max(math.sqrt(field.graph.size) / 20, 1)
 
-    def log_z(self) -> Found:
+    def log_z(self, error: float | None = None) -> Found:
+        self._log_error = error or self._log_error
         return self._estimate(None)
 
     def entropy(self) -> Found:
@@ -146,7 +148,7 @@ class Annealing(Averaging):
         cost, sites = self._annealer.cost, self._field.graph.size
         blocks = 1 << int(np.log2(np.clip(2 * _STEP_NANOSECONDS / cost, 1, 64)))
         effort, earlier, runs = Effort(FIRST_STEPS, blocks), None, RUNS * len(self._strata)
-        wanted = _WANTED_LOG_ERROR * max(math.sqrt(sites) / 20, 1) if needs_z else WANTED_ERROR
+        wanted = self._log_error if needs_z else WANTED_ERROR
         while True:
             population = effort.blocks * CHAINS
             require_memory(4.0 * runs * population * sites, "Sampling")

@@ -1,14 +1,12 @@
 """Estimates for a large field from a few chains in equilibrium, where resampling could not work."""
 
-import itertools
 import math
 from collections.abc import Callable
-from functools import cached_property, partial
 
 import numpy as np
-from scipy.special import logsumexp
 
 from mrfisher.inference.averages import GRACE, WANTED_ERROR, Averaging, Statistic, jackknife
+from mrfisher.inference.integration import Integration
 from mrfisher.inference.population import Annealer, Strength
 from mrfisher.inference.solver import Found
 from mrfisher.kernels.columns import columns_of
@@ -96,35 +94,23 @@ class Equilibrium(Averaging):
             self._window *= 2
         return False
 
-    def log_z(self) -> Found:
-        return until_precise(self._integrals(), self._run.budget)
-
-    def _integrals(self) -> Rounds[Found]:
-        """Thermodynamic integration of the energy, as the joint factors fade out and then in again.
-
-        The chains lag behind, so one way is too high and the other too low. Their mean is off by
-        far less, if the lag halves as the steps double; otherwise the gap is the error.
-        """
-        field, steps, earlier = self._field, 2 * self._window, (0.0, 0.0)
-        independent = logsumexp(field.unary, axis=1).sum()
-        wanted = _WANTED_LOG_ERROR * math.sqrt(field.graph.size)
-        while True:
-            trips = self._each_block(partial(self._round_trip, steps), "Integrating")
-            down, up = np.hstack(trips)
-            means, gap = (down + up) / 2, abs((down - up).mean())
-            noise = float(standard_error(means))
-            is_smooth = not self._has_clusters and gap < 0.65 * earlier[1] + 4 * noise
-            bias = min(abs(means.mean() - earlier[0]) / 3, gap / 2) if is_smooth else gap / 2
-            error = math.hypot(noise, bias)
-            yield Estimate(Found(independent + means.mean(), error, "estimate"), error / wanted)
-            if _is_spent(2 * steps * self._annealer.cost):
-                return
-            steps, earlier = 2 * steps, (means.mean(), gap)
+    def log_z(self, error: float | None = None) -> Found:
+        wanted = error or _WANTED_LOG_ERROR * math.sqrt(self._field.graph.size)
+        most = _MOST_NANOSECONDS * (2 if error else 1) / (_BLOCKS * self._sampler.sweep_cost)
+        integration = Integration(self._field, self._has_clusters, self._run)
+        return until_precise(integration.rounds(self._blocks, wanted, most), self._run.budget)
 
     def entropy(self) -> Found:
+        annealer = Annealer(self._field)
+
+        def sweep(block: Block) -> Floats:
+            self._run.budget.require("while sampling", GRACE)
+            if self._has_clusters:
+                self._sampler.advance(block, 1)
+            return annealer.sweep(block.labels[None], block.streams, Strength(1, 1, 0))
+
         def score(block: Block) -> Floats:
-            sweeps = range(4 * self._window)
-            return np.mean([self._sweep(block, 1, True)[:2].sum(axis=0) for _ in sweeps], axis=0)
+            return np.mean([sweep(block)[:2].sum(axis=0) for _ in range(4 * self._window)], axis=0)
 
         scores, log_z = np.hstack(self._each_block(score, "Sampling")), self.log_z()
         error = math.hypot(log_z.error, standard_error(scores))
@@ -173,19 +159,3 @@ class Equilibrium(Averaging):
 
         means, series = zip(*self._each_block(run_block, "Sampling"), strict=True)
         return np.concatenate(means), np.concatenate(series, axis=2)
-
-    @cached_property
-    def _annealer(self) -> Annealer:
-        return Annealer(self._field)
-
-    def _sweep(self, block: Block, power: float, with_clusters: bool = False) -> Floats:
-        self._run.budget.require("while sampling", GRACE)
-        if with_clusters and self._has_clusters:
-            self._sampler.advance(block, 1)
-        return self._annealer.sweep(block.labels[None], block.streams, Strength(1, power, 0))
-
-    def _round_trip(self, steps: int, block: Block) -> Floats:
-        """The (2, chains) integrals, down and up, by the trapezium rule."""
-        own, powers = block._replace(labels=block.labels.copy()), np.linspace(1, 0, steps + 1)
-        energies = [self._sweep(own, power)[1] for power in itertools.chain(powers, powers[::-1])]
-        return np.trapezoid(np.reshape(energies, (2, steps + 1, -1)), dx=1 / steps, axis=1)

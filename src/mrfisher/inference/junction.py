@@ -75,7 +75,7 @@ class JunctionTree(Deterministic):
         self.bytes = 8.0 * (plan.stack_size + keeps * plan.pitch.sum(dtype=float))
         require_memory(self.bytes, "Elimination")
 
-    def log_z(self) -> Found:
+    def log_z(self, error: float | None = None) -> Found:
         return self._found(self._sums.log_c)
 
     def _probabilities(self) -> Floats:

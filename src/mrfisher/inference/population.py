@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mrfisher.kernels.sampler import Block
 from mrfisher.kernels.simd.energy import Potentials, add_up, potentials
 from mrfisher.kernels.simd.gibbs import Neighborhoods, gibbs_sweep_for, neighborhoods
 from mrfisher.kernels.simd.numbers import CHAINS, STREAMS
@@ -69,6 +70,12 @@ class Annealer:
         out = np.empty((len(labels), 3, CHAINS))
         _sweeps_for(self.field.states)(labels, streams, near, sweeps, self._potentials, out)
         return out.swapaxes(0, 1).reshape(3, -1)
+
+    def energy(self, block: Block) -> Floats:
+        """The sum of the joint factors in each lane."""
+        out, sweep = np.empty((1, 3, CHAINS)), _sweeps_for(self.field.states)
+        sweep(block.labels[None], block.streams, self._near, 0, self._potentials, out)
+        return out[0, 1]
 
 
 def as_rows(labels: Array) -> Array:

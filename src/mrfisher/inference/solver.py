@@ -26,7 +26,8 @@ class Solver(ABC):
     name: str
 
     @abstractmethod
-    def log_z(self) -> Found: ...
+    def log_z(self, error: float | None = None) -> Found:
+        """A solver that samples aims for this `error`, as far as its limit on work allows."""
 
     @abstractmethod
     def marginals(self) -> Found: ...

@@ -31,7 +31,7 @@ class Variational(Deterministic):
     def _factor_terms(self, graph: FactorGraph, chances: Floats) -> tuple[float, float]:
         """What the factors add to the mean log-potential, and to the sites' entropy."""
 
-    def log_z(self) -> Found:
+    def log_z(self, error: float | None = None) -> Found:
         return self._found(sum(self._terms))
 
     def entropy(self) -> Found:

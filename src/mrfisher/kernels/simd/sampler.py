@@ -74,6 +74,10 @@ class LaneSampler(Sampler):
     def advance(self, block: Block, sweeps: int) -> Floats:
         return self._sweep(block, sweeps, self._near, self._bonds, self._tallies)
 
+    def advance_locally(self, block: Block, sweeps: int) -> Floats:
+        """With no cluster moves."""
+        return self._sweep(block, sweeps, self._near, None, self._tallies)
+
     def _sweep(
         self,
         block: Block,
@@ -83,8 +87,8 @@ class LaneSampler(Sampler):
         columns: Tallies,
     ) -> Floats:
         out = np.empty((sweeps, len(columns.kind), CHAINS))
-        parents = aligned_zeros((self._parent_rows, CHAINS), np.int32)
-        gains = aligned_zeros((self._gain_rows, CHAINS), np.float64)
+        parents = aligned_zeros((self._parent_rows * (edges is not None), CHAINS), np.int32)
+        gains = aligned_zeros((self._gain_rows * (edges is not None), CHAINS), np.float64)
         _sweeps_for(self._states)(
             block.labels, block.streams, near, self._growth, edges, parents, gains, columns, out
         )
