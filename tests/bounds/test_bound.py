@@ -21,9 +21,9 @@ def test_sampled_bound_matches_enumeration(name):
     assert result.covariance @ result.fisher == pytest.approx(np.eye(len(model.names)), abs=1e-9)
 
 
-@pytest.mark.parametrize("theta", [0.3, mrf.critical_theta(2), 1.5])
-def test_intervals_cover(theta):
-    results = [mrf.bound(ISING, theta, "monte-carlo", seed=seed) for seed in range(200)]
+@pytest.mark.parametrize("theta, runs", [(0.3, 200), (mrf.critical_theta(2), 200), (1.5, 500)])
+def test_intervals_cover(theta, runs):
+    results = [mrf.bound(ISING, theta, "monte-carlo", seed=seed) for seed in range(runs)]
     covered = [abs(r.fisher[0, 0] - TORUS_32[theta]) < 1.96 * r.fisher_error[0, 0] for r in results]
     assert 0.92 <= np.mean(covered) <= 0.98
 
