@@ -36,6 +36,8 @@ nav:
       - models.md
       - bounds.md
       - fitting.md
+      - regression.md
+      - comparing.md
       - efficiency.md
       - hidden.md
       - segmentation.md

@@ -214,6 +214,39 @@ def gaussian_fit(case, how):
     return Outcome(bool(low <= theta[at] <= high))
 
 
+def pooled_fit(case, how):
+    """With a second model that shares the coupling, and has an external field of its own."""
+    other, at = Case(case.seed + 10**6), case.seed % 3
+    agreement, count = (term.weights for term in case.model.terms)
+    first = [mrf.Agreement(weights=agreement, name="shared"), mrf.Count(1, count, "first")]
+    scale = other.theta[0] / case.theta[0]
+    weights = scale * other.model.features[0].scope_weights
+    second = [mrf.Agreement(weights=weights, name="shared"), other.model.terms[1]]
+    models = [
+        mrf.Model(own.model.graph, own.model.states, terms)
+        for own, terms in [(case, first), (other, second)]
+    ]
+    method = "pseudolikelihood" if case.seed % 4 == 0 else "mle"
+    result = mrf.fit(mrf.pooled(models), [case.data(), other.data()], method, **how)
+    low, high = result.interval()[at]
+    return Outcome(bool(low <= [*case.theta, other.theta[1]][at] <= high))
+
+
+def likelihood_ratio(case, how):
+    smaller, data = (
+        mrf.Model(case.model.graph, case.model.states, case.model.terms[:1]),
+        case.data(),
+    )
+    exact, sampled = (
+        mrf.compare(
+            *(mrf.fit(m, data, engine=engine, check=False, **how) for m in (smaller, case.model)),
+            **how,
+        )
+        for engine in ("exact", "monte-carlo")
+    )
+    return compared(sampled.statistic, sampled.error, exact.statistic)
+
+
 VERBS = {
     "bound": bound,
     "log_partition": log_partition,
@@ -223,12 +256,14 @@ VERBS = {
     "fit, mle": fitted_by("mle"),
     "fit, pseudolikelihood": fitted_by("pseudolikelihood"),
     "fit, Gaussian": gaussian_fit,
+    "fit, pooled": pooled_fit,
 }
 SLOW_VERBS = {
     "bound, large": large_bound,
     "bound, hidden": hidden_bound,
     "bayesian_bound": bayesian_bound,
     "fit, hidden": hidden_fit,
+    "compare": likelihood_ratio,
     **{f"fit, {method}": posterior_by(method) for method in ("exchange", "auxiliary", "abc")},
 }
 """These run on every third seed."""

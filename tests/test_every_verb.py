@@ -2,6 +2,7 @@
 
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from multiprocessing import get_context
 
 import numpy as np
@@ -28,6 +29,7 @@ KINDS = {  # A model, θ, and how many observations give an estimate.
         4,
     ),
     "gaussian": (mrf.car(GRID), [1, 0.1, 2], 4),
+    "pooled": (mrf.pooled([mrf.ising(GRID), mrf.potts(mrf.Lattice((3, 9)), 3)]), [0.5], 4),
 }
 every_kind = pytest.mark.parametrize("model, theta, size", KINDS.values(), ids=KINDS)
 
@@ -107,6 +109,14 @@ FIELD = mrf.potts(mrf.Lattice((5, 5)), 3).at(-0.4).given({(0, 0): 1})
 LARGE = mrf.ising(mrf.Lattice((60, 60))).at(0.3).given({(0, 0): 1})
 LARGE_TORUS = mrf.potts(mrf.Lattice((40, 40), periodic=True), 9)
 ESTIMATES = pd.DataFrame({"theta": 0.5, "estimate": np.linspace(0.4, 0.6, 30)})
+
+
+@cache
+def nested():
+    terms = [mrf.Agreement(), mrf.Count(1)]
+    return [mrf.fit(mrf.Model(mrf.Lattice((3, 12)), 2, terms[:n]), LABELS[:3]) for n in (1, 2)]
+
+
 CALLS = {
     "sample": lambda **how: mrf.sample(mrf.potts(mrf.Lattice((60, 60)), 9), 0.4, 3, **how),
     "exchange": lambda **how: mrf.fit(ISING, LABELS, "exchange", **how),
@@ -118,6 +128,7 @@ CALLS = {
     "marginals": lambda **how: mrf.marginals(LARGE, **how),
     "most_likely": lambda **how: mrf.most_likely(FIELD, "annealing", **how),
     "draw": lambda **how: mrf.draw(LARGE, 2, **how),
+    "compare": lambda **how: mrf.compare(*nested(), simulations=19, **how),
     "efficiency_of": lambda **how: mrf.efficiency_of(LARGE_TORUS, ESTIMATES, **how),
     "CRF": lambda **how: mrf.CRF(**how).fit(IMAGE[..., None], IMAGE > 0.5).coef_,
 }

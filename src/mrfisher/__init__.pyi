@@ -8,10 +8,7 @@ from .data.rasters import Raster as Raster
 from .engines.custom import ExponentialFamily as ExponentialFamily
 from .engines.draws import sample as sample
 from .estimators.fit import fit as fit
-from .estimators.regression import Dataset as Dataset
-from .estimators.regression import autologistic as autologistic
 from .estimators.result import Fit as Fit
-from .gaussian.car import autonormal as autonormal
 from .gaussian.car import car as car
 from .gaussian.linear import Gaussian as Gaussian
 from .gaussian.linear import precision_graph as precision_graph
@@ -63,6 +60,10 @@ from .models.networks import network as network
 from .models.terms import Agreement as Agreement
 from .models.terms import Count as Count
 from .models.terms import Table as Table
+from .pooling.family import pooled as pooled
+from .regression.dataset import Dataset as Dataset
+from .regression.models import autologistic as autologistic
+from .regression.models import autonormal as autonormal
 from .runtime.errors import ConvergenceError as ConvergenceError
 from .runtime.errors import ImpossibleError as ImpossibleError
 from .runtime.errors import NoEstimateError as NoEstimateError
@@ -71,6 +72,8 @@ from .runtime.errors import OutOfReachError as OutOfReachError
 from .runtime.errors import TooLargeError as TooLargeError
 from .runtime.progress import watch_progress as watch_progress
 from .runtime.version import __version__ as __version__
+from .studies.comparison import Comparison as Comparison
+from .studies.comparison import compare as compare
 from .studies.efficiency import efficiency as efficiency
 from .studies.efficiency import efficiency_of as efficiency_of
 from .studies.paper import reproduce as reproduce

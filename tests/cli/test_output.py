@@ -15,7 +15,7 @@ def test_a_console_that_lacks_some_signs_gets_them_spelled(encoding, tmp_path):
         assert shown in subprocess.check_output(command, env=environment, cwd=tmp_path)
 
 
-@pytest.mark.parametrize("out", ["b.csv", "nowhere/b.json", "/proc/b.json", "x" * 300])
+@pytest.mark.parametrize("out", ["b.xlsx", "nowhere/b.json", "/proc/b.json", "x" * 300])
 def test_a_bad_output_is_refused_before_the_work(run, out, monkeypatch):
     monkeypatch.setattr("mrfisher.bound", lambda *_, **__: pytest.fail("The work began."))
     status, _, err = run(f"bound --shape 4x4 --theta 0.3 --out {out}")

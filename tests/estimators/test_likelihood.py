@@ -39,7 +39,8 @@ def test_the_monte_carlo_error_is_true_and_apart(shape, observations):
     assert 0.4 < np.sqrt((z**2).mean()) < 1.5
     assert all((fit.monte_carlo_error < 0.2 * exact.stderr).all() for fit in fits)
     assert fits[0].stderr == pytest.approx(exact.stderr, rel=0.08)
-    assert fits[0].log_likelihood is None
+    gap, error = fits[0].log_likelihood - exact.log_likelihood, fits[0].log_likelihood_error
+    assert abs(gap) < 4 * error + 0.05 and error < 0.7
 
 
 def test_a_sampled_fit_of_many_parameters_matches_the_exact_one():

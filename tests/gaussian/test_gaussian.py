@@ -280,3 +280,12 @@ def test_a_fit_keeps_to_its_time_limit():
     model = mrf.car(mrf.Lattice((8, 8)))
     with pytest.raises(mrf.ConvergenceError, match="max_seconds"):
         mrf.fit(model, mrf.sample(model, [1, 0.1, 2], seed=0)[0], max_seconds=1e-9)
+
+
+@pytest.mark.parametrize("periodic", [False, True, (True, False)])
+def test_a_lattice_with_nothing_seen_has_its_marginal_variances(periodic):
+    model, theta = mrf.car(mrf.Lattice((5, 6), periodic=periodic)), np.array([0, 0.2, 2])
+    pencil = model.checked_pencil(theta, "auto", 0)
+    exact = np.diag(np.linalg.inv(model.precision(theta).toarray()))
+    assert pencil.name == "spectral"
+    assert pencil.variances(model.parts(theta)[1])[0] == pytest.approx(exact)

@@ -61,4 +61,6 @@ def test_the_fit_of_a_network_still_plots_as_a_graph(tmp_path):
 @pytest.mark.parametrize("path", STORED, ids=lambda path: path.stem)
 def test_what_version_0_1_saved_still_loads(path):
     old, new = json.loads(path.read_text()), json.loads(mrf.load(path).to_json())
+    if "fit" in old:
+        new["fit"] = {name: new["fit"][name] for name in old["fit"]}
     assert {name: new[name] for name in old} == old

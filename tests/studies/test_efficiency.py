@@ -163,3 +163,32 @@ def test_estimates_near_the_kink_between_two_phases_are_those_of_fit():
     for row in order[[0, 3, 30]]:
         alone = mrf.fit(model, replicates.data(row), check=False, seed=0)
         assert abs((alone.theta - estimates[row]) / truth.std).max() < 0.3
+
+
+def test_an_estimator_of_some_parameters_is_held_to_their_joint_bound(tmp_path):
+    model = mrf.Model(mrf.Lattice((4, 6)), 2, [mrf.Count(1), mrf.Agreement()])
+    thetas = [[0.1, 0.3], [0.5, 0.3]]
+    estimators = {
+        "one": lambda data: mrf.fit(model, data, check=False).theta[1],
+        "named": lambda data: mrf.fit(model, data, check=False),
+        "mle": "mle",
+    }
+    study = mrf.efficiency(
+        model, thetas, estimators, 20, parameters=["agreement"], observations=30, seed=0
+    )
+    frame = study.to_frame()
+    assert set(frame["parameter"]) == {"agreement"} and not frame["failures"].any()
+    assert np.ptp(frame["variance"].to_numpy().reshape(2, 3), axis=1) == pytest.approx(0, abs=1e-6)
+    assert frame["bound"][3] == pytest.approx(
+        mrf.bound(model, thetas[1], observations=30).std[1] ** 2
+    )
+    assert study.plot(tmp_path / "a.png", measure="bias").get_xlabel() == "θ of count(1)"
+    whole = mrf.efficiency(model, thetas, "mle", 10, observations=30, seed=0)
+    panels = whole.plot(tmp_path / "b.png", measure="mse")
+    assert [panel.get_title() for panel in panels] == list(model.names)
+    assert [text.get_text() for text in panels[0].figure.legends[0].texts] == [
+        "Cramér-Rao bound",
+        "mle",
+    ]
+    with pytest.raises(ValueError, match="parameters="):
+        mrf.efficiency(model, thetas, lambda data: 0.1, 2)

@@ -38,6 +38,16 @@ class BayesianBound(Result):
     seed: int
     version: str = __version__
 
+    def _columns(self) -> dict[str, Any]:
+        return {
+            "parameter": self.names,
+            "expected_fisher": np.diag(self.expected_fisher),
+            "prior_fisher": np.diag(self.prior_fisher),
+            "bound": np.diag(self.covariance),
+            "bound_error": np.diag(self.covariance_error),
+            "std": self.std,
+        }
+
     def table(self) -> Table:
         header = ["parameter", "mean information", "prior information", "least MSE", "least RMSE"]
         rows = [
@@ -70,7 +80,7 @@ def bayesian_bound(
 
     Args:
         model: The model.
-        prior: A frozen scipy.stats distribution, or a list with one for each parameter. Its density
+        prior: A scipy.stats distribution, or a list with one for each parameter. Its density
             must be continuous and fall smoothly to zero at the ends of its support.
         method, rtol, observations: As for `bound`.
         seed, workers, executor, max_seconds, checkpoint: As for `bound`.

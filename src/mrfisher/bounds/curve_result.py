@@ -11,8 +11,7 @@ import numpy as np
 
 from mrfisher.bounds.result import Bound
 from mrfisher.plot.lines import Line, draw_lines
-from mrfisher.runtime.files import write_rows
-from mrfisher.runtime.reporting import Result, Table, with_error
+from mrfisher.runtime.reporting import Result, Table, columns_from, with_error
 from mrfisher.runtime.version import __version__
 
 
@@ -34,6 +33,8 @@ class Curve(Result, Sequence[Bound]):
     bounds: tuple[Bound, ...]
     seed: int
     version: str = __version__
+
+    _index_columns = 0
 
     def __len__(self) -> int:
         return len(self.bounds)
@@ -63,23 +64,8 @@ class Curve(Result, Sequence[Bound]):
             for i, name in enumerate(bound.names)
         ]
 
-    def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
-        """Format the `rows` as CSV.
-
-        Args:
-            path: A file to write the text to as well.
-
-        Returns:
-            The text.
-
-        Examples:
-            >>> model = mrf.ising(mrf.Lattice((32, 32), periodic=True))
-            >>> curve = mrf.bound_curve(model, [0.5, 0.7, 0.9])
-            >>> print(curve.to_csv())
-            point,shape,sites,parameter,theta,fisher,...
-            0,32x32,1024,agreement,0.5,...
-        """
-        return write_rows(self.rows, path)
+    def _columns(self) -> dict[str, Any]:
+        return columns_from(self.rows)
 
     def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
         """Draw each parameter's variance bound, with 95% error bars.

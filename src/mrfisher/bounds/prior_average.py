@@ -5,6 +5,7 @@ whose rise along a line shows the ridge wherever the nodes fall.
 """
 
 from collections.abc import Generator, Iterable, Iterator
+from functools import singledispatch
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,6 +46,7 @@ class Line(NamedTuple):
     nodes: list[Moments]
 
 
+@singledispatch
 def averages(
     model: Family, priors: list[Any], added: Floats, request: Request, run: Run
 ) -> Iterator[Moments]:

@@ -225,6 +225,22 @@ class Bound(Result):
         about = {key: getattr(self, key) for key in ("model", "states", "shape", "sites", "seed")}
         return Bound.named(moments.projected(rows), names, theta, self.observations, **about)
 
+    def _columns(self) -> dict[str, Any]:
+        columns = {
+            "parameter": self.names,
+            "theta": self.theta,
+            "fisher": np.diag(self.fisher),
+            "fisher_error": np.diag(self.fisher_error),
+            "bound": np.diag(self.covariance),
+            "bound_error": np.diag(self.covariance_error),
+            "std": self.std,
+            "std_error": self.std_error,
+            "lost_share": self.lost_share,
+            "ess": self.ess,
+            "rhat": self.rhat,
+        }
+        return {name: values for name, values in columns.items() if values is not None}
+
     def table(self) -> Table:
         header = ["parameter", "theta", "information", "variance bound", "least std"]
         rows = [

@@ -7,7 +7,18 @@ from collections.abc import Sequence
 
 from cyclopts import App, CycloptsError, Parameter
 
-from mrfisher.cli import bound, curve, efficiency, fit, infer, plan, sample, segment
+from mrfisher.cli import (
+    bound,
+    compare,
+    curve,
+    efficiency,
+    fit,
+    infer,
+    plan,
+    predict,
+    sample,
+    segment,
+)
 from mrfisher.cli.output import spell_out_missing_signs
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.version import __version__
@@ -26,6 +37,8 @@ app.command(bound.bound)
 app.command(curve.curve)
 app.command(sample.sample)
 app.command(fit.fit)
+app.command(compare.compare)
+app.command(predict.predict)
 app.command(segment.segment)
 app.command(infer.infer)
 app.command(plan.plan)

@@ -28,7 +28,7 @@ def bound(
         theta: A number for each parameter, or "critical".
         draws: In place of a model and θ, a table of Φ along your own chains.
         json: Print JSON, not a table.
-        out: Also write the JSON to this file.
+        out: Also write the table to a .csv file, or the whole result to a .json file.
     """
     check_outputs(out, None, [*flags.files, draws], run.checkpoint)
     check_saved_format(out)

@@ -18,11 +18,11 @@ from mrfisher.data.rasters import Raster
 from mrfisher.graphs.sites import counted
 from mrfisher.io.rasters import read_array_or_table, read_mask_raster, require_raster
 from mrfisher.io.sources import Source
-from mrfisher.runtime.arrays import Array, Booleans
+from mrfisher.runtime.arrays import Array, Booleans, starts
 
 
 def load_dataset(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
-    if data.coordinates or data.network or data.formula or flags.graph:
+    if data.coordinates or data.network or data.formula or data.groups or flags.graph:
         first = mrf.read_table(paths[0], text=data.id or ())
     else:
         words: Any = {} if flags.is_gaussian else None
@@ -37,17 +37,47 @@ def load_dataset(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.D
 
 def _from_rasters(rasters: list[Raster], flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
     stacks = [_fields_in(raster, flags.is_gaussian, data) for raster in rasters]
-    for raster, (values, _) in zip(rasters, stacks, strict=True):
-        if values.shape[1:] != stacks[0][0].shape[1:]:
-            raise ValueError(
-                f"{raster.source} has shape {values.shape[1:]}, but {rasters[0].source} has "
-                f"{stacks[0][0].shape[1:]}."
-            )
-    values, opaque = map(np.concatenate, zip(*stacks, strict=True))
+    if len({values.shape[1:] for values, _ in stacks}) > 1:
+        flags.refuse("fields of different shapes", "shape", "mask", "matrices")
+        apart = [
+            _on_lattice([raster], [own], flags, data)
+            for raster, own in zip(rasters, stacks, strict=True)
+        ]
+    else:
+        apart = [_on_lattice(rasters, stacks, flags, data)]
+    notes = tuple(note for _, _, own in apart for note in own)
     if flags.matrices:
-        model = flags.model()
+        model, values = flags.model(), apart[0][1]
         fits = values.size == model.graph.size or values.shape[-1] == model.graph.size
         return mrf.Dataset(model, values.reshape(-1, *model.graph.shape) if fits else values, ())
+    coding: tuple[str, ...] = ()
+    if flags.is_gaussian:
+        parts = [(flags.gaussian_on(lattice), values) for lattice, values, _ in apart]
+    else:
+        on_sites = [lattice.on_sites(values) for lattice, values, _ in apart]
+        flat = np.concatenate([own.ravel() for own in on_sites])
+        labels, coding = encode_present(
+            flat, is_missing(flat, data.labels), flags.states, data.labels
+        )
+        each = np.split(labels, starts([own.size for own in on_sites])[1:-1])
+        parts = [
+            (flags.model_on(lattice, len(coding)), lattice.in_shape(own.reshape(-1, lattice.size)))
+            for (lattice, _, _), own in zip(apart, each, strict=True)
+        ]
+    if len(parts) == 1:
+        return mrf.Dataset(*parts[0], coding, notes)
+    return mrf.Dataset(
+        mrf.pooled(model for model, _ in parts), [own for _, own in parts], coding, notes
+    )
+
+
+def _on_lattice(
+    rasters: list[Raster], stacks: list[tuple[Array, Booleans]], flags: ModelFlags, data: DataFlags
+) -> tuple[Any, Array, tuple[str, ...]]:
+    """For fields of one shape: their lattice, their values, and any notes."""
+    values, opaque = map(np.concatenate, zip(*stacks, strict=True))
+    if flags.matrices:
+        return None, values, ()
     inside = opaque.all(axis=0)
     if flags.shape and tuple(parse_shape(flags.shape)) != inside.shape:
         raise ValueError(
@@ -68,14 +98,7 @@ def _from_rasters(rasters: list[Raster], flags: ModelFlags, data: DataFlags) -> 
     inside[inside.nonzero()] = ~gaps
     lattice = mrf.Lattice(mask=inside, **flags.lattice_options)
     notes = (f"Left out {counted(int(gaps.sum()), 'missing cell')}.",) if gaps.any() else ()
-    if flags.is_gaussian:
-        return mrf.Dataset(flags.gaussian_on(lattice), values, (), notes)
-    values = lattice.on_sites(values)
-    missing = is_missing(values, data.labels)
-    labels, coding = encode_present(values, missing, flags.states, data.labels)
-    return mrf.Dataset(
-        flags.model_on(lattice, len(coding)), lattice.in_shape(labels), coding, notes
-    )
+    return lattice, values, notes
 
 
 def _fields_in(raster: Raster, is_gaussian: bool, data: DataFlags) -> tuple[Array, Booleans]:

@@ -4,7 +4,7 @@ import importlib
 import runpy
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -20,6 +20,7 @@ def efficiency(
     *,
     theta: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     estimators: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
+    parameters: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None,
     estimates: Path | None = None,
     replicates: int = 2500,
     observations: int = 1,
@@ -27,6 +28,7 @@ def efficiency(
     json: bool = False,
     out: Path | None = None,
     plot: Path | None = None,
+    measure: Literal["variance", "bias", "mse"] = "variance",
     flags: ModelFlags = ModelFlags(),
     posterior: PosteriorFlags = PosteriorFlags(),
     run: SamplingRunFlags = SamplingRunFlags(),
@@ -37,6 +39,7 @@ def efficiency(
         theta: As for `curve`.
         estimators: Methods of `fit`, or your own as FILE.py:FUNCTION. By default, mle and
             pseudolikelihood.
+        parameters: The names of those to study, if your estimator gives only some.
         estimates: In place of simulating, a table with the columns theta, estimate and, optionally,
             estimator.
         replicates: The number of data sets at each θ.
@@ -44,7 +47,8 @@ def efficiency(
         paper: Run the posterior methods with the paper's settings.
         json: Print JSON, not a table.
         out: Also write the study to a .csv or .json file.
-        plot: Draw the variances in a .png, .svg or .pdf file.
+        plot: Draw the estimators in a .png, .svg or .pdf file.
+        measure: What the figure shows.
     """
     from mrfisher.studies.paper import paper_settings
 
@@ -53,9 +57,10 @@ def efficiency(
     words = " ".join(estimators or ["mle", "pseudolikelihood"]).replace(",", " ").split()
     scripts = [Path(word.rpartition(":")[0]) for word in words if ":" in word]
     check_outputs(out, plot, [*flags.files, estimates, *scripts], run.checkpoint)
-    check_saved_format(out, may_be_csv=True)
+    check_saved_format(out)
     model = flags.model()
     with run.options() as running:
+        running["parameters"] = parameters
         if estimates:
             if running.pop("device") != "cpu":
                 raise ValueError("--device does not apply to --estimates.")
@@ -74,7 +79,7 @@ def efficiency(
                 observations=observations,
                 **settings,
             )
-    show(result, json, out, plot)
+    show(result, json, out, plot, measure=measure)
 
 
 def reproduce(*, out: Path, quick: bool = False, seed: int = 0, workers: int | None = None) -> None:

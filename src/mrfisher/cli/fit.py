@@ -27,6 +27,7 @@ class MethodFlags:
 def fit(
     *files: Path,
     method: str = "mle",
+    aic: bool = False,
     json: bool = False,
     out: Path | None = None,
     plot: Path | None = None,
@@ -42,8 +43,9 @@ def fit(
         files: Label images (PNG, TIFF, NIfTI, .npy, .mat) or matrices, each an independent field;
             or one table, with a row for each site or a column for each variable.
         method: mle, pseudolikelihood, exchange, auxiliary or abc.
+        aic: Give the log-likelihood, AIC and BIC even where that takes more sampling.
         json: Print JSON, not a table.
-        out: Also write the JSON to this file.
+        out: Also write the table to a .csv file, or the whole result to a .json file.
         plot: Draw the estimates in a .png, .svg or .pdf file.
     """
     from mrfisher.cli.datasets import load_dataset
@@ -57,4 +59,6 @@ def fit(
         result = dataset.fit(
             method.lower().replace("-", ""), **vars(how), **posterior.options, **running
         )
+        if aic and result._exact_likelihood is None:
+            result = result._with_criteria()
     show(result, json, out, plot)

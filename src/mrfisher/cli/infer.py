@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import mrfisher as mrf
-from mrfisher.cli.output import check_outputs, check_saved_format
+from mrfisher.cli.output import check_outputs, check_saved_format, is_csv
 from mrfisher.cli.running import RunFlags
 
 _TASKS = "log_partition", "marginals", "most_likely"
@@ -40,7 +40,7 @@ def infer(
         method: auto or exact. For the first two tasks also monte-carlo, belief-propagation or
             mean-field; for the last, graph-cut, max-product or annealing.
         json: Print JSON, with an entry for each task.
-        out: Also write the JSON to this file.
+        out: Also write the JSON to this file, or the table of one task to a .csv file.
     """
     from mrfisher.inference import choice, likeliest
     from mrfisher.runtime.files import write_file
@@ -59,6 +59,8 @@ def infer(
         }
     check_outputs(out, None, [model, evidence], *checkpoints.values())
     check_saved_format(out)
+    if is_csv(out) and len(tasks) > 1:
+        raise ValueError("A .csv file holds one table: name one --task, or write .json.")
     field = mrf.read_uai(model, evidence)
     with run.options() as running:
         answers: dict[str, Any] = {
@@ -68,4 +70,4 @@ def infer(
     text = dumps({name: answer.to_dict() for name, answer in answers.items()})
     print(text if json else "\n\n".join(map(str, answers.values())))
     if out:
-        write_file(out, text + "\n")
+        write_file(out, answers[tasks[0]].to_csv() if is_csv(out) else text + "\n")

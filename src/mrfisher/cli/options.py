@@ -114,6 +114,8 @@ class DataFlags:
     """The columns that place the rows on a grid. x, y and row, col are found unasked."""
     id: str | None = None
     """The column that matches rows to the nodes of --graph; in a network, a column to set aside."""
+    groups: str | None = None
+    """The column that names each row's plot. Plots are independent, with the same parameters."""
     network: bool = False
     """The table has a column for each binary variable. --graph limits the pairs."""
     spins: bool = False

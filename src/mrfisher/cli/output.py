@@ -27,10 +27,14 @@ def check_outputs(
         check_figure_path(plot)
 
 
-def check_saved_format(out: Path | None, may_be_csv: bool = False) -> None:
+def is_csv(path: Path | None) -> bool:
+    return path is not None and path.suffix.lower() == ".csv"
+
+
+def check_saved_format(out: Path | None) -> None:
     from mrfisher.runtime.reporting import check_json_path
 
-    if out and not (may_be_csv and out.suffix.lower() == ".csv"):
+    if out and not is_csv(out):
         check_json_path(out)
 
 
@@ -45,16 +49,17 @@ def note_lost_place(path: Path | None, place: Any) -> None:
         )
 
 
-def show(result: Any, json: bool, out: Path | None = None, plot: Path | None = None) -> None:
-    """`out` gets JSON, or CSV if it is named so and the result is a table of rows."""
+def show(
+    result: Any, json: bool, out: Path | None = None, plot: Path | None = None, **style: Any
+) -> None:
+    """`out` gets JSON, or the table as CSV if it is named so."""
     try:
         print(result.to_json() if json else result)
     finally:  # A closed pipe must not cost the files.
         if out:
-            as_csv = out.suffix.lower() == ".csv" and hasattr(result, "to_csv")
-            (result.to_csv if as_csv else result.save)(out)
+            (result.to_csv if is_csv(out) else result.save)(out)
         if plot:
-            result.plot(plot)
+            result.plot(plot, **style)
 
 
 def spell_out_missing_signs() -> None:

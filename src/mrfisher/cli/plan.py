@@ -1,8 +1,10 @@
 """`mrfisher plan`."""
 
+from pathlib import Path
+
 import mrfisher as mrf
 from mrfisher.cli.options import BoundFlags, ModelFlags
-from mrfisher.cli.output import check_outputs, show
+from mrfisher.cli.output import check_outputs, check_saved_format, show
 from mrfisher.cli.running import SamplingRunFlags
 from mrfisher.cli.theta import Theta, parse_theta
 
@@ -17,6 +19,7 @@ def plan(
     parameter: str | None = None,
     vary: str = "observations",
     json: bool = False,
+    out: Path | None = None,
     flags: ModelFlags = ModelFlags(),
     precision: BoundFlags = BoundFlags(),
     run: SamplingRunFlags = SamplingRunFlags(),
@@ -32,8 +35,10 @@ def plan(
         parameter: Its name, or its position from 0, if there are several.
         vary: observations or size.
         json: Print JSON, not a table.
+        out: Also write the table to a .csv file, or the whole result to a .json file.
     """
-    check_outputs(None, None, flags.files, run.checkpoint)
+    check_outputs(out, None, flags.files, run.checkpoint)
+    check_saved_format(out)
     model = flags.model()
     which = int(parameter) if parameter and parameter.isdecimal() else parameter
     with run.options() as running:
@@ -49,4 +54,4 @@ def plan(
             **precision.options,
             **running,
         )
-    show(result, json)
+    show(result, json, out)

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 import mrfisher as mrf
-from mrfisher.cli.output import check_outputs, note_lost_place, show
+from mrfisher.cli.output import check_outputs, check_saved_format, note_lost_place, show
 from mrfisher.cli.running import RunFlags
 
 
@@ -25,6 +25,7 @@ def segment(
     coupling: float | None = None,
     out: Path | None = None,
     probabilities: Path | None = None,
+    table: Path | None = None,
     plot: Path | None = None,
     json: bool = False,
     run: RunFlags = RunFlags(),
@@ -45,6 +46,7 @@ def segment(
         coupling: Label with this coupling.
         out: Write the labels to a .npy, .csv, .png, .tif or .nii file.
         probabilities: Write each class's probability to a .npy, .tif or .nii file.
+        table: Write the estimates to a .csv file, or the whole result to a .json file.
         plot: Draw the image and its labels in a .png, .svg or .pdf file.
         json: Print JSON, not a table.
     """
@@ -52,7 +54,8 @@ def segment(
     from mrfisher.io import fields
     from mrfisher.io.rasters import read_mask_raster
 
-    check_outputs(out, plot, [image, mask, graph], probabilities, run.checkpoint)
+    check_outputs(out, plot, [image, mask, graph], probabilities, table, run.checkpoint)
+    check_saved_format(table)
     options: dict[str, Any] = {"neighbors": neighbors, "spacing": spacing}
     inside, ndim, place = read_mask_raster(mask) if mask else None, 1, None
     if graph:
@@ -84,7 +87,7 @@ def segment(
         if probabilities:
             fields.write_channels(probabilities, result.probabilities, place)
         result.table()  # Measuring the errors takes a while too.
-    show(result, json, plot=plot)
+    show(result, json, table, plot)
 
 
 def _features_on(graph: mrf.Graph, path: Path, id: str | None) -> tuple[Any, mrf.Graph]:

@@ -1,6 +1,5 @@
 """From a table and the flags of `mrfisher fit` to a model with its data."""
 
-from dataclasses import replace
 from typing import Any
 
 import mrfisher as mrf
@@ -42,7 +41,10 @@ def from_long_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Datas
         raise ValueError("Say where the rows are, with --coordinates, or with --graph and --id.")
     formula = data.formula or ". ~ 1"
     if data.threshold is not None:
-        places = [column_named(frame, name) for name in coordinates or [str(data.id)]]
+        places = [
+            column_named(frame, name)
+            for name in [*(coordinates or [str(data.id)]), *filter(None, [data.groups])]
+        ]
         response = column_named(frame, Formula(formula, frame, places).response)
         frame[response] = _thresholded(frame[response].to_numpy(), data)
     where: dict[str, Any] = (
@@ -50,6 +52,7 @@ def from_long_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Datas
         if flags.graph
         else flags.lattice_options
     )
+    where["groups"] = data.groups
     where["drop_missing"] = data.drop_missing or (data.drop_missing_covariates and "covariates")
     if flags.is_gaussian:
         flags.refuse("a table of measurements", "matrices", "states", "field", "anisotropic")
@@ -61,13 +64,17 @@ def from_long_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Datas
         )
     if data.formula:
         return dataset
-    graph: Any = dataset.model.graph
-    return replace(dataset, model=flags.model_on(graph, dataset.model.states))
+    survey: Any = dataset._survey
+    states = len(dataset.coding)
+    plain = survey._replace(build=lambda sites, _: flags.model_on(sites, states))
+    return mrf.Dataset.of(plain, dataset.coding)
 
 
 def from_wide_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
     """A column for each variable of a network."""
     flags.refuse("a network", *_LATTICE_FLAGS, "field", "car", "matrices")
+    if data.groups:
+        raise ValueError("--groups is for a table with a row for each site.")
     if data.id:
         frame = frame.drop(columns=column_named(frame, data.id))
     _require_no_ids(frame)

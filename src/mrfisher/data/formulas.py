@@ -7,6 +7,7 @@ never reach it: each is replaced by a placeholder, and is put back in the names 
 import math
 import re
 import unicodedata
+import warnings
 from collections import defaultdict
 from collections.abc import Collection
 from typing import Any
@@ -77,7 +78,9 @@ class Formula:
 
     def response_values(self, rows: Any) -> Floats:
         """Of a response that is an expression."""
-        values, *others = self._evaluated(self._left, rows).values()
+        values, *others = self._evaluated(self._left, self._columns(self._left, self._frame, rows))[
+            0
+        ].values()
         if others or not np.isfinite(values).all():
             raise ValueError(f"The response {self.response} is not a finite number in some rows.")
         return values
@@ -87,12 +90,26 @@ class Formula:
         if power := re.search(rf"({_PLACEHOLDER.pattern})\s*\*\*", _outside_calls(self._right)):
             name = self._spelled(power[1])
             raise ValueError(f"In a formula, a power of {name} needs I(), as in I({name}**2).")
-        design = self._evaluated(self._right, rows)
+        self._fitted = self._columns(self._right, self._frame, rows)
+        design, self._spec = self._evaluated(self._right, self._fitted)
+        self._fitted = self._fitted.iloc[:0]
         for name, column in design.items():
             if name != "Intercept" and "Intercept" in design and column.min() == column.max():
                 raise ValueError(
                     f'The column "{name}" is constant, so it cannot be told from the intercept.'
                 )
+        return design
+
+    def design_for(self, table: Any, rows: Any) -> dict[str, Floats]:
+        """Of another table, with the levels, centres and knots that `design` found."""
+        frame = self._columns(self._right, table, rows)
+        for placeholder, like in self._fitted.items():
+            frame[placeholder] = _matched(self._spelled(placeholder), frame[placeholder], like)
+        mismatch = optional_module("formulaic", "tables").errors.DataMismatchWarning
+        with warnings.catch_warnings(action="error", category=mismatch):
+            design = self._evaluated(self._right, frame, self._spec)[0]
+        if unusable := [name for name, column in design.items() if not np.isfinite(column).all()]:
+            raise ValueError(f'"{unusable[0]}" is not a finite number in some of the new rows.')
         return design
 
     def _is_column(self, name: str) -> bool:
@@ -134,29 +151,34 @@ class Formula:
     def _spelled(self, text: str) -> str:
         return _PLACEHOLDER.sub(lambda found: self._uses[int(found[1])][0], text)
 
-    def _evaluated(self, side: str, rows: Any) -> dict[str, Floats]:
-        formulaic = optional_module("formulaic", "tables")
+    def _columns(self, side: str, table: Any, rows: Any) -> Any:
+        """Those that a side uses, under their placeholders."""
         is_logical = bool(re.search(r"[&|~]", side))
         columns = {}
         for placeholder, index in {m[0]: int(m[1]) for m in _PLACEHOLDER.finditer(side)}.items():
             name, column = self._uses[index]
-            values = self._frame[column].iloc[rows].reset_index(drop=True)
+            values = table[column_named(table, column)].iloc[rows].reset_index(drop=True)
             columns[placeholder] = _tidied(name, values, is_logical)
-        frame = type(self._frame)(columns, index=range(len(rows)))
+        return type(self._frame)(columns, index=range(len(rows)))
+
+    def _evaluated(self, side: str, frame: Any, spec: Any = None) -> tuple[dict[str, Floats], Any]:
+        """The columns, and formulaic's record of how it made them. Given that, it does the same."""
+        formulaic = optional_module("formulaic", "tables")
+        errors = formulaic.errors.FormulaicError, formulaic.errors.DataMismatchWarning
         try:
-            parsed = formulaic.Formula(side)
-            self._require_usable(parsed, frame)
+            if (parsed := spec) is None:
+                self._require_usable(parsed := formulaic.Formula(side), frame)
             with np.errstate(all="ignore"):  # A value that is not finite is named by its term.
                 matrix = formulaic.model_matrix(parsed, frame, context={}, na_action="ignore")
             values = matrix.to_numpy(float).T
-        except (formulaic.errors.FormulaicError, SyntaxError, TypeError, AttributeError) as error:
+        except (*errors, SyntaxError, TypeError, AttributeError) as error:
             cause = self._spelled(str(error).splitlines()[0])
             raise ValueError(f"The formula cannot be used: {cause}") from None
         # Whole numbers were made floats, so that they cannot overflow. Levels are named as given.
         names = [self._spelled(re.sub(r"(?<=\d)\.0(?=\])", "", name)) for name in matrix.columns]
         if len(set(names)) < len(names):
             raise ValueError('Two terms have the same name. Rename any column called "Intercept".')
-        return dict(zip(names, np.ascontiguousarray(values), strict=True))
+        return dict(zip(names, np.ascontiguousarray(values), strict=True)), matrix.model_spec
 
     def _require_usable(self, terms: Any, frame: Any) -> None:
         """Refuse text that is no set of categories, and too many coefficients."""
@@ -253,13 +275,30 @@ def _tidied(name: str, column: Any, is_logical: bool) -> Any:
         return pandas.Series(numbers[codes], dtype=float)
     spellings = defaultdict(list)
     for code, text in enumerate(distinct):
-        spellings[unicodedata.normalize("NFKC", text).casefold()].append(code)
+        spellings[_level_key(text)].append(code)
     groups = [spellings[key] for key in sorted(spellings)]
     level_of = np.empty(len(distinct), int)
     for level, group in enumerate(groups):
         level_of[group] = level
     levels = [distinct[group[0]] for group in groups]
     return pandas.Series(pandas.Categorical.from_codes(level_of[codes], levels))
+
+
+def _matched(name: str, column: Any, like: Any) -> Any:
+    """A new column, with the type and the levels of the one that was fitted."""
+    if like.dtype.name != "category":
+        if column.dtype.name == "category" and column.cat.categories.dtype.kind not in "biuf":
+            raise ValueError(f'The column "{name}" holds text in the new rows, and did not before.')
+        return column.astype(like.dtype)
+    levels = {_level_key(level): level for level in like.cat.categories}
+    known = {value: levels.get(_level_key(value)) for value in column.unique()}
+    if unknown := [value for value, level in known.items() if level is None]:
+        raise ValueError(f'"{name}" has the value {quoted(unknown[0])}, which the fit never saw.')
+    return column.astype(object).map(known).astype(like.dtype)
+
+
+def _level_key(value: Any) -> str:
+    return unicodedata.normalize("NFKC", str(value)).casefold().strip().removesuffix(".0")
 
 
 def as_numbers(name: str, distinct: list[str], counts: Any) -> Any:

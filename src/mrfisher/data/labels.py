@@ -39,6 +39,35 @@ def observe(model: Model, data: Any, coding: Sequence[Any] | None) -> Observed:
     """Check data against a model: one field in the graph's shape, or a stack of them."""
     if model.base is not None and coding is None:
         return _observe_states(model, model.base, data)
+    plain, missing = _values(model, data, coding)
+    labels, shown = encode_present(plain, missing, model.states, coding)
+    return with_gaps_filled(model, labels, missing, shown)
+
+
+def shared_coding(parts: Sequence[tuple[Model, Any]]) -> dict[int, tuple[str, ...]]:
+    """One coding for all the data with each number of states, since some may lack a value."""
+    distinct: dict[int, list[Any]] = {}
+    for model, data in parts:
+        if model.base is not None:
+            continue
+        with suppress(ValueError):  # `observe` raises it again, where the caller can say for which.
+            plain, missing = _values(model, data, None)
+            for is_gap, own in (False, plain[~missing]), (True, negative_codes(plain[missing])):
+                some = own if is_gap else _distinct(np.asarray(own))[0]
+                distinct.setdefault(model.states, []).extend((value, is_gap) for value in some)
+    return {
+        states: encode_present(
+            np.array([value for value, _ in own], object),
+            np.array([gap for _, gap in own]),
+            states,
+            None,
+        )[1]
+        for states, own in distinct.items()
+    }
+
+
+def _values(model: Model, data: Any, coding: Sequence[Any] | None) -> tuple[Array, Booleans]:
+    """The user's (observations, sites) values, and which of them are missing."""
     if isinstance(model, Network) and is_frame(data):
         data = model.columns_of(as_frame(data))
     elif is_image(data):
@@ -51,8 +80,7 @@ def observe(model: Model, data: Any, coding: Sequence[Any] | None) -> Observed:
     missing = np.ma.getmaskarray(values) | is_missing(plain, coding)
     if isinstance(model, Network):
         require_one_coding(model.variables, plain, missing, model.states)
-    labels, shown = encode_present(plain, missing, model.states, coding)
-    return _filled(model, labels, missing, shown)
+    return plain, missing
 
 
 def _observe_states(model: Model, base: Field, data: Any) -> Observed:
@@ -71,12 +99,14 @@ def _observe_states(model: Model, base: Field, data: Any) -> Observed:
     values = on_sites(data, model.graph, model.has_covariates)[..., 0]
     plain = np.ma.getdata(values)
     missing = np.ma.getmaskarray(values) | is_missing(plain)
-    return _filled(
+    return with_gaps_filled(
         model, encode_present(plain, missing, model.states, range(model.states))[0], missing, ()
     )
 
 
-def _filled(model: Model, labels: Integers, missing: Booleans, shown: tuple[str, ...]) -> Observed:
+def with_gaps_filled(
+    model: Model, labels: Integers, missing: Booleans, shown: tuple[str, ...]
+) -> Observed:
     """With a possible label in each gap."""
     if missing.any():
         counts = np.bincount(labels[~missing], minlength=model.states)

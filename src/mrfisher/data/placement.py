@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,22 +13,161 @@ from mrfisher.data.frames import column_named
 from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.sites import counted
 from mrfisher.models.terms import LARGEST_NUMBER
-from mrfisher.runtime.arrays import Booleans, Integers
+from mrfisher.plot.maps import Places
+from mrfisher.runtime.arrays import Booleans, Floats, Integers
 from mrfisher.runtime.resources import require_memory
 
 _SPARSEST_GRID = 1000
+_NEW_GROUP = "(new data)"
+_ACROSS = "x", "col", "column", "j", "east", "easting", "lon", "long", "longitude"
+_DOWN = "row", "i"
+_UP = "y", "north", "northing", "lat", "latitude", *_DOWN
 
 
-def place_by_coordinates(
-    frame: Any, names: Sequence[str], kept: Booleans, options: dict[str, Any]
+class Plot(NamedTuple):
+    """One group's field. `span` is where its sites come among those of all the groups."""
+
+    group: Any
+    sites: Sites
+    rows: Integers
+    span: slice
+
+
+class Placement(NamedTuple):
+    """How rows find their sites: by `coordinates` on a lattice, or by an `id` in a `graph`.
+
+    Attributes:
+        groups: The column that parts the rows into independent fields, if any.
+        lattice: The options of each Lattice.
+        steps: The grid's spacing along each coordinate, once known; 0 if nothing shows it.
+    """
+
+    coordinates: Any
+    graph: Any
+    id: Any
+    groups: Any
+    lattice: dict[str, Any]
+    steps: Sequence[float] = ()
+
+    @property
+    def columns(self) -> list[Any]:
+        return [*(self.coordinates or [self.id]), *[self.groups] * (self.groups is not None)]
+
+    def checked(self, frame: Any) -> Placement:
+        """With the table's own names for the columns, and the grid's steps."""
+        coordinates, graph, id, groups = self[:4]
+        if (coordinates is None) == (graph is None) or (graph is None) != (id is None):
+            raise ValueError("Say where the rows are: give coordinates, or else both graph and id.")
+        own = self._replace(groups=None if groups is None else column_named(frame, groups))
+        if graph is not None:
+            whole = graph if isinstance(graph, Graph) else Graph(graph)
+            return own._replace(graph=whole, id=column_named(frame, id))
+        names = [column_named(frame, n) for n in np.atleast_1d(np.array(coordinates, object))]
+        rows = own.rows_by_group(frame)
+        return own._replace(
+            coordinates=names, steps=[_shared_step(frame[n], n, rows) for n in names]
+        )
+
+    def rows_by_group(self, frame: Any) -> dict[Any, Integers]:
+        """In order of first appearance. A group's name may come in any letter case."""
+        if self.groups is None:
+            return {None: np.arange(len(frame))}
+        codes, names = frame[self.groups].factorize()
+        first = dict[Any, int]()
+        merged = np.array(
+            [first.setdefault(_id(name), code) for code, name in enumerate(names.tolist())]
+        )
+        if (codes < 0).any() or "" in first:
+            raise ValueError(f'Some rows have no value in "{self.groups}": give each its group.')
+        order = np.argsort(merged[codes], kind="stable")
+        rows = np.split(order, np.flatnonzero(np.diff(merged[codes][order])) + 1)
+        return dict(zip(names[list(first.values())].tolist(), rows, strict=True))
+
+    def plots(self, frame: Any, kept: Booleans) -> list[Plot]:
+        """The field of each group that has some kept rows."""
+        plots, done = [], 0
+        for group, rows in self.rows_by_group(frame).items():
+            if not kept[rows].any():
+                continue
+            own = frame[self.columns].iloc[rows]
+            try:
+                sites, order = self._placed(own, kept[rows])
+            except ValueError as error:
+                if self.groups is None:
+                    raise
+                raise type(error)(f"In {self.groups} {quoted(group)}: {error}") from None
+            plots.append(Plot(group, sites, rows[order], slice(done, done := done + sites.size)))
+        return plots
+
+    def keys(self, frame: Any) -> list[Any]:
+        """For each row, a value that only rows at the same place have."""
+        keys: list[Any] = [None] * len(frame)
+        for group, rows in self.rows_by_group(frame).items():
+            own = frame[self.columns].iloc[rows]
+            places = (
+                map(_id, own[self.id]) if self.graph else map(tuple, self._cells(own).T.tolist())
+            )
+            for row, place in zip(rows.tolist(), places, strict=True):
+                keys[row] = _id(group), place
+        return keys
+
+    def on_map(self, frame: Any, coordinates: Sequence[str] | None) -> Places:
+        names = list(self.coordinates or () if coordinates is None else coordinates)
+        if len(names) != 2:
+            raise ValueError("A map needs two columns that place the rows: give coordinates.")
+        steps = [step or 1 for step in self.steps] if coordinates is None else None
+        folded = [str(name).casefold() for name in names]
+        if folded[0] in _UP or folded[1] in _ACROSS:
+            names, folded, steps = names[::-1], folded[::-1], steps and steps[::-1]
+        points = np.array([_coordinate(frame[column_named(frame, name)], name) for name in names])
+        own = self._replace(groups=self._groups_in(frame))
+        groups = {
+            "" if group is None else f"{self.groups} {group}": rows
+            for group, rows in own.rows_by_group(frame).items()
+        }
+        return Places(list(map(str, names)), points, steps, groups, folded[1] in _DOWN)
+
+    def _groups_in(self, frame: Any) -> Any:
+        with suppress(ValueError):
+            return self.groups and column_named(frame, self.groups)
+        return None
+
+    def columns_of(self, frame: Any) -> Any:
+        """Those that place another table's rows. With no column of groups, they are a new group."""
+        frame = with_index_as_column(frame, self.id)
+        names = {
+            n: column_named(frame, n)
+            for n in self.columns
+            if n != self.groups or self._groups_in(frame)
+        }
+        own = frame[list(names.values())].set_axis(list(names), axis=1).reset_index(drop=True)
+        return own if len(names) == len(self.columns) else own.assign(**{self.groups: _NEW_GROUP})
+
+    def _placed(self, frame: Any, kept: Booleans) -> tuple[Sites, Integers]:
+        if self.graph is not None:
+            return place_by_id(frame, self.id, self.graph, kept, self.groups is not None)
+        return _place_in_cells(frame, self.coordinates, self._cells(frame), kept, self.lattice)
+
+    def _cells(self, frame: Any) -> Integers:
+        steps = zip(self.coordinates, self.steps, strict=True)
+        return np.array([_grid_indices(_coordinate(frame[n], n), n, step) for n, step in steps])
+
+
+def with_index_as_column(frame: Any, name: Any) -> Any:
+    if name is not None and frame.index.name == name and name not in frame.columns:
+        return frame.reset_index(drop=False).set_axis(frame.index)
+    return frame
+
+
+def _place_in_cells(
+    frame: Any, names: Sequence[str], indices: Integers, kept: Booleans, options: dict[str, Any]
 ) -> tuple[Lattice, Integers]:
     """The lattice of the kept rows, and the row for each of its sites."""
-    names = [names] if isinstance(names, str) else list(names)
-    indices = np.array([_grid_indices(frame[column_named(frame, name)], name) for name in names])
     shape = (indices.max(axis=1) + 1).tolist()
     if math.prod(shape) > _SPARSEST_GRID * len(frame):
         raise ValueError(
-            f"{' and '.join(names)} do not lie on a regular grid: use a graph of neighbours."
+            f"{' and '.join(map(str, names))} do not lie on a regular grid: use a graph of "
+            "neighbours."
         )
     require_memory(40 * math.prod(shape), "The grid")
     cells = np.ravel_multi_index(tuple(indices), shape)
@@ -43,10 +183,18 @@ def place_by_coordinates(
     return Lattice(mask=mask, **options), order[kept[order]]
 
 
-def place_by_id(frame: Any, name: str, graph: Graph, kept: Booleans) -> tuple[Graph, Integers]:
-    """The graph among the kept rows, and the row for each of its nodes."""
+def place_by_id(
+    frame: Any, name: str, graph: Graph, kept: Booleans, is_group: bool = False
+) -> tuple[Graph, Integers]:
+    """The graph among the kept rows, and the row for each of its nodes.
+
+    A group needs rows only for the connected components that it has some for.
+    """
     rows = _rows_of_nodes(frame[column_named(frame, name)].tolist(), name, graph)
     joined = np.bincount(graph.edges.ravel(), minlength=graph.size) > 0
+    if is_group:
+        joined[:] = False
+        joined[graph.edges[(rows >= 0)[graph.edges].any(axis=1)]] = True
     _require_rows(graph, joined & (rows < 0))
     stays = (rows >= 0) & kept[rows]
     if stays.all():
@@ -123,12 +271,29 @@ def _require_rows(graph: Graph, lacking: Booleans) -> None:
         )
 
 
-def _grid_indices(column: Any, name: str) -> Integers:
-    """Positions in steps of the smallest gap between values."""
+def _coordinate(column: Any, name: str) -> Floats:
     if column.dtype.kind not in "iuf" or not np.isfinite(values := column.to_numpy(float)).all():
         raise ValueError(f'The coordinate "{name}" needs a number in every row.')
     if abs(values).max() > LARGEST_NUMBER:
         raise ValueError(f'The coordinate "{name}" has a value beyond {LARGEST_NUMBER:g}.')
+    return values
+
+
+def _shared_step(column: Any, name: str, groups: dict[Any, Integers]) -> float:
+    values = _coordinate(column, name)
+    steps = {group: _step(values[rows], name) for group, rows in groups.items()}
+    least = min(filter(None, steps.values()), default=0.0)
+    for group, rows in groups.items():
+        if steps[group] > 1.05 * least and len(np.unique(values[rows])) > 2:
+            raise ValueError(
+                f'"{name}" goes in steps of {steps[group]:.6g} in group {quoted(group)}, and of '
+                f"{least:.6g} in another. If each is one cell, number the cells in its place."
+            )
+    return least
+
+
+def _step(values: Floats, name: str) -> float:
+    """About the smallest gap between values; 0 if they are all the same."""
     distinct, counts = np.unique(values, return_counts=True)
     gaps = np.diff(distinct)
     # One stray value would make the step tiny, and so part every other pair of neighbours.
@@ -141,9 +306,21 @@ def _grid_indices(column: Any, name: str) -> Integers:
         )
     # The whole span sets the step, since rounded coordinates make each gap a little off.
     spanned = (gaps / gaps[gaps < 1.5 * gaps.min()].mean()).round().sum() if gaps.size else 0
-    steps = (values - values.min()) * spanned / (gaps.sum() or 1)
+    return float(gaps.sum() / (spanned or 1))
+
+
+def _grid_indices(values: Floats, name: str, step: float) -> Integers:
+    step = step or _step(values, name) or 1
+    # Rounding makes the step a little off, which would add up along a longer grid.
+    span = np.ptp(values) / step
+    steps = (values - values.min()) / step
+    if span > 0.5 and abs(span - round(span)) < 0.1 + 0.01 * span:
+        steps *= round(span) / span
     if abs(steps - steps.round()).max() > 0.1 or steps.max() > 2**40:
-        raise ValueError(f'"{name}" does not lie on a regular grid: use a graph of neighbours.')
+        raise ValueError(
+            f'"{name}" does not lie on a regular grid with steps of {step:.6g}: correct it, or use '
+            "a graph of neighbours."
+        )
     return steps.round().astype(np.int64)
 
 

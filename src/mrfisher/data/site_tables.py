@@ -10,8 +10,7 @@ from mrfisher.data.cells import MISSING_WORDS, NO_DATA_CODES
 from mrfisher.data.formulas import Formula, as_numbers
 from mrfisher.data.frames import as_frame, column_named
 from mrfisher.data.labels import is_missing
-from mrfisher.data.placement import place_by_coordinates, place_by_id
-from mrfisher.graphs import Graph, Sites
+from mrfisher.data.placement import Placement, Plot, with_index_as_column
 from mrfisher.graphs.sites import counted
 from mrfisher.models.terms import LARGEST_NUMBER
 from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
@@ -38,15 +37,75 @@ class Rows(NamedTuple):
 
 
 class SiteTable(NamedTuple):
-    """The response's `values` and the columns of the `design`, in the order of the sites."""
+    """The response's `values` and the columns of the `design`, in the order of the sites.
 
-    sites: Sites
+    Attributes:
+        shifts: What was taken from each column of the design, by its name in the formula.
+    """
+
+    frame: Any
+    terms: Formula
+    placement: Placement
+    plots: list[Plot]
     values: Array
     unseen: Booleans
     coding: Sequence[Any] | None
     design: dict[str, Floats]
+    shifts: dict[str, float]
     notes: tuple[str, ...]
     rows: Rows
+
+    def with_rows(self, new: Any, joins: bool, graph: Any) -> tuple[SiteTable, Integers]:
+        """The sites and design for another table, and for each site its number here, or −1.
+
+        Args:
+            joins: Whether this table's other sites, in the same groups, stay around the new ones.
+                On the same graph they always do.
+            graph: In place of this table's.
+        """
+        placement, pandas = self.placement, optional_module("pandas", "tables")
+        if graph is not None:
+            placement = placement._replace(graph=graph).checked(self.frame)
+        if not len(new):
+            raise ValueError("new_data has no rows.")
+        places = placement.columns_of(new)
+        gaps = [_gaps_in(new[column_named(new, c)]) for c in self.terms.covariate_columns.values()]
+        kept = ~np.any([np.zeros(len(new)), *gaps], axis=0)
+        if not kept.any():
+            raise ValueError("Every row of new_data lacks some covariate.")
+        design = np.full((len(self.design), len(new)), np.nan)
+        for own, (name, column) in zip(
+            design, self.terms.design_for(new, np.flatnonzero(kept)).items(), strict=True
+        ):
+            own[kept] = column - self.shifts[name]
+        sources = np.full(len(new), -1)
+        if joins or (placement.graph is not None and graph is None):
+            old = self.frame[placement.columns].iloc[self.rows.of_sites]
+            keys = placement.keys(pandas.concat([places, old]))
+            site_at = {key: site for site, key in enumerate(keys[len(new) :])}
+            groups = {group for group, _ in keys[: len(new)]}
+            if joins and not groups & {group for group, _ in site_at}:
+                raise ValueError(
+                    f'given_data needs rows of new_data in some known "{placement.groups}".'
+                )
+            sources = np.array([site_at.pop(key, -1) for key in keys[: len(new)]])
+            others = [site for (group, _), site in site_at.items() if group in groups]
+            places = pandas.concat([places, old.iloc[others]])
+            design = np.hstack([design, np.array(list(self.design.values()))[:, others]])
+            sources, kept = (
+                np.append(sources, others).astype(int),
+                np.pad(kept, (0, len(others)), constant_values=True),
+            )
+            if placement.graph is not None:  # Rows that were left out are still among its nodes.
+                rest = self.frame[placement.columns]
+                listed = set(placement.keys(places))
+                is_absent = [k not in listed and k[0] in groups for k in placement.keys(rest)]
+                places = pandas.concat([places, rest[is_absent]])
+                kept = np.pad(kept, (0, sum(is_absent)))
+        plots = placement.plots(places, kept)
+        rows = np.concatenate([plot.rows for plot in plots])
+        columns = dict(zip(self.design, design[:, rows], strict=True))
+        return self._replace(plots=plots, design=columns, rows=Rows(new.index, rows)), sources[rows]
 
     def numbers(self) -> Floats:
         numbers, seen = np.full(len(self.values), np.nan), self.values[~self.unseen]
@@ -64,22 +123,24 @@ class SiteTable(NamedTuple):
 def read_site_table(
     formula: str,
     data: Any,
-    where: tuple[Any, Any, Any],
+    placement: Placement,
     drop_missing: Dropping,
     coding: Sequence[Any] | None,
-    lattice: dict[str, Any],
 ) -> SiteTable:
-    """`where` has the coordinates, the graph and the id of `autologistic`."""
-    coordinates, graph, id = where
     frame = as_frame(data)
-    if graph is not None and id is None and frame.index.name not in (None, *frame.columns):
-        id, frame = frame.index.name, frame.reset_index(drop=False).set_axis(frame.index)
-    if (coordinates is None) == (graph is None) or (graph is None) != (id is None):
-        raise ValueError("Say where the rows are: give coordinates, or else both graph and id.")
+    if (
+        placement.graph is not None
+        and placement.id is None
+        and frame.index.name not in frame.columns
+    ):
+        placement = placement._replace(id=frame.index.name)
+    frame = with_index_as_column(frame, placement.id)
     if drop_missing not in (False, True, "covariates"):
         raise ValueError('drop_missing must be False, True or "covariates".')
-    places = [id] if coordinates is None else np.atleast_1d(np.array(coordinates, object))
-    terms = Formula(formula, frame, [column_named(frame, name) for name in places])
+    if not len(frame):
+        raise ValueError("The table has no rows.")
+    placement = placement.checked(frame)
+    terms = Formula(formula, frame, placement.columns)
     outcome = _response(frame, terms)
     values = outcome.to_numpy()
     if coding is None and outcome.dtype.name == "category":
@@ -88,17 +149,14 @@ def read_site_table(
     gaps = {name: _gaps_in(frame[column]) for name, column in terms.covariate_columns.items()}
     kept = _kept_rows({terms.response: unseen & (drop_missing is True)} | gaps, drop_missing)
 
-    sites: Sites
-    if coordinates is not None:
-        sites, rows = place_by_coordinates(frame, coordinates, kept, lattice)
-    else:
-        whole = graph if isinstance(graph, Graph) else Graph(graph)
-        sites, rows = place_by_id(frame, str(id), whole, kept)
+    plots = placement.plots(frame, kept)
+    rows = np.concatenate([plot.rows for plot in plots])
     left_out = int((~kept).sum())
     notes = (f"Left out {counted(left_out, 'row')} with missing values.",) if left_out else ()
-    design = _centered(terms.design(rows))
+    design, shifts = _centered(terms.design(rows))
+    seen = values[rows], unseen[rows], coding
     return SiteTable(
-        sites, values[rows], unseen[rows], coding, design, notes, Rows(frame.index, rows)
+        frame, terms, placement, plots, *seen, design, shifts, notes, Rows(frame.index, rows)
     )
 
 
@@ -118,7 +176,7 @@ def _kept_rows(gaps: dict[str, Booleans], drop_missing: Dropping) -> Booleans:
     if not (kept.all() or drop_missing) or not kept.any():
         counts = ", ".join(f'{gap.sum():,} in "{name}"' for name, gap in gaps.items() if gap.any())
         raise ValueError(
-            f"Values are missing: {counts or 'there are no rows'}. To leave just those rows out "
+            f"Values are missing: {counts}. To leave just those rows out "
             'of the field, use drop_missing="covariates" (--drop-missing-covariates).'
         )
     return kept
@@ -133,14 +191,16 @@ def _gaps_in(column: Any) -> Any:
     ).to_numpy()
 
 
-def _centered(design: dict[str, Floats]) -> dict[str, Floats]:
+def _centered(design: dict[str, Floats]) -> tuple[dict[str, Floats], dict[str, float]]:
     """Shift a covariate, such as a northing, that rounding could not tell from the intercept."""
-    centered = {}
+    centered, shifts = {}, dict.fromkeys(design, 0.0)
     for name, column in design.items():
         if abs(column).max() > LARGEST_NUMBER:
             raise ValueError(f'The covariate "{name}" has a value beyond {LARGEST_NUMBER:g}.')
         if "Intercept" in design and 0 < _FAR_FROM_ZERO * column.std() < abs(column.mean()):
-            middle = round(float(column.mean()), -math.floor(math.log10(column.std())))
+            shifts[name] = middle = round(
+                float(column.mean()), -math.floor(math.log10(column.std()))
+            )
             name, column = f"{name} {'-+'[middle < 0]} {abs(middle):.15g}", column - middle
         centered[name] = column
-    return centered
+    return centered, shifts

@@ -2,6 +2,7 @@
 
 from concurrent.futures import Executor
 from functools import singledispatch
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +11,7 @@ from mrfisher.mcmc.draws import draw_by_chains
 from mrfisher.mcmc.job import SAMPLING_METHODS, check_device
 from mrfisher.models.family import Draws, Family, checked_family
 from mrfisher.models.model import Model
-from mrfisher.runtime.arrays import Array, Floats, Integers
+from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.calls import Call
 from mrfisher.runtime.checkpoints import Where
 from mrfisher.runtime.errors import require_choice
@@ -29,7 +30,7 @@ def sample(
     max_seconds: float = 600,
     checkpoint: Where = None,
     device: str = "cpu",
-) -> Array:
+) -> Any:
     """Draw independent data sets from a model at θ.
 
     Labels come from different chains, or from sweeps so far apart as to be independent in practice.
@@ -43,6 +44,7 @@ def sample(
 
     Returns:
         A (size, *shape) array: labels with −1 outside a mask, or measurements with NaN there.
+        Pooled models give a list of such arrays.
 
     Raises:
         ConvergenceError: The chains did not mix, or time ran out. `partial` has the draws so far.

@@ -1,5 +1,8 @@
 """The posterior of θ from labels, by one of the paper's three methods."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from mrfisher.estimators import acceptance
@@ -9,6 +12,7 @@ from mrfisher.estimators.mle import likelihood_top
 from mrfisher.estimators.newton import Point, Unbounded
 from mrfisher.estimators.posterior import (
     CHAINS,
+    Settings,
     Walk,
     draw_posterior,
     has_strayed,
@@ -17,6 +21,7 @@ from mrfisher.estimators.posterior import (
     visited_range,
 )
 from mrfisher.estimators.result import Fit
+from mrfisher.models.links import Link
 from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import NoEstimateError
@@ -25,48 +30,87 @@ _MOST_WALKS = 3
 
 
 def by_posterior(method: str, fitting: Fitting, options: Options) -> Fit:
-    from mrfisher.mcmc.simulator import Simulator
+    _require_whole([fitting], method)
+    settings, prior = options.posterior, Prior(options.prior, fitting.model.names)
+    start = _start(fitting, prior, is_quick=settings.sweeps is not None)
+    parts = [(fitting, Link.whole(len(fitting.model.names)))]
+    estimate, more = posterior_of(method, parts, start, prior, settings)
+    return fitting.result(method, *estimate, **more)
 
-    if fitting.observed.missing is not None:
+
+def _require_whole(fittings: Sequence[Fitting], method: str) -> None:
+    if gaps := sum(
+        np.count_nonzero(own.observed.missing)
+        for own in fittings
+        if own.observed.missing is not None
+    ):
         raise ValueError(
-            f'{fitting.observed.missing.sum():,} values are missing, and method="{method}" needs '
+            f'{gaps:,} values are missing, and method="{method}" needs '
             'them all. Use method="mle", which integrates them out.'
         )
-    settings = options.posterior
-    prior, seen = Prior(options.prior, fitting.model.names), fitting.statistics.sum(axis=0)
-    center, covariance = _start(fitting, prior, is_quick=settings.sweeps is not None)
-    labels = np.broadcast_to(fitting.observed.labels, (CHAINS, *fitting.observed.labels.shape))
+
+
+class _Simulators:
+    """The total Φ of independent data sets, simulated at a θ for each chain."""
+
+    def __init__(
+        self, parts: Sequence[tuple[Fitting, Link]], likely: Floats, sweeps: int | None
+    ) -> None:
+        from mrfisher.mcmc.simulator import Simulator
+
+        self._parts = []
+        for own, link in parts:
+            labels = np.broadcast_to(own.observed.labels, (CHAINS, *own.observed.labels.shape))
+            self._parts.append(
+                (Simulator(own.model, labels, link.own(likely.T).T, sweeps, own.run), link)
+            )
+        self.name = "; ".join(dict.fromkeys(own.name for own, _ in self._parts))
+        self.step_seconds = sum(own.step_seconds for own, _ in self._parts)
+
+    def __call__(self, thetas: Floats) -> Floats:
+        return np.sum([link.vector(own(link.own(thetas.T).T)) for own, link in self._parts], axis=0)
+
+
+def posterior_of(
+    method: str,
+    parts: Sequence[tuple[Fitting, Link]],
+    start: tuple[Floats, Floats],
+    prior: Prior,
+    settings: Settings,
+) -> tuple[tuple[str, Floats, Floats, Floats], dict[str, Any]]:
+    """The engine, the mean, its covariance and its error; and what else a `Fit` keeps.
+
+    `start` is a rough estimate with its covariance.
+    """
+    _require_whole([own for own, _ in parts], method)
+    (center, covariance), run = start, parts[0][0].run
+    seen = np.sum([link.vector(own.statistics.sum(axis=0)) for own, link in parts], axis=0)
     likely = prior.inside(center + np.outer([-2, 2], np.sqrt(np.diag(covariance))))
     stride = covariance
     for walks in range(1, _MOST_WALKS + 1):
-        simulator = Simulator(fitting.model, labels, likely, settings.sweeps, fitting.run)
+        simulator = _Simulators(parts, likely, settings.sweeps)
         guess = prior.inside(center) if settings.guess is None else settings.guess
         rule = acceptance.rule_for(method, guess, covariance, seen, settings.tolerance)
         starts = np.tile(center, (CHAINS, 1))
         refreshed = guess if settings.may_refresh(method) else None
-        walk = Walk(rule, prior, simulator, seen, starts, stride, fitting.run, refreshed)
+        walk = Walk(rule, prior, simulator, seen, starts, stride, run, refreshed)
         # The moves and the guess suit only the values that they were chosen for.
         may_retune = settings.sweeps is None and walks < _MOST_WALKS
-        thetas = draw_posterior(walk, settings, method, fitting.run, likely if may_retune else None)
+        thetas = draw_posterior(walk, settings, method, run, likely if may_retune else None)
         if not (may_retune and has_strayed(thetas, likely)):
             break
-        fitting.run.budget.require("before the moves were tuned to the posterior")
+        run.budget.require("before the moves were tuned to the posterior")
         draws, likely = thetas.reshape(-1, len(center)), visited_range(thetas)
         center, stride = draws.mean(axis=0), np.atleast_2d(np.cov(draws.T))
     mixing = walk.rhat(thetas)
     moments = summary_of(thetas).moments(simulator.name, 0)
     assert moments.sampling is not None
-    return fitting.result(
-        method,
-        simulator.name,
-        moments.mean,
-        moments.covariance,
-        moments.mean_error,
-        draws=thetas.swapaxes(0, 1),
-        mode=kernel_mode(thetas.reshape(-1, len(center))),
-        ess=moments.sampling.ess,
-        rhat=mixing,
-    )
+    return (simulator.name, moments.mean, moments.covariance, moments.mean_error), {
+        "draws": thetas.swapaxes(0, 1),
+        "mode": kernel_mode(thetas.reshape(-1, len(center))),
+        "ess": moments.sampling.ess,
+        "rhat": mixing,
+    }
 
 
 def _start(fitting: Fitting, prior: Prior, is_quick: bool) -> tuple[Floats, Floats]:

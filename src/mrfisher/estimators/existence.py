@@ -1,5 +1,7 @@
 """Say why an estimate does not exist, in terms of the user's variables."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from mrfisher.models.features import Features
@@ -66,7 +68,7 @@ def require_beaten(model: Model, labels: Integers, direction: Floats, run: Run) 
     if max(seen.max(), scores(uniform).max()) < seen.min() + _TIE:
         best, *_ = likeliest_labels(model.at(unit), "auto", run)
         if scores(best) < seen.min() + _TIE:
-            raise unbounded_error(model, direction, "mle")
+            raise unbounded_error(model.names, model.largest_changes, direction, "mle")
 
 
 def require_seen_together(network: Network, missing: Booleans) -> None:
@@ -85,16 +87,18 @@ def require_seen_together(network: Network, missing: Booleans) -> None:
             )
 
 
-def unbounded_error(model: Model, direction: Floats, method: str) -> NoEstimateError:
-    sizes = abs(direction) * model.largest_changes
+def unbounded_error(
+    names: Sequence[str], largest_changes: Floats, direction: Floats, method: str
+) -> NoEstimateError:
+    sizes = abs(direction) * largest_changes
     moving = [i for i in np.argsort(-sizes, kind="stable") if sizes[i] > 0.02 * sizes.max()]
-    ways = [f'"{model.names[i]}" {"rises" if direction[i] > 0 else "falls"}' for i in moving]
+    ways = [f'"{names[i]}" {"rises" if direction[i] > 0 else "falls"}' for i in moving]
     shown = ", ".join(ways[:_MOST_NAMED]) + (", ..." if len(ways) > _MOST_NAMED else "")
     other = ' or with method="mle"' if method == "pseudolikelihood" else ""
     return NoEstimateError(
         f"No estimate exists: the fit keeps improving as {shown} without limit, because these "
         f"terms predict some labels perfectly. Remove a term, or fit with penalty=1.0{other}.",
-        [model.names[i] for i in moving],
+        [names[i] for i in moving],
     )
 
 

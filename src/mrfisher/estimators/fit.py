@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial, singledispatch
 from typing import Any
 
@@ -14,6 +15,7 @@ from mrfisher.estimators.bayes import by_posterior
 from mrfisher.estimators.fitting import Fitting
 from mrfisher.estimators.method import Method, Options
 from mrfisher.estimators.mle import by_likelihood
+from mrfisher.estimators.model_data import Source, with_data
 from mrfisher.estimators.mple import by_pseudolikelihood
 from mrfisher.estimators.posterior import Settings
 from mrfisher.estimators.result import Fit
@@ -82,14 +84,15 @@ def fit(
     Args:
         model: The model.
         data: Labels in the graph's shape, with an optional leading axis. A network takes a table.
-            NaN marks a missing value, which is integrated out. A hidden field takes noisy images.
+            NaN marks a missing value, which is integrated out. A hidden field takes noisy images,
+            and pooled models a list with an entry for each.
         method: "mle", "pseudolikelihood", or for a posterior "exchange", "auxiliary" or "abc".
         coding: The data's value for each label. By default, values are taken in rising order.
         check: Test whether the data are a sample of the model, and if not give robust errors.
         penalty: Subtract ½ · penalty · |θ|² from the log-likelihood, so that an estimate exists.
         engine: A `method` of `bound`, to compute the likelihood. By default, exact where possible.
         bootstrap: Take the errors from this many simulated data sets, not from the sandwich.
-        prior: A frozen scipy.stats distribution, or one for each parameter. By default, flat.
+        prior: A scipy.stats distribution, or one for each parameter. By default, flat.
         draws: Posterior draws over all chains. By default, enough for an ESS of 300.
         burn_in: Steps that each chain discards first.
         sweeps: Simulate by this many Gibbs sweeps from the data, as the paper does with 10. That is
@@ -126,21 +129,26 @@ def fit(
         coding, check, float(penalty or 0), engine or "auto", replicates, prior, posterior
     )
     settings = {"model": model, "method": method, "coding": coding, "check": check} | given
-    return Call(seed, workers, executor, max_seconds, checkpoint).run(
+    result = Call(seed, workers, executor, max_seconds, checkpoint).run(
         partial(chosen.estimate, model, data, options), Fit, call="fit", data=Data(data), **settings
     )
+    if method != "mle":
+        return result
+    source = Source(model, with_data(model, data, coding), options.engine, workers, max_seconds)
+    size = sum(part.sample_size for part, _ in source.parts)
+    return replace(result, sample_size=size, _source=source)
 
 
 def _chosen(model: Any, method: str, arguments: list[str]) -> Method:
     if not isinstance(model, Family):
         raise ValueError("fit takes a Model, then the data. A Dataset has its own .fit().")
     if not (offered := methods_of(model)):
-        raise ValueError(f"{type(model).__name__} has no built-in estimators.")
+        raise ValueError(f"There are no built-in estimators for {model.describe()}.")
     require_choice("method", method, list(offered))
     for name in arguments:
         if name not in offered[method].arguments:
             others = " or ".join(other for other in offered if name in offered[other].arguments)
             if not others:
-                raise ValueError(f"{name} is for labels that were seen, not for this model.")
+                raise ValueError(f"{name} is not an option for this kind of model.")
             raise ValueError(f"{name} goes with method {others}, not with {method}.")
     return offered[method]

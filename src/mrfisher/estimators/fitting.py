@@ -118,7 +118,9 @@ class Fitting:
             try:
                 Pseudolikelihood(independent, self.observed.labels, missing).maximum()
             except Unbounded as failure:
-                raise unbounded_error(independent, failure.direction, "mle") from None
+                raise unbounded_error(
+                    independent.names, independent.largest_changes, failure.direction, "mle"
+                ) from None
 
     def result(
         self,

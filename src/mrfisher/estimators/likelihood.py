@@ -3,7 +3,7 @@
 import numpy as np
 
 from mrfisher.engines.planner import Request, discrete_moments
-from mrfisher.estimators.newton import Point, maximize, step_metric
+from mrfisher.estimators.newton import Point, StepMetric, maximize, step_metric
 from mrfisher.exact.choice import without_sampling
 from mrfisher.models.model import Model
 from mrfisher.models.moments import Moments
@@ -52,6 +52,9 @@ class Likelihood:
             tries = (objective(first.theta + errors * uphill, first) for errors in (1.5, 4))
             start = next((own for own in tries if own.distance < first.distance / 4), first)
         return maximize(objective, start, step_metric(self.model), reach=1.0)
+
+    def metric(self, theta: Floats) -> StepMetric:
+        return step_metric(self.model)
 
     def at(self, theta: Floats, rtol: float, needs_fine: bool = True, share: float = 1) -> Point:
         """If only a `share` of the information will be left, it is that much more precise."""

@@ -1,17 +1,16 @@
 """The maximum-likelihood estimate from labels, of which some may be missing."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from mrfisher.estimators.existence import (
-    unbounded_error,
-)
+from mrfisher.estimators.existence import unbounded_error
 from mrfisher.estimators.fitting import Fitting
 from mrfisher.estimators.likelihood import Likelihood
 from mrfisher.estimators.method import Options
 from mrfisher.estimators.newton import Point, Unbounded
-from mrfisher.estimators.profile import MOST_PARAMETERS, LikelihoodIntervals
+from mrfisher.estimators.profile import MOST_PARAMETERS, LikelihoodLimit, is_external
 from mrfisher.estimators.result import Fit
 from mrfisher.models.emissions import NoNoise
 from mrfisher.runtime.arrays import Floats
@@ -21,14 +20,20 @@ def by_likelihood(fitting: Fitting, options: Options) -> Fit:
     engine = options.engine
     top = likelihood_top(fitting, engine, fitting.penalty, fine=True)
     theta, noise, value = top.finish(fitting.penalty)
-    result = fitting.result("mle", top.method, theta, top.covariance, noise, log_likelihood=value)
+    result = fitting.result(
+        "mle", top.method, theta, top.covariance, noise, _exact_likelihood=value
+    )
     if fitting.observed.missing is not None or len(theta) > MOST_PARAMETERS:
         return result
     seen, count, run = fitting.statistics.mean(axis=0), len(fitting.statistics), fitting.run
-    intervals = LikelihoodIntervals(
-        fitting.model, seen, count, engine, fitting.penalty, top, run.seed, run.budget.seconds
+    likelihood, external = (
+        partial(Likelihood, fitting.model, seen, count, engine),
+        is_external(fitting.model),
     )
-    return replace(result, _profile=intervals)
+    limit = LikelihoodLimit(
+        likelihood, external, fitting.penalty, top, run.seed, run.budget.seconds
+    )
+    return replace(result, _profile=limit)
 
 
 def likelihood_top(fitting: Fitting, engine: str, penalty: float, fine: bool) -> Point:
@@ -52,12 +57,14 @@ def likelihood_top(fitting: Fitting, engine: str, penalty: float, fine: bool) ->
     try:
         return likelihood.maximum(start, penalty, fine)
     except Unbounded as failure:
-        raise unbounded_error(fitting.model, failure.direction, "mle") from None
+        raise unbounded_error(
+            fitting.model.names, fitting.model.largest_changes, failure.direction, "mle"
+        ) from None
 
 
 def _incomplete_top(fitting: Fitting, start: Floats, engine: str, penalty: float) -> Point:
     from mrfisher.engines.conditional import ConditionalMoments
-    from mrfisher.estimators.incomplete import IncompleteLikelihood
+    from mrfisher.estimators.incomplete import IncompleteLikelihood, Piece
 
     labels, missing = fitting.observed.labels, fitting.observed.missing
     assert missing is not None
@@ -68,5 +75,5 @@ def _incomplete_top(fitting: Fitting, start: Floats, engine: str, penalty: float
     )
     # If no site has all its neighbours, the start is 0, where the likelihood may have a dip.
     start = np.where(start == 0, 0.5 / fitting.model.largest_changes, start)
-    likelihood = IncompleteLikelihood(unseen, fitting.statistics[~has_gaps], engine)
-    return likelihood.maximum(start, penalty)
+    piece = Piece(fitting.model, fitting.statistics[~has_gaps], unseen, engine, fitting.run)
+    return IncompleteLikelihood([piece], fitting.model.names).maximum(start, penalty)

@@ -3,9 +3,7 @@
 from dataclasses import replace
 
 from mrfisher.estimators import sandwich
-from mrfisher.estimators.existence import (
-    unbounded_error,
-)
+from mrfisher.estimators.existence import unbounded_error
 from mrfisher.estimators.fitting import Fitting
 from mrfisher.estimators.method import Options
 from mrfisher.estimators.newton import Point, Unbounded
@@ -23,7 +21,9 @@ def pseudo_estimate(fitting: Fitting) -> Floats:
         )
     if isinstance(top := fitting.pseudo_top, Unbounded):
         fitting.require_no_separation()
-        raise unbounded_error(fitting.model, top.direction, "pseudolikelihood")
+        raise unbounded_error(
+            fitting.model.names, fitting.model.largest_changes, top.direction, "pseudolikelihood"
+        )
     return top.theta + top.step
 
 

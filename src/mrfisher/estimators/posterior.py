@@ -2,14 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from mrfisher.estimators import acceptance
 from mrfisher.mcmc.mixing import MAX_SPREAD, is_drifting
 from mrfisher.mcmc.rhat import MAX_RHAT, rhat
-from mrfisher.mcmc.simulator import Simulator
 from mrfisher.mcmc.stopping import INTERRUPTIBLE, Estimate, Rounds, until_precise
 from mrfisher.mcmc.summary import Summary, summarize
 from mrfisher.models.priors import Prior
@@ -57,6 +56,14 @@ class Settings:
     def may_refresh(self, method: str) -> bool:
         """Whether the method keeps an auxiliary field, and is not set to run as in the paper."""
         return method != "exchange" and self.sweeps is None and self.tolerance is None
+
+
+class Simulator(Protocol):
+    """Gives the total Φ of data that are simulated at each chain's θ."""
+
+    step_seconds: float
+
+    def __call__(self, thetas: Floats) -> Floats: ...
 
 
 class Walk:

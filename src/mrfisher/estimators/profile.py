@@ -5,17 +5,18 @@ others. So slopes alone bracket how far it has fallen, even where an engine give
 """
 
 import math
-from dataclasses import dataclass, field, replace
-from statistics import NormalDist
-from typing import NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from mrfisher.estimators.likelihood import ROUGH_RTOL, Likelihood
-from mrfisher.estimators.newton import Point, StepMetric, Unbounded, maximize, step_metric
+from mrfisher.estimators.likelihood import ROUGH_RTOL
+from mrfisher.estimators.newton import Point, StepMetric, Unbounded, maximize
 from mrfisher.models.model import Model
-from mrfisher.runtime.arrays import Floats
-from mrfisher.runtime.execution import running
+from mrfisher.models.quadrature import cell_errors
+from mrfisher.runtime.arrays import Booleans, Floats
+from mrfisher.runtime.execution import Run, running
 
 MOST_PARAMETERS = 8
 """Each limit costs about as much as a fit, and models with more parameters have many rows."""
@@ -24,6 +25,14 @@ _NEARLY_QUADRATIC = 0.06
 _LINEAR_LOG_ODDS = 0.02
 """A move that changes no site's log-odds by more can bend the likelihood only at a transition."""
 _MOST_NODES = 40
+
+
+class Concave(Protocol):
+    """A log-likelihood."""
+
+    def at(self, theta: Floats, rtol: float, needs_fine: bool = True) -> Point: ...
+
+    def metric(self, theta: Floats) -> StepMetric: ...
 
 
 class Node(NamedTuple):
@@ -38,7 +47,7 @@ class Profile:
     """The log-likelihood at its best for each value of one parameter, on one side of the top."""
 
     def __init__(
-        self, likelihood: Likelihood, penalty: float, top: Point, index: int, side: float
+        self, likelihood: Concave, penalty: float, top: Point, index: int, side: float
     ) -> None:
         self._likelihood, self._penalty, self._index, self._side = likelihood, penalty, index, side
         self._others = np.delete(np.arange(len(top.theta)), index)
@@ -56,7 +65,10 @@ class Profile:
         for _ in range(_MOST_NODES):
             nodes = [self._nodes[own] for own in sorted(self._nodes) if own <= distance]
             places, slopes = np.array([own[:2] for own in nodes]).T
-            fall, doubts = np.trapezoid(slopes, places), self._doubts(nodes)
+            curvatures = 1 / np.array(
+                [own.point.covariance[self._index, self._index] for own in nodes]
+            )
+            fall, doubts = np.trapezoid(slopes, places), cell_errors(places, slopes, curvatures)
             if doubts.sum() < 0.05 * max(fall, 1):
                 break
             self._node(float(places[doubts.argmax() :][:2].mean()))
@@ -106,7 +118,7 @@ class Profile:
         if not len(others):
             objective(np.empty(0), None)
             return evaluated[b""]
-        whole = step_metric(self._likelihood.model)
+        whole = self._likelihood.metric(near.theta)
         metric = StepMetric(whole.per_site[np.ix_(others, others)], whole.largest_changes[others])
         change = value - near.theta[index]
         pull = near.information[others, index] * change
@@ -136,59 +148,37 @@ class Profile:
         gain = float(rest.gradient @ rest.step) / 2 if len(self._others) else 0
         return point.value - self._penalty * float(point.theta @ point.theta) / 2 + gain
 
-    def _doubts(self, nodes: list[Node]) -> Floats:
-        """The error of each trapezium: small if the curvatures at its ends explain its rise."""
-        places, slopes = np.array([own[:2] for own in nodes]).T
-        curvatures = np.array([1 / own.point.covariance[self._index, self._index] for own in nodes])
-        widths, rises = np.diff(places), abs(np.diff(slopes))
-        misfit = np.maximum(
-            abs(curvatures[:-1] * widths - rises), abs(curvatures[1:] * widths - rises)
-        )
-        return widths * np.minimum(rises / 2, misfit / 6)
+
+def is_external(model: Model) -> Booleans:
+    """Which parameters are not plain couplings."""
+    return np.array([part.kind != "agreement" for part in model.features for _ in part.table])
 
 
-@dataclass
-class LikelihoodIntervals:
-    """Those of a fit to complete labels. They are found when they are first asked for."""
+@dataclass(frozen=True, eq=False)
+class LikelihoodLimit:
+    """A `Limit` for a fit to complete labels."""
 
-    model: Model
-    seen: Floats
-    observations: int
-    engine: str
+    likelihood: Callable[[Run], Concave]
+    is_external: Booleans
     penalty: float
     top: Point
     seed: int
     max_seconds: float
-    _known: dict[float, Floats] = field(default_factory=dict)
 
-    def __call__(self, normal: Floats, level: float) -> Floats:
-        """The (M, 2) limits at this level, given the normal ones."""
-        if level not in self._known:
-            self._known[level] = self._limits(normal, NormalDist().inv_cdf((1 + level) / 2))
-        return self._known[level].copy()
-
-    def _limits(self, normal: Floats, z: float) -> Floats:
-        limits, middle = normal.copy(), normal.mean(axis=1)
+    def __call__(self, index: int, side: int, z: float, normal: float) -> float:
+        middle = self.top.theta[index] + self.top.step[index]
+        guess = abs(normal - middle)
         with running(self.seed, None, None, self.max_seconds) as run:
-            likelihood = Likelihood(self.model, self.seen, self.observations, self.engine, run)
-            for index in np.flatnonzero(self._may_bend(normal)).tolist():
-                for end, side in enumerate((-1, 1)):
-                    profile = Profile(likelihood, self.penalty, self.top, index, side)
-                    guess = abs(normal[index, end] - middle[index])
-                    try:
-                        distance = profile.distance_at(z, guess)
-                    except Unbounded:
-                        distance = math.inf
-                    if distance != guess:
-                        limits[index, end] = middle[index] + side * distance
-        return limits
-
-    def _may_bend(self, normal: Floats) -> Floats:
-        """Very short intervals are normal, unless an external field could switch the phase."""
-        model = self.model
-        is_external = np.array(
-            [part.kind != "agreement" for part in model.features for _ in part.table]
-        )
-        has_phases = is_external.any() and not is_external.all()
-        widths = np.ptp(normal, axis=1) / 2 * model.largest_changes
-        return (widths > _LINEAR_LOG_ODDS) | (is_external & has_phases)
+            likelihood = self.likelihood(run)
+            # Very short intervals are normal, unless an external field could switch the phase.
+            is_short = (
+                guess * likelihood.metric(self.top.theta).largest_changes[index] <= _LINEAR_LOG_ODDS
+            )
+            if is_short and (self.is_external.all() or not self.is_external[index]):
+                return normal
+            try:
+                profile = Profile(likelihood, self.penalty, self.top, index, side)
+                distance = profile.distance_at(z, guess)
+            except Unbounded:
+                distance = math.inf
+        return normal if distance == guess else middle + side * distance

@@ -1,11 +1,11 @@
 """Besag's pseudo-likelihood: the product of each site's probability given all the others."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mrfisher.estimators.newton import Point, Unbounded, maximize, step_metric
+from mrfisher.estimators.newton import Point, StepMetric, Unbounded, maximize, step_metric
 from mrfisher.graphs.sites import link_matrix
 from mrfisher.models.features import Features
 from mrfisher.models.field import Field
@@ -91,25 +91,34 @@ class Pseudolikelihood:
         self, penalty: float = 0, start: Floats | None = None, budget: Budget | None = None
     ) -> Point:
         """The point from which one last step reaches the maximum, or else Unbounded."""
-
-        def objective(theta: Floats, last: Point | None) -> Point:
-            if budget:
-                budget.require("before the pseudo-likelihood's maximum was found")
-            return self.at(theta).penalized(penalty)
-
         start = np.zeros(len(self.model.names)) if start is None else start
-        point = maximize(objective, start, step_metric(self.model), 4)
-        # A direction that no site's label bears on has no gradient to give it away.
-        freedom = np.diag(point.covariance) * np.maximum(np.diag(point.information), 1e-9)
-        if freedom.max() > 1e11:
-            raise Unbounded(point.covariance[freedom.argmax()])
-        return point
+        return maximum_of(self.at, step_metric(self.model), penalty, start, budget)
 
     def scores(self, theta: Floats) -> Iterator[tuple[Patch, Floats]]:
         """Each patch with its (parameters, observations, sites) scores."""
         for patch in self.patches:
             scores = scores_of(patch.changes, patch.chances(theta))
             yield patch, scores.reshape(len(scores), len(self.labels), -1)
+
+
+def maximum_of(
+    at: Callable[[Floats], Point],
+    metric: StepMetric,
+    penalty: float,
+    start: Floats,
+    budget: Budget | None,
+) -> Point:
+    def objective(theta: Floats, last: Point | None) -> Point:
+        if budget:
+            budget.require("before the pseudo-likelihood's maximum was found")
+        return at(theta).penalized(penalty)
+
+    point = maximize(objective, start, metric, 4)
+    # A direction that no site's label bears on has no gradient to give it away.
+    freedom = np.diag(point.covariance) * np.maximum(np.diag(point.information), 1e-9)
+    if freedom.max() > 1e11:
+        raise Unbounded(point.covariance[freedom.argmax()])
+    return point
 
 
 def fully_seen(pairs: Integers, missing: Booleans) -> Booleans:

@@ -1,27 +1,35 @@
 """The result of `fit`."""
 
+import math
 import os
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
-from statistics import NormalDist
 from typing import Any, Self
 
 import numpy as np
 
 from mrfisher.estimators.goodness_of_fit import FitCheck
+from mrfisher.estimators.intervals import USUAL_LEVEL, Intervals, Limit, Saved
+from mrfisher.estimators.model_data import Source
 from mrfisher.graphs import Graph
 from mrfisher.graphs.sites import counted
 from mrfisher.models.family import Family
+from mrfisher.models.model import made_distinct
 from mrfisher.models.networks import Network
 from mrfisher.models.records import sites_from, sites_record
 from mrfisher.plot.estimates import draw_estimates
 from mrfisher.plot.graphs import draw_couplings
 from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.errors import ConvergenceError, OutOfReachError, TooLargeError
+from mrfisher.runtime.execution import running
+from mrfisher.runtime.extras import optional_module
 from mrfisher.runtime.records import plain
-from mrfisher.runtime.reporting import Result, Table
+from mrfisher.runtime.reporting import MOST_ROWS, Result, Table, as_p, check_json_path, with_error
 from mrfisher.runtime.version import __version__
+
+_WANTED_LOG_ERROR = 0.5
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -33,7 +41,7 @@ class Fit(Result):
         stderr, covariance: Their sampling error if the model is right.
         monte_carlo_error: (M,) the further error in `theta` from simulation or truncation.
         robust_stderr: (M,) errors that do not rest on the model, if the `check` has failed.
-        log_likelihood: At `theta`, where an engine knew it.
+        sample_size: The n of `bic`: a network's rows, or else the sites that were seen.
         engine: What computed the likelihood, the errors or the simulations.
         coding: The data's value for each label.
         missing: How many values were not seen.
@@ -48,11 +56,11 @@ class Fit(Result):
     monte_carlo_error: Floats
     robust_stderr: Floats | None = None
     check: FitCheck | None = None
-    log_likelihood: float | None = None
     method: str
     engine: str
     penalty: float = 0.0
     observations: int
+    sample_size: int | None = None
     missing: int = 0
     coding: tuple[str, ...] = ()
     model: str
@@ -63,7 +71,11 @@ class Fit(Result):
     rhat: Floats | None = None
     notes: tuple[str, ...] = ()
     version: str = __version__
-    _profile: Callable[[Floats, float], Floats] | None = None
+    _profile: Limit | None = None
+    _p_values: Floats | None = None
+    _exact_likelihood: float | None = None
+    _sampled_likelihood: tuple[float, float] | None = None
+    _source: Source | None = None
     _network: Graph | None = None
 
     @classmethod
@@ -106,49 +118,118 @@ class Fit(Result):
         Returns:
             An (M, 2) array of lower and upper limits.
         """
-        if not 0 < level < 1:
-            raise ValueError(f"level must lie between 0 and 1, such as 0.95, not {level}.")
-        limits = self._plain_interval(level)
-        if self._profile and self.robust_stderr is None:
-            return self._profile(limits, level)
-        return limits
+        return self._intervals.at(level)
 
-    def _plain_interval(self, level: float) -> Floats:
-        tails = np.array([1 - level, 1 + level]) / 2
-        error = self.stderr if self.robust_stderr is None else self.robust_stderr
-        if self.draws is None:
-            offsets = np.outer(
-                np.hypot(error, self.monte_carlo_error), list(map(NormalDist().inv_cdf, tails))
-            )
-        else:
-            offsets = (
-                (np.quantile(self.draws, tails, axis=(0, 1)) - self.theta) * error / self.stderr
-            ).T
-        return self.theta[:, None] + offsets
+    @property
+    def p_values(self) -> Floats:
+        """(M,) two-sided, against 0. Each is below α if the interval at 1 − α leaves 0 out."""
+        return self._intervals.p_values() if self._p_values is None else self._p_values.copy()
+
+    @property
+    def log_likelihood(self) -> float | None:
+        """Of an MLE, at `theta`. If it takes sampling, it is measured on first use."""
+        return self._likelihood and self._likelihood[0]
+
+    @property
+    def log_likelihood_error(self) -> float | None:
+        """The Monte Carlo error in `log_likelihood`. That of `aic` and `bic` is twice as large."""
+        return self._likelihood and self._likelihood[1]
+
+    @property
+    def aic(self) -> float | None:
+        """Akaike's criterion, −2 · `log_likelihood` + 2M. Less is better."""
+        return self._criterion(2)
+
+    @property
+    def bic(self) -> float | None:
+        """Schwarz's criterion, −2 · `log_likelihood` + M log(`sample_size`). Less is better."""
+        return self._criterion(math.log(self.sample_size)) if self.sample_size else None
+
+    def _criterion(self, price: float) -> float | None:
+        if self.penalty or self.log_likelihood is None:
+            return None
+        return price * len(self.names) - 2 * self.log_likelihood
+
+    @cached_property
+    def _likelihood(self) -> tuple[float, float] | None:
+        if self._exact_likelihood is not None:
+            return self._exact_likelihood, 0.0
+        if self._sampled_likelihood or not (source := self._source):
+            return self._sampled_likelihood
+        with running(self.seed, source.workers, None, source.max_seconds) as run:
+            value, error = source.log_likelihood(self.theta, _WANTED_LOG_ERROR, run).tolist()
+        return value, error
+
+    @property
+    def _error(self) -> Floats:
+        return self.stderr if self.robust_stderr is None else self.robust_stderr
+
+    @cached_property
+    def _intervals(self) -> Intervals:
+        error, offsets = np.hypot(self._error, self.monte_carlo_error), None
+        if self.draws is not None:
+            offsets = (self.draws.reshape(-1, len(error)) - self.theta) * self._error / self.stderr
+        profile = self._profile if self.robust_stderr is None else None
+        return Intervals(self.theta, error, offsets, profile)
 
     @property
     def posterior(self) -> dict[str, Floats]:
-        """Each parameter's (chain, draw) array, as `arviz.from_dict` takes them."""
+        """Each parameter's (chain, draw) array."""
         if self.draws is None:
             raise ValueError(f'method="{self.method}" makes no posterior draws.')
         return dict(zip(self.names, np.moveaxis(self.draws, -1, 0), strict=True))
 
+    def to_arviz(self) -> Any:
+        """The posterior draws, as the xarray DataTree that ArviZ works on."""
+        # In a DataTree a slash parts groups, and these two names are taken by the dimensions.
+        names = made_distinct(["chain", "draw", *(n.replace("/", "÷") for n in self.names)])[2:]
+        draws = dict(zip(names, self.posterior.values(), strict=True))
+        return optional_module("arviz_base", "arviz").from_dict({"posterior": draws})
+
+    def _columns(self) -> dict[str, Any]:
+        lower, upper = self.interval().T
+        return {
+            "parameter": self.names,
+            "estimate": self.theta,
+            "stderr": self._error,
+            "z": self.theta / self._error,
+            "p_value": self.p_values,
+            "lower": lower,
+            "upper": upper,
+        }
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the JSON, whole or not at all. The log-likelihood is measured first."""
+        check_json_path(Path(path))
+        with suppress(ConvergenceError, OutOfReachError, TooLargeError):
+            self._likelihood  # noqa: B018  The file will not hold the data to measure it from.
+        super().save(path)
+
     def to_dict(self) -> dict[str, Any]:
         network = {"network": sites_record(self._network)} if self._network else {}
         interval = self.interval()
-        is_profile = not np.array_equal(interval, self._plain_interval(0.95))
-        limits = {"interval": plain(interval), "is_profile": is_profile}
-        return super().to_dict() | network | limits
+        is_known = "_likelihood" in vars(self) or self._exact_likelihood or self._sampled_likelihood
+        value, error = (is_known and self._likelihood) or (None, None)
+        more = {
+            "log_likelihood": value,
+            "log_likelihood_error": error,
+            "interval": plain(interval),
+            "is_profile": not np.array_equal(interval, self._intervals.plain(USUAL_LEVEL)),
+            "p_values": plain(self.p_values),
+        }
+        return super().to_dict() | network | more
 
     @classmethod
     def from_dict(cls, record: dict[str, Any]) -> Self:
-        saved = (
-            partial(_saved_interval, np.array(record["interval"], float))
-            if record["is_profile"]
-            else None
+        value, error = record["log_likelihood"], record.get("log_likelihood_error")
+        return replace(
+            super().from_dict(record),
+            _profile=Saved(np.array(record["interval"], float)) if record["is_profile"] else None,
+            _p_values=np.array(record["p_values"], float) if "p_values" in record else None,
+            _exact_likelihood=None if error else value,
+            _sampled_likelihood=(value, error) if error else None,
+            _network=sites_from(record["network"]) if "network" in record else None,
         )
-        network = sites_from(record["network"]) if "network" in record else None
-        return replace(super().from_dict(record), _profile=saved, _network=network)
 
     def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
         """Draw the estimates with their 95% intervals and any posterior; return the Axes.
@@ -167,7 +248,8 @@ class Fit(Result):
         return draw_couplings(names, pairs, strengths, title, ax, target)
 
     def table(self) -> Table:
-        low, high = self.interval().T
+        low, high = self._intervals.at(USUAL_LEVEL, MOST_ROWS).T
+        p_values = self._intervals.p_values(MOST_ROWS) if self._p_values is None else self._p_values
         is_noisy = bool((self.monte_carlo_error > 1e-3 * self.stderr).any())
         columns = {
             "estimate": self.theta,
@@ -180,14 +262,30 @@ class Fit(Result):
         }
         shown = {head: values for head, values in columns.items() if values is not None}
         places = np.clip(3 - np.floor(np.log10(self.stderr)), 1, 15).astype(int)
+        least = 1e-4 if self.draws is None else 2.01 / self.draws[..., 0].size
         rows = [
-            [name, *(f"{values[i]:.{places[i]}f}" for values in shown.values())]
-            for i, name in enumerate(self.names)
+            [name, *(f"{own[i]:.{places[i]}f}" for own in shown.values()), as_p(p_values[i], least)]
+            for i, name in enumerate(self.names[:MOST_ROWS])
         ]
         data = f", from {counted(self.observations, 'observation')}" * (self.observations > 1)
-        return Table(
-            f"Fit of {self.model}{data}", ["parameter", *shown], rows, self._notes(is_noisy)
-        )
+        header, notes = ["parameter", *shown, "p"], self._notes(is_noisy)
+        return Table(f"Fit of {self.model}{data}", header, rows, notes, len(self.names))
+
+    def _with_criteria(self) -> Fit:
+        """A copy that prints its log-likelihood, AIC and BIC even if they were sampled."""
+        notes = (*self.notes, self._criteria())
+        return replace(self, _sampled_likelihood=self._likelihood, notes=notes)
+
+    def _criteria(self) -> str:
+        if not self._likelihood:
+            raise ValueError(f'method="{self.method}" gives no log-likelihood: use "mle".')
+        value, error = self._likelihood
+        both = {"AIC": self.aic, "BIC": self.bic}.items()
+        if error:
+            shown = (f"{name} {with_error(own, 2 * error)}" for name, own in both if own)
+            return "; ".join([f"Log-likelihood {with_error(value, error)}", *shown]) + "."
+        shown = (f"{name} {own:.2f}" for name, own in both if own)
+        return "; ".join([f"Log-likelihood {value:.5f}", *shown]) + "."
 
     def _notes(self, is_noisy: bool) -> list[str]:
         method = f"Method: {self.method} ({self.engine})"
@@ -195,8 +293,8 @@ class Fit(Result):
             is_noisy
         )
         notes = [method + "."]
-        if self.log_likelihood is not None:
-            notes[0] += f" Log-likelihood {self.log_likelihood:.5f}."
+        if self._exact_likelihood is not None:
+            notes[0] += f" {self._criteria()}"
         if self.ess is not None and self.rhat is not None:
             notes[0] += f" ESS {self.ess.min():,.0f}; R-hat {self.rhat.max():.3f}."
         values = (value if value.isprintable() else repr(value) for value in self.coding)
@@ -211,11 +309,3 @@ class Fit(Result):
         if self.robust_stderr is not None:
             notes.append("The intervals use the robust errors. They are for the nearest model.")
         return [*notes, *self.notes]
-
-
-def _saved_interval(interval: Floats, normal: Floats, level: float) -> Floats:
-    if level != 0.95:
-        raise ValueError(
-            "Only the 95% profile intervals were saved. For others, fit again with no checkpoint."
-        )
-    return np.where(np.isnan(interval), [-np.inf, np.inf], interval)

@@ -77,14 +77,29 @@ def _linked_products(pseudo: Pseudolikelihood, point: Point) -> tuple[Floats, Fl
 
 def simulated(pseudo: Pseudolikelihood, theta: Floats, penalty: float, run: Run) -> Floats:
     """The sandwich with both parts from data that are simulated at θ."""
+    information, meat = _simulated_parts(pseudo, theta, run)
+    bread = Point(theta, 0 * theta, information, None, "").penalized(penalty).covariance
+    return godambe(bread, meat, penalty)
+
+
+def gradient_variance(pseudo: Pseudolikelihood, point: Point, run: Run) -> Floats:
+    """J alone: from the data if they can show it, and otherwise by simulation."""
+    # Any invertible H would do, and these data alone may leave some direction flat.
+    ridge = 1e-3 * np.diag(point.information) + 1e-6 * pseudo.model.largest_changes**2
+    firm = replace(point, information=point.information + np.diag(ridge))
+    if (covariance := from_data(pseudo, firm, 0)) is None:
+        return _simulated_parts(pseudo, point.theta, run)[1]
+    return firm.information @ covariance @ firm.information
+
+
+def _simulated_parts(pseudo: Pseudolikelihood, theta: Floats, run: Run) -> tuple[Floats, Floats]:
     points = [
         Pseudolikelihood(pseudo.model, labels, pseudo.missing).at(theta)
         for labels in _replicas(pseudo, theta, _SIMULATIONS, run)
     ]
-    gradients, ridge = np.array([point.gradient for point in points]), penalty * np.eye(len(theta))
-    information = np.mean([point.information for point in points], axis=0) + ridge
-    bread = replace(points[0], information=information).covariance
-    return godambe(bread, gradients.T @ gradients / len(points), penalty)
+    gradients = np.array([point.gradient for point in points])
+    information = np.mean([point.information for point in points], axis=0)
+    return information, gradients.T @ gradients / len(points)
 
 
 def _replicas(pseudo: Pseudolikelihood, theta: Floats, count: int, run: Run) -> list[Integers]:

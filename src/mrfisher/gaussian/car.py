@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,8 +10,6 @@ from scipy import sparse
 
 from mrfisher.data.frames import as_frame, is_frame
 from mrfisher.data.placement import matched_by_index
-from mrfisher.data.site_tables import NUMBERS, Dropping, read_site_table
-from mrfisher.estimators.regression import Dataset
 from mrfisher.gaussian.choice import Pencils
 from mrfisher.gaussian.family import GaussianField
 from mrfisher.gaussian.likelihood import Likelihood
@@ -34,13 +32,17 @@ class Autoregression(GaussianField):
         if not np.isfinite(self.covariates).all():
             name = self.names[np.isfinite(self.covariates).all(axis=0).argmin()]
             raise ValueError(f'The covariate "{name}" has missing or infinite values.')
-        require_full_rank(self.covariates.T @ self.covariates, self.names[:-2], "are collinear")
         links = link_matrix(graph.edges, graph.size, graph.uneven_weights)
-        if not links.nnz:
+        self.pencils = Pencils([sparse.eye_array(graph.size, format="csr"), -links], graph)
+
+    def checked(self) -> Self:
+        """Itself, if it can tell its parameters apart. One of several pooled fields need not."""
+        require_full_rank(self.covariates.T @ self.covariates, self.names[:-2], "are collinear")
+        if not self.pencils.matrices[1].nnz:
             raise NotIdentifiableError(
                 '"rho" cannot be identified on a graph with no edges.', ["rho"]
             )
-        self.pencils = Pencils([sparse.eye_array(graph.size, format="csr"), -links], graph)
+        return self
 
     @functools.cached_property
     def rho_range(self) -> tuple[float, float]:
@@ -55,7 +57,9 @@ class Autoregression(GaussianField):
         if not isinstance(self.graph, Lattice) or (self.covariates != 1).any():
             raise ValueError("Sizes need a lattice, and no covariates but the mean.")
         lattice = self.graph.resized(size)
-        return Autoregression(lattice, dict.fromkeys(self.names[:-2], np.ones(lattice.size)))
+        return Autoregression(
+            lattice, dict.fromkeys(self.names[:-2], np.ones(lattice.size))
+        ).checked()
 
     def checked_theta(self, theta: ArrayLike) -> Floats:
         if not (values := super().checked_theta(theta))[-1] > 0:
@@ -95,7 +99,7 @@ def car(graph: Any, covariates: Any = None) -> Autoregression:
     require_symmetric(graph)
     sites = graph if isinstance(graph, Sites) else Graph(graph)
     if covariates is None:
-        return Autoregression(sites, {"mean": np.ones(sites.size)})
+        return Autoregression(sites, {"mean": np.ones(sites.size)}).checked()
     if is_frame(covariates):
         frame = as_frame(covariates)
         # Only pandas has an index. Other frames are in the order of the nodes.
@@ -119,50 +123,6 @@ def car(graph: Any, covariates: Any = None) -> Autoregression:
                 f"A covariate needs a value for each of {sites.size:,} sites, not {own.shape}."
             )
         columns[name] = sites.on_sites(own) if own.shape == sites.shape else own
-    model = Autoregression(sites, columns)
+    model = Autoregression(sites, columns).checked()
     model.has_array_covariates = has_arrays
     return model
-
-
-def autonormal(
-    formula: str,
-    data: Any,
-    coordinates: Sequence[str] | None = None,
-    graph: Any = None,
-    id: str | None = None,
-    *,
-    drop_missing: Dropping = False,
-    **lattice: Any,
-) -> Dataset:
-    """A conditional autoregression with its data, from a table as in `autologistic`. Call `.fit()`.
-
-    Args:
-        formula: The response and the covariates, such as "height ~ altitude + C(soil)".
-        data: A data frame with a row for each site. Column names match in any letter case.
-        coordinates: The columns that place each row on a regular grid. Cells with no row are
-            outside the field.
-        graph: In place of coordinates: a Graph, or anything that Graph accepts. Its weights must
-            be symmetric.
-        id: The column that names each row's node in the graph.
-        drop_missing: What to do with rows that lack a value, as in `autologistic`.
-        lattice: `neighbors`, `offsets` or `periodic` for the grid.
-
-    Returns:
-        The model of `car` together with the responses, placed on its sites.
-
-    Examples:
-        >>> import pandas as pd
-        >>> row, column = np.indices((6, 6)).reshape(2, -1)
-        >>> height = 2 * column + np.random.default_rng(1).normal(size=36)
-        >>> plots = pd.DataFrame({"y": row, "x": column, "height": height})
-        >>> mrf.autonormal("height ~ x", plots, coordinates=["y", "x"]).fit(seed=1).names
-        ('Intercept', 'x', 'rho', 'variance')
-    """
-    require_symmetric(graph)
-    survey = read_site_table(
-        formula, data, (coordinates, graph, id), drop_missing, NUMBERS, lattice
-    )
-    values = survey.sites.in_shape(survey.numbers(), np.nan)
-    return Dataset(
-        Autoregression(survey.sites, survey.design), values, (), survey.notes, survey.rows
-    )

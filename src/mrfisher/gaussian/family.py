@@ -44,9 +44,10 @@ class GaussianField(Family):
 
     @abstractmethod
     def maximum(self, likelihood: Likelihood) -> tuple[Floats, Any]:
-        """The likeliest of those parameters, and what gives their profile intervals.
+        """The likeliest of those parameters, and their profile.
 
-        That takes how much Monte Carlo error widens each, θ, its covariance and the level.
+        Its `limit` takes how much Monte Carlo error widens each interval, θ and its covariance,
+        and is then a `Limit`.
         """
 
     def identity(self) -> tuple[Any, ...]:

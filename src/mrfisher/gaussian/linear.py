@@ -1,7 +1,6 @@
 """Zero-mean Gaussian fields whose precision is linear in the parameters."""
 
 from collections.abc import Sequence
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
@@ -129,13 +128,19 @@ class _Profile:
     def __init__(self, likelihood: Likelihood) -> None:
         self._likelihood = likelihood
 
-    def __call__(self, widening: Floats, theta: Floats, covariance: Floats, level: float) -> Floats:
-        z, errors = widening * NormalDist().inv_cdf((1 + level) / 2), np.sqrt(np.diag(covariance))
-        steps = [
-            [self._end(theta, way * row, held, z[held]) * way for way in (-1, 1)]
-            for held, row in enumerate(covariance / errors[:, None])
-        ]
-        return theta[:, None] + errors[:, None] * steps
+    def limit(
+        self,
+        widening: Floats,
+        theta: Floats,
+        covariance: Floats,
+        index: int,
+        side: int,
+        z: float,
+        normal: float,
+    ) -> float:
+        direction = side * covariance[index] / np.sqrt(covariance[index, index])
+        steps = self._end(theta, direction, index, widening[index] * z)
+        return float(theta[index] + steps * direction[index])
 
     def _end(self, theta: Floats, direction: Floats, held: int, z: float) -> float:
         pencil = self._likelihood.pencil

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +38,7 @@ class RhoProfile:
     def __init__(self, likelihood: Likelihood, low: float, high: float) -> None:
         self._likelihood, self._low, self._high = likelihood, low, high
         self._known: dict[float, tuple[float, float]] = {}
+        self._limits_at: dict[float, Floats] = {}
         self._restricted_at: dict[float, Restricted] = {}
         self.top = optimize.minimize_scalar(
             lambda logit: -self.at(logit)[0], (0, 1.5), method="brent", options={"xtol": 1e-5}
@@ -69,13 +69,27 @@ class RhoProfile:
                 self._known[logit] = -1e100, np.nan
         return self._known[logit]
 
-    def __call__(self, widening: Floats, theta: Floats, covariance: Floats, level: float) -> Floats:
+    def limit(
+        self,
+        widening: Floats,
+        theta: Floats,
+        covariance: Floats,
+        index: int,
+        side: int,
+        z: float,
+        normal: float,
+    ) -> float:
+        if z not in self._limits_at:
+            self._limits_at[z] = self._limits(widening * z, theta, covariance)
+        return float(self._limits_at[z][index, int(side > 0)])
+
+    def _limits(self, z: Floats, theta: Floats, covariance: Floats) -> Floats:
         """For ρ, where the profile has fallen by the χ² limit.
 
         In a large sample the others are normal, the variance on a log scale. In a small one they
         allow for the fitted coefficients and for the error in ρ.
         """
-        z, errors = widening * NormalDist().inv_cdf((1 + level) / 2), np.sqrt(np.diag(covariance))
+        errors = np.sqrt(np.diag(covariance))
         limits = theta[:, None] + np.outer(errors * z, [-1, 1])
         limits[-1] = theta[-1] * np.exp(np.array([-1, 1]) * z[-1] * errors[-1] / theta[-1])
         unit = errors[-2] * (1 / (theta[-2] - self._low) + 1 / (self._high - theta[-2]))

@@ -1,7 +1,7 @@
 """Precision matrices that a fast transform makes diagonal, as on regular lattices."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -11,16 +11,18 @@ from scipy import fft
 from mrfisher.gaussian.pencil import NotPositive, Pencil, Traces
 from mrfisher.runtime.arrays import Floats
 
-type Transform = Callable[[Floats, bool], Floats]
-"""An orthogonal transform of (sites, n) columns, or its inverse if the flag is True."""
+type Axes = tuple[tuple[int, ...], Any, Any]
+"""A lattice's shape, which axes wrap, and the transform for the others."""
+
+_LONGEST_DENSE_AXIS = 4096
 
 
 class Spectral(Pencil):
     name = "spectral"
 
-    def __init__(self, matrices: Sequence[Any], transform: Transform, spectra: Floats) -> None:
+    def __init__(self, matrices: Sequence[Any], axes: Axes, spectra: Floats) -> None:
         super().__init__(matrices)
-        self._transform, self._spectra = transform, spectra
+        self._axes, self._transform, self._spectra = axes, partial(_transform, *axes), spectra
 
     def log_det(self, phi: Floats) -> float:
         return float(np.log(self._eigenvalues(phi)).sum())
@@ -38,7 +40,20 @@ class Spectral(Pencil):
         return self._transform(noise / np.sqrt(self._eigenvalues(phi))[:, None], True)
 
     def variances(self, phi: Floats) -> tuple[Floats, Floats]:
-        raise ValueError("Conditional variances need some sites to have been seen.")
+        """Sums of the squared eigenvectors over the eigenvalues, one axis at a time."""
+        shape, wraps, kind = self._axes
+        if max(np.compress(~wraps, shape), default=0) > _LONGEST_DENSE_AXIS:
+            from mrfisher.gaussian.factorized import Factorized
+
+            return Factorized(self.matrices, np.inf).variances(phi)
+        values = 1 / self._eigenvalues(phi).reshape(shape)
+        for axis, side in enumerate(shape):
+            if wraps[axis]:
+                values = np.broadcast_to(values.mean(axis, keepdims=True), shape)
+            else:
+                vectors = _transform((side,), np.zeros(1, bool), kind, np.eye(side), True)
+                values = np.moveaxis(np.tensordot(vectors**2, values, (1, axis)), 0, axis)
+        return values.ravel(), np.zeros(self.size)
 
     def extremes(self, phi: Floats) -> tuple[float, float]:
         values = phi @ self._spectra
@@ -65,7 +80,8 @@ def diagonalized(
     )
     probes = np.column_stack([np.ones(size), np.random.default_rng(0).uniform(-1, 1, size)])
     for wraps, kind in itertools.product(wrappings, (partial(fft.dstn, type=1), fft.dctn)):
-        transform = partial(_transform, shape, np.array(wraps), kind)
+        axes = shape, np.array(wraps), kind
+        transform = partial(_transform, *axes)
         mixed, spectra = transform(probes, True), []
         for matrix in matrices:
             if matrix.nnz == size and (matrix.diagonal() == matrix[0, 0]).all() and matrix[0, 0]:
@@ -76,7 +92,7 @@ def diagonalized(
                 break
             spectra.append(values)
         else:
-            return Spectral(matrices, transform, np.array(spectra))
+            return Spectral(matrices, axes, np.array(spectra))
     return None
 
 
@@ -97,6 +113,7 @@ def likely_shapes(matrices: Sequence[Any]) -> list[tuple[int, ...]]:
 def _transform(
     shape: tuple[int, ...], wraps: Any, kind: Any, columns: Floats, is_inverse: bool
 ) -> Floats:
+    """The orthogonal transform of (sites, n) columns, or its inverse."""
     values = columns.T.reshape(-1, *shape)
     if not wraps.all():
         kind = fft.idctn if is_inverse and kind is fft.dctn else kind

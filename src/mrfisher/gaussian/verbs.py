@@ -1,21 +1,21 @@
-"""What `bound`, `sample`, `fit` and `predict` do for a Gaussian field."""
+"""What `bound`, `sample` and `fit` do for a Gaussian field."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy.linalg import block_diag
 
 from mrfisher.engines.draws import draw_data
 from mrfisher.engines.planner import Request, compute_moments
 from mrfisher.estimators.fit import methods_of
 from mrfisher.estimators.method import Method, Options
-from mrfisher.estimators.regression import predicted
+from mrfisher.estimators.model_data import ModelData, with_data
 from mrfisher.estimators.result import Fit
 from mrfisher.gaussian.family import GaussianField
 from mrfisher.gaussian.likelihood import Likelihood
 from mrfisher.models.family import Draws
+from mrfisher.models.links import Link
 from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import NoEstimateError
@@ -80,16 +80,6 @@ def _draw(field: GaussianField, theta: Floats, size: int, method: str, run: Run)
     return Draws(field.graph.in_shape(mean + noise.T, np.nan), scores)
 
 
-@predicted.register(GaussianField)
-def _predict(
-    field: GaussianField, theta: ArrayLike, data: Any, **options: Any
-) -> dict[str, Floats]:
-    if data is None:
-        return {"mean": field.parts(field.checked_theta(theta))[0]}
-    found = vars(field.conditional(data, theta))
-    return {name: field.graph.on_sites(values) for name, values in found.items()}
-
-
 def _fit(field: GaussianField, data: Any, options: Options, run: Run) -> Fit:
     if options.coding is not None:
         raise ValueError("coding is for labels, not for a Gaussian field.")
@@ -121,14 +111,10 @@ def _fit(field: GaussianField, data: Any, options: Options, run: Run) -> Fit:
         noise,
         len(values),
         run.seed,
-        log_likelihood=None if len(scatter) else value,
+        _exact_likelihood=None if len(scatter) else value,
         missing=int(np.isnan(values).sum()),
         _profile=partial(
-            _profile_limits,
-            profile,
-            np.sqrt(1 + noise**2 / np.diag(covariance)),
-            theta,
-            covariance,
+            profile.limit, np.sqrt(1 + noise**2 / np.diag(covariance)), theta, covariance
         ),
     )
 
@@ -136,10 +122,22 @@ def _fit(field: GaussianField, data: Any, options: Options, run: Run) -> Fit:
 methods_of.register(GaussianField, lambda field: {"mle": Method(_fit, ("engine",))})
 
 
-def _profile_limits(
-    profile: Any, widening: Floats, theta: Floats, covariance: Floats, normal: Floats, level: float
-) -> Floats:
-    return profile(widening, theta, covariance, level)
+class GaussianData(ModelData):
+    model: GaussianField
+
+    def log_likelihood(self, theta: Floats, engine: str, error: float, run: Run) -> Floats:
+        """It is asked for only after a fit by probes, and one factorisation is then affordable."""
+        mean, phi, _ = self.model.parts(theta)
+        pencil, residuals = self.model.pencils.by("exact"), self.values[..., 0] - mean
+        centered = Likelihood(pencil, residuals, self.model.covariates[:, :0], "exact", run.seed)
+        squares = float(phi @ centered.regression(phi).squares)
+        return np.array([centered.value(centered.log_det(phi), squares), 0])
+
+
+@with_data.register(GaussianField)
+def _with_data(field: GaussianField, data: Any, coding: Any) -> list[tuple[ModelData, Link]]:
+    own = GaussianData(field, field.observed(data)[..., None].copy(), ())
+    return [(own, Link.whole(len(field.names)))]
 
 
 def _inverse(information: Floats) -> Floats:

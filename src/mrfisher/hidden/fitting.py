@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -9,7 +10,8 @@ import numpy as np
 from mrfisher.data.labels import observe
 from mrfisher.data.observations import measured_on_sites
 from mrfisher.engines.conditional import ConditionalMoments
-from mrfisher.estimators.incomplete import IncompleteLikelihood
+from mrfisher.estimators.goodness_of_fit import FitCheck
+from mrfisher.estimators.incomplete import IncompleteLikelihood, Piece
 from mrfisher.estimators.likelihood import Likelihood
 from mrfisher.estimators.method import Options
 from mrfisher.estimators.newton import Point
@@ -21,7 +23,7 @@ from mrfisher.hidden.goodness_of_fit import Residuals, check_hidden, score_scatt
 from mrfisher.hidden.peaks import highest_peak
 from mrfisher.hidden.sandwich import ROUGH, sandwich_errors
 from mrfisher.hidden.stochastic_em import Copies, StochasticEM
-from mrfisher.models.emissions import LabelNoise, is_seen
+from mrfisher.models.emissions import Emission, LabelNoise, is_seen
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
@@ -31,6 +33,8 @@ from mrfisher.runtime.execution import Run
 if TYPE_CHECKING:
     from mrfisher.hidden.family import Hidden
 
+LEAST_ERROR_RATE = 0.03
+"""For a start. The first labels are the data themselves, which would suggest none."""
 _MOST_EM_STEPS = 6
 _TWIN_LOG_ODDS = 0.05
 
@@ -55,54 +59,63 @@ def fit_hidden(method: str, hidden: Hidden, data: Any, options: Options, run: Ru
     )
     flat = values.reshape(-1, values.shape[-1])
 
-    def on_highest_peak(run: Run) -> StochasticEM:
-        em = StochasticEM(copies, hidden.emission, flat, model.states, run)
-        if shown:
-            return em
-        # Under the wrong field, EM could only make the first labels worse, so it runs on a copy.
-        trial = em if is_potts else em.branch(run)
-        trial.settle(run)
-        best = highest_peak(trial, hidden.emission, flat, run)
-        return em if best is trial else best
+    first_guess = partial(on_highest_peak, copies, hidden.emission, flat, model.states, is_potts)
 
     def by_stochastic_em(run: Run) -> Fit:
-        em = on_highest_peak(run)
+        em = first_guess(run)
         em.settle(run, closely=True)
         return pseudo_fit(hidden, em, values, check, run)
 
     if method == "pseudolikelihood":
         return run.as_one_task(by_stochastic_em, "Fitting")
-    em = on_highest_peak(run)
+    em = first_guess(run)
     start = _start(model, em, len(values), is_potts, engine, run)
     labels = em.chain.labels.reshape(len(values), -1)
     unseen = ConditionalMoments(model, em.emission, values, labels, engine, run)
-    top = IncompleteLikelihood(unseen, np.empty((0, len(model.names))), engine).maximum(
-        start, penalty
-    )
-    theta, noise, value = top.finish(
-        np.where(np.arange(len(start)) < len(model.names), penalty, 0.0)
-    )
-    if twins := em.emission.twins(hidden.split(theta)[1], model.states, _TWIN_LOG_ODDS):
+    piece = Piece(model, np.empty((0, len(model.names))), unseen, engine, run)
+    likelihood = IncompleteLikelihood([piece], hidden.names)
+    top = likelihood.maximum(start, penalty)
+    theta, noise, value = top.finish(likelihood.ridge(penalty))
+    require_distinct_classes(em.emission, hidden.split(theta)[1], model.states)
+    result = _result(hidden, values, "mle", top.method, theta, top.covariance, noise, run)
+    result = replace(result, _exact_likelihood=value, penalty=penalty, coding=shown)
+    if not check:
+        return result
+    verdict, meat = verdict_on(unseen, values, theta)
+    robust = None if meat is None else robust_errors(top.covariance, meat, result.stderr)
+    return replace(result, check=verdict, robust_stderr=robust)
+
+
+def on_highest_peak(
+    copies: Copies, emission: Emission, values: Floats, states: int, is_potts: bool, run: Run
+) -> StochasticEM:
+    em = StochasticEM(copies, emission, values, states, run)
+    if isinstance(emission, LabelNoise):
+        return em
+    # Under the wrong field, EM could only make the first labels worse, so it runs on a copy.
+    trial = em if is_potts else em.branch(run)
+    trial.settle(run)
+    best = highest_peak(trial, emission, values, run)
+    return em if best is trial else best
+
+
+def require_distinct_classes(emission: Emission, psi: Floats, states: int) -> None:
+    if twins := emission.twins(psi, states, _TWIN_LOG_ODDS):
         raise NoEstimateError(
             f"No estimate exists: classes {twins[0]} and {twins[1]} come out alike, so the data "
             "show fewer classes. Use fewer states.",
-            hidden.names[len(model.names) :],
+            emission.names(states),
         )
-    result = _result(hidden, values, "mle", top.method, theta, top.covariance, noise, run)
-    result = replace(result, log_likelihood=value, penalty=penalty, coding=shown)
-    if not check:
-        return result
-    own, psi = hidden.split(theta)
-    draws = unseen.draws(own, psi)
-    residuals = Residuals(model, em.emission, psi, values)
-    result = replace(result, check=check_hidden(residuals, draws[0], run))
-    if (
-        result.check is None
-        or result.check.passed
-        or (meat := score_scatter(residuals, draws)) is None
-    ):
-        return result
-    return replace(result, robust_stderr=robust_errors(top.covariance, meat, result.stderr))
+
+
+def verdict_on(
+    unseen: ConditionalMoments, values: Floats, theta: Floats
+) -> tuple[FitCheck | None, Floats | None]:
+    """The check of fit and, if that fails, the real variance of the gradient."""
+    own, psi = np.split(theta, [len(unseen.model.names)])
+    draws, residuals = unseen.draws(own, psi), Residuals(unseen.model, unseen.emission, psi, values)
+    check = check_hidden(residuals, draws[0], unseen.run)
+    return check, score_scatter(residuals, draws) if check and not check.passed else None
 
 
 def _start(
@@ -124,7 +137,7 @@ def _start(
         if not is_potts or change @ top.information @ change < 9:
             break
         em.hold(theta[0])
-    return np.append(theta, np.maximum(em.theta[1:], 0.03 if is_noise else -np.inf))
+    return np.append(theta, np.maximum(em.theta[1:], LEAST_ERROR_RATE if is_noise else -np.inf))
 
 
 def pseudo_fit(hidden: Hidden, em: StochasticEM, values: Floats, check: bool, run: Run) -> Fit:

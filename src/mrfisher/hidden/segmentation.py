@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from mrfisher.estimators.result import Fit
+from mrfisher.graphs.sites import counted
 from mrfisher.hidden.family import Hidden
 from mrfisher.models.emissions import Normal
 from mrfisher.models.model import Model
@@ -19,8 +20,10 @@ from mrfisher.models.terms import Agreement
 from mrfisher.plot.images import draw_segmentation
 from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.records import packed, unpacked
-from mrfisher.runtime.reporting import Result, Table
+from mrfisher.runtime.reporting import MOST_ROWS, Result, Table
 from mrfisher.runtime.version import __version__
+
+_MOST_CHANNELS = 6
 
 
 class Posterior(NamedTuple):
@@ -127,7 +130,23 @@ class Segmentation(Result):
             _posterior=Posterior.from_record(record) if "probabilities" in record else None,
         )
 
+    def _columns(self) -> dict[str, Any]:
+        return self.fit._columns()
+
     def table(self) -> Table:
+        if self.means.size > MOST_ROWS:  # The errors of so many would take long, and not fit.
+            return self._classes()
         table, counts = self.fit.table(), ", ".join(f"{count:,}" for count in self.counts)
         notes = [f"Sites in each class: {counts}.", *table.notes, *self.notes]
         return table._replace(title=f"Segmentation into {self.fit.model}", notes=notes)
+
+    def _classes(self) -> Table:
+        classes, channels = self.means.shape
+        rows = [
+            [str(k), f"{count:,}", *(f"{mean:.4g}" for mean in means[:_MOST_CHANNELS])]
+            for k, (count, means) in enumerate(zip(self.counts, self.means, strict=True))
+        ]
+        header = ["class", "sites", *(f"mean[{c}]" for c in range(min(channels, _MOST_CHANNELS)))]
+        note = f"Coupling {self.coupling:.4g}. to_frame() has every estimate, with its error."
+        title = f"Segmentation into {classes} classes, from {counted(channels, 'channel')}"
+        return Table(title, header, rows, [note, *self.notes])

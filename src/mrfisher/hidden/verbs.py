@@ -1,6 +1,7 @@
 """What `bound`, `sample` and `fit` do for a hidden field."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -9,12 +10,14 @@ from mrfisher.engines.missing_information import Simulation
 from mrfisher.engines.planner import Request, compute_moments
 from mrfisher.estimators.fit import methods_of
 from mrfisher.estimators.method import Method
+from mrfisher.estimators.model_data import DiscreteData, ModelData, with_data
 from mrfisher.exact.choice import is_exact
 from mrfisher.hidden.family import Hidden
-from mrfisher.hidden.fitting import fit_hidden
+from mrfisher.hidden.fitting import fit_hidden, observed_values
 from mrfisher.models.emissions import LabelNoise
 from mrfisher.models.family import Draws
 from mrfisher.models.identifiability import require_identifiable
+from mrfisher.models.links import Link
 from mrfisher.models.moments import Moments
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import NotIdentifiableError, OutOfReachError
@@ -26,6 +29,13 @@ _METHODS = {
     "pseudolikelihood": Method(partial(fit_hidden, "pseudolikelihood"), ("penalty",)),
 }
 methods_of.register(Hidden, lambda hidden: _METHODS)
+
+
+@with_data.register(Hidden)
+def _with_data(hidden: Hidden, data: Any, coding: Any) -> list[tuple[ModelData, Link]]:
+    values, shown = observed_values(hidden, data, coding)
+    own = DiscreteData(hidden, values.copy(), shown, hidden.model, hidden.emission)
+    return [(own, Link.whole(len(hidden.names)))]
 
 
 @compute_moments.register(Hidden)

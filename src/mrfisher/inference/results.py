@@ -1,12 +1,13 @@
 """The answers to questions about a field. Each says how far it can be trusted."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import product
+from itertools import product, zip_longest
 from typing import Any, Literal
 
 import numpy as np
 
+from mrfisher.models.model import made_distinct
 from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.reporting import Result, Table, with_error
 from mrfisher.runtime.version import __version__
@@ -35,9 +36,9 @@ class Answer(Result):
     def exact(self) -> bool:
         return self.kind == "exact"
 
-    def _table(self, what: str, header: list[str], rows: list[list[str]]) -> Table:
+    def _table(self, what: str, header: list[str], rows: Iterable[list[str]], size: int) -> Table:
         notes = [f"{_MEANING[self.kind]}, by {self.method}.", *self.notes]
-        return Table(f"{what} of {self.model}", header, rows, notes)
+        return Table(f"{what} of {self.model}", header, rows, notes, size)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -49,9 +50,12 @@ class Quantity(Answer):
     def __float__(self) -> float:
         return self.value
 
+    def _columns(self) -> dict[str, Any]:
+        return {"quantity": [self.name], "value": [self.value], "error": [self.error]}
+
     def table(self) -> Table:
         shown = f"{self.value:.12g}" if self.exact else with_error(self.value, self.error)
-        return self._table(self.name.capitalize(), ["quantity", "value"], [[self.name, shown]])
+        return self._table(self.name.capitalize(), ["quantity", "value"], [[self.name, shown]], 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -70,16 +74,28 @@ class Marginals(Answer):
             raise KeyError(f"The field has no variable {variable!r}.")
         return self.probabilities[self.variables.index(variable)]
 
+    def _columns(self) -> dict[str, Any]:
+        """A column for each state, with 0 past a variable's own number of them."""
+        chances, errors = map(_rectangular, (self.probabilities, self.errors))
+        columns = {str(state): own for state, own in enumerate(chances.T)}
+        return {"variable": list(self.variables), **columns, "error": errors.max(axis=1)}
+
     def table(self) -> Table:
-        rows = [
-            [str(name), " ".join(f"{p:.6f}" for p in own), f"{max(errors):.1g}"]
+        keep = 3 if self.kind == "estimate" else 2
+        rows = (
+            [str(name), " ".join(f"{p:.6f}" for p in own), f"{max(errors):.1g}"][:keep]
             for name, own, errors in zip(
                 self.variables, self.probabilities, self.errors, strict=True
             )
-        ]
-        keep = 3 if self.kind == "estimate" else 2
+        )
         header = ["variable", "probabilities", "error"][:keep]
-        return self._table("Marginals", header, [row[:keep] for row in rows])
+        return self._table("Marginals", header, rows, len(self.variables))
+
+
+def _rectangular(rows: Floats | list[Floats]) -> Floats:
+    if isinstance(rows, np.ndarray):
+        return rows
+    return np.transpose(list(zip_longest(*rows, fillvalue=0.0)))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -91,10 +107,20 @@ class Joint(Answer):
     probabilities: Floats
     errors: Floats
 
+    @property
+    def _index_columns(self) -> int:  # type: ignore[override]
+        return len(self.variables)
+
+    def _columns(self) -> dict[str, Any]:
+        names = made_distinct(["probability", "error", *map(str, self.variables)])[2:]
+        cells = dict(zip(names, zip(*product(*self.states), strict=True), strict=True))
+        return cells | {"probability": self.probabilities.ravel(), "error": self.errors.ravel()}
+
     def table(self) -> Table:
         cells = zip(product(*self.states), self.probabilities.flat, self.errors.flat, strict=True)
-        rows = [[*map(str, cell), with_error(value, error)] for cell, value, error in cells]
-        return self._table("Joint distribution", [*map(str, self.variables), "probability"], rows)
+        rows = ([*map(str, cell), with_error(value, error)] for cell, value, error in cells)
+        header = [*map(str, self.variables), "probability"]
+        return self._table("Joint distribution", header, rows, self.errors.size)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -106,8 +132,20 @@ class Correlations(Answer):
     errors: Floats
     correlation: Floats
 
+    _index_columns = 2
+
+    def _columns(self) -> dict[str, Any]:
+        chosen, sites = np.indices(self.covariance.shape).reshape(2, -1)
+        return {
+            "variable": [self.variables[i] for i in chosen.tolist()],
+            "site": sites,
+            "covariance": self.covariance.ravel(),
+            "error": self.errors.ravel(),
+            "correlation": self.correlation.ravel(),
+        }
+
     def table(self) -> Table:
-        rows = [
+        rows = (
             [
                 str(self.variables[i]),
                 str(j),
@@ -115,16 +153,23 @@ class Correlations(Answer):
                 f"{self.correlation[i, j]:.4f}",
             ]
             for (i, j), value in np.ndenumerate(self.covariance)
-        ]
-        return self._table("Correlations", ["variable", "site", "covariance", "correlation"], rows)
+        )
+        header = ["variable", "site", "covariance", "correlation"]
+        return self._table("Correlations", header, rows, self.covariance.size)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Samples(Answer):
     labels: Array
 
+    def _columns(self) -> dict[str, Any]:
+        """A column for each site, in order."""
+        rows = self.labels.reshape(len(self.labels), -1)
+        sites = {str(site): own for site, own in enumerate(rows.T[rows[0] >= 0])}
+        return {"draw": np.arange(len(rows)), **sites}
+
     def table(self) -> Table:
-        return self._table("Draws", ["shape"], [[str(self.labels.shape)]])
+        return self._table("Draws", ["shape"], [[str(self.labels.shape)]], 1)
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -140,8 +185,14 @@ class Labelling(Answer):
     score: float
     optimal: bool
 
+    @property
+    def _named(self) -> Any:
+        return self.states or self.labels[self.labels >= 0]
+
+    def _columns(self) -> dict[str, Any]:
+        return {"variable": list(self.variables), "state": self._named}
+
     def table(self) -> Table:
-        labels = self.states or self.labels[self.labels >= 0].tolist()
-        rows = [[str(name), str(label)] for name, label in zip(self.variables, labels, strict=True)]
-        table = self._table("Likeliest state", ["variable", "state"], rows)
+        rows = ([str(a), str(b)] for a, b in zip(self.variables, self._named, strict=True))
+        table = self._table("Likeliest state", ["variable", "state"], rows, len(self.variables))
         return table._replace(notes=[f"Log score {self.score:.6f}.", *table.notes])

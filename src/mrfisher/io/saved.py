@@ -11,7 +11,9 @@ from mrfisher.runtime.files import FilePath
 from mrfisher.runtime.reporting import FORMAT_VERSION, Result
 
 _MODULES = {
-    "mrfisher": ("Bound", "Curve", "BayesianBound", "Fit", "Plan", "Study", "Segmentation"),
+    "mrfisher": (
+        "Bound", "Curve", "BayesianBound", "Fit", "Comparison", "Plan", "Study", "Segmentation",
+    ),
     "mrfisher.inference.results": (
         "Quantity", "Marginals", "Joint", "Correlations", "Labelling", "Samples",
     ),
@@ -64,5 +66,5 @@ def _restored(record: dict[str, Any], path: object) -> Result:
     name = record.get("type") or ("Structure" if "edges" in record else "Segmentation")
     (module,) = (module for module, names in _MODULES.items() if name in names)
     result: Result = pkgutil.resolve_name(f"{module}:{name}").from_dict(record)
-    result.table()  # Arrays that do not fit together fail here, and not in the user's code.
+    repr(result)  # Arrays that do not fit together fail here, and not in the user's code.
     return result

@@ -41,6 +41,8 @@ class Structure(Result):
     method: str
     version: str = __version__
 
+    _index_columns = 2
+
     @property
     def field(self) -> Field:
         if self._field is None:
@@ -67,6 +69,10 @@ class Structure(Result):
         """
         target, names = None if path is None else Path(path), self.variables
         return draw_couplings(names, self.edges, self.strengths, self.table().title, ax, target)
+
+    def _columns(self) -> dict[str, Any]:
+        first, second = ([edge[end] for edge in self.edges] for end in (0, 1))
+        return {"first": first, "second": second, "strength": self.strengths}
 
     def table(self) -> Table:
         rows = [

@@ -99,6 +99,9 @@ class Weights(Result):
     method: str
     version: str = __version__
 
+    def _columns(self) -> dict[str, Any]:
+        return {"weight": self.names, "value": self.theta, "std": self.std}
+
     def table(self) -> Table:
         rows: list[Any] = [
             [n, f"{t:.5g}", f"{s:.3g}"]

@@ -1,5 +1,6 @@
 """What `bound`, `sample`, `fit` and `efficiency` need of any kind of model."""
 
+import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,7 +11,7 @@ from numpy.typing import ArrayLike
 from mrfisher.graphs import Sites
 from mrfisher.graphs.sites import counted
 from mrfisher.models.terms import LARGEST_NUMBER
-from mrfisher.runtime.arrays import Array, Floats
+from mrfisher.runtime.arrays import Floats
 
 if TYPE_CHECKING:
     from mrfisher.models.model import Model
@@ -86,8 +87,19 @@ class Draws(NamedTuple):
     """Simulated data, as users see them.
 
     Attributes:
+        data: An array with a first axis of observations; for pooled models, a list of them.
         scores: Gives (size, M) statistics whose covariance with an estimate is its mean's slope.
     """
 
-    data: Array
+    data: Any
     scores: Callable[[], Floats]
+
+    def rows(self, chosen: slice | int) -> Any:
+        """A copy of some observations."""
+        if isinstance(self.data, list):
+            return [copy.copy(own[chosen]) for own in self.data]
+        return copy.copy(self.data[chosen])
+
+    @property
+    def size(self) -> int:
+        return len(self.data[0] if isinstance(self.data, list) else self.data)

@@ -1,4 +1,4 @@
-"""Independent priors on the parameters, from frozen SciPy distributions."""
+"""Independent priors on the parameters, from SciPy's distributions."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,17 +8,31 @@ import numpy as np
 from mrfisher.runtime.arrays import Floats
 
 
+class Frozen:
+    """One of SciPy's random variables, such as `Normal`, with the methods of a frozen one."""
+
+    def __init__(self, variable: Any) -> None:
+        self.ppf, self.isf, self.support = variable.icdf, variable.iccdf, variable.support
+        self.pdf, self.logpdf, self.cdf = variable.pdf, variable.logpdf, variable.cdf
+
+    def identity(self) -> tuple[Any, ...]:
+        return (self.ppf(np.linspace(0, 1, 33)),)
+
+
 class Prior:
     """One distribution for every parameter, or one for each. None is flat."""
 
     def __init__(self, prior: Any, names: Sequence[str]) -> None:
-        self.parts = list(prior) if isinstance(prior, list | tuple) else [prior] * len(names)
+        given = prior if isinstance(prior, list | tuple) else [prior] * len(names)
+        self.parts: list[Any] = [Frozen(own) if hasattr(own, "icdf") else own for own in given]
         usable = all(part is None or hasattr(part, "ppf") for part in self.parts)
         if len(self.parts) != len(names) or not usable:
             raise ValueError(
-                "prior needs a frozen scipy.stats distribution, such as uniform(0, 1), or a list "
-                f"of {len(names)}, one for each parameter."
+                "prior needs a scipy.stats distribution, such as Normal(mu=0, sigma=1) or "
+                f"uniform(0, 1), or a list of {len(names)}, one for each parameter."
             )
+        if any(np.ndim(part.ppf(0.5)) for part in self.parts if part):
+            raise ValueError("Each prior is for one parameter: give a list of them, not arrays.")
         self.is_proper = all(part is not None for part in self.parts)
         lower, upper = self._quantiles(0.16), self._quantiles(0.84)
         self.precision: Floats = 4 / (upper - lower) ** 2

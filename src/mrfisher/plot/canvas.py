@@ -25,20 +25,22 @@ def check_figure_path(path: Path) -> None:
 
 
 @contextmanager
-def panels(count: int, path: Path | None, size: tuple[float, float]) -> Iterator[Any]:
-    """A row of axes in a new figure. At the end it is saved, if there is a `path`."""
+def panels(
+    count: int, path: Path | None, size: tuple[float, float], rows: int = 1
+) -> Iterator[Any]:
+    """Rows of `count` axes, in one flat array. At the end it is saved, if there is a `path`."""
     # A figure that is only saved needs no window, and should not linger in pyplot.
     module, maker = ("figure", "Figure") if path else ("pyplot", "figure")
     make = getattr(optional_module(f"matplotlib.{module}", "plot"), maker)
     figure = make(figsize=size, layout="constrained")
-    with _saved(figure, path):
-        yield figure.subplots(1, count, squeeze=False)[0]
+    with saved(figure, path):
+        yield figure.subplots(rows, count, squeeze=False).ravel()
 
 
 @contextmanager
 def canvas(axes: Any, path: Path | None, title: str, height: float = 4.8) -> Iterator[Any]:
     """`axes`, or those of a new figure. At the end the figure is saved, if there is a `path`."""
-    with panels(1, path, (6.4, height)) if axes is None else _saved(axes.figure, path) as new:
+    with panels(1, path, (6.4, height)) if axes is None else saved(axes.figure, path) as new:
         axes = new[0] if axes is None else axes
         axes.set_title(plain(title), fontsize="medium", wrap=True)
         axes.grid(alpha=0.3)
@@ -46,7 +48,7 @@ def canvas(axes: Any, path: Path | None, title: str, height: float = 4.8) -> Ite
 
 
 @contextmanager
-def _saved(figure: Any, path: Path | None) -> Iterator[Any]:
+def saved(figure: Any, path: Path | None) -> Iterator[Any]:
     if path:
         check_figure_path(path)
     yield None

@@ -33,7 +33,7 @@ class Call:
         """The result: from the checkpoint if it is there, or else computed and put there.
 
         Args:
-            kind: A class of Result, or `numpy.ndarray`.
+            kind: A class of Result, or `numpy.ndarray` for an array or a list of them.
             settings: All that the result depends on. A checkpoint with others is refused.
         """
         with (
@@ -67,15 +67,21 @@ class Data:
 
 def as_record(result: Any) -> dict[str, Any]:
     """For a checkpoint, or for the way back from a worker."""
+    if isinstance(result, list):
+        return {f"array {place}": own for place, own in enumerate(result)}
     return {"json": result.to_json().encode()} if isinstance(result, Result) else {"array": result}
 
 
 def from_record[Outcome](record: Record, kind: type[Outcome]) -> Outcome:
     if issubclass(kind, Result):
         return kind.from_dict(json.loads(np.asarray(record["json"]).item()))
-    return record["array"]
+    arrays: Any = [
+        record[f"array {place}"] for place in range(len(record)) if "array" not in record
+    ]
+    return arrays or record["array"]
 
 
 def _holds_objects(result: Any) -> bool:
     """The draws of a user's own family may be any objects, and a checkpoint pickles nothing."""
-    return isinstance(result, np.ndarray) and result.dtype.hasobject
+    arrays = result if isinstance(result, list) else [result]
+    return any(isinstance(own, np.ndarray) and own.dtype.hasobject for own in arrays)

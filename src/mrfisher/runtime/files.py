@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import os
 import re
 import secrets
@@ -77,18 +78,10 @@ def as_csv(rows: Iterable[Sequence[Any]], header: Iterable[Any] | None = None) -
     """CSV in which no text, in the header or below it, can run as a spreadsheet's formula."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    for row in rows if header is None else (header, *rows):
+    for row in rows if header is None else itertools.chain([header], rows):
         writer.writerow([_as_text(cell) if isinstance(cell, str) else cell for cell in row])
     return text.getvalue()
 
 
 def _as_text(cell: str) -> str:
     return _FORMULA_START.sub(r"\1'", cell)
-
-
-def write_rows(rows: list[dict[str, Any]], path: FilePath | None) -> str:
-    """The rows as CSV, which is also written to `path` if there is one."""
-    text = as_csv([list(row.values()) for row in rows], rows[0] if rows else None)
-    if path is not None:
-        write_file(path, text)
-    return text

@@ -1,18 +1,24 @@
-"""How results show themselves: as a table in a terminal or a notebook, and as JSON."""
+"""How results show themselves: in a terminal or a notebook, as a data frame, as CSV and as JSON."""
 
 import html
+import itertools
 import json
 import math
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from mrfisher.runtime.files import write_file
+import numpy as np
+
+from mrfisher.runtime.extras import optional_module
+from mrfisher.runtime.files import FilePath, as_csv, write_file
 from mrfisher.runtime.records import plain, typed
 
 FORMAT_VERSION = 1
-_MOST_ROWS = 40
+MOST_ROWS = 30
+_WIDEST_CELL, _LONGEST_NOTE = 60, 400
 _NOT_JSON = {
     ".csv", ".gz", ".mat", ".nii", ".npy", ".npz", ".parquet", ".pdf", ".png", ".svg", ".tif",
     ".tiff", ".tsv", ".xlsx",
@@ -20,18 +26,38 @@ _NOT_JSON = {
 
 
 class Table(NamedTuple):
+    """Only the first rows are shown, so they may come from a generator if `size` counts them."""
+
     title: str
     header: list[str]
-    rows: list[list[str]]
+    rows: Iterable[list[str]]
     notes: list[str]
+    size: int | None = None
 
 
 class Result(ABC):
     """A dataclass that prints as a table and converts to JSON under its attribute names."""
 
+    _index_columns = 1
+    """So many of the first columns name a row."""
+
     @abstractmethod
     def table(self) -> Table:
         """What to show."""
+
+    @abstractmethod
+    def _columns(self) -> dict[str, Any]:
+        """The whole result, unrounded."""
+
+    def to_frame(self) -> Any:
+        """The result as a pandas data frame, with every row and every digit."""
+        frame = optional_module("pandas", "tables").DataFrame(self._columns())
+        index = list(frame.columns[: self._index_columns])
+        return frame.set_index(index) if index else frame
+
+    def to_csv(self, path: FilePath | None = None) -> str:
+        """The table of `to_frame` as CSV, which is also written to `path` if there is one."""
+        return write_columns(self._columns(), path)
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists and numbers. A number that is not finite becomes None."""
@@ -50,11 +76,8 @@ class Result(ABC):
     def to_json(self) -> str:
         return json.dumps(self.to_dict())
 
-    def __str__(self) -> str:
-        return _as_text(self.table())
-
     def __repr__(self) -> str:
-        return _as_text(_shortened(self.table()))
+        return as_text(self.table())
 
     def _repr_html_(self) -> str:
         table = _shortened(self.table())
@@ -64,7 +87,24 @@ class Result(ABC):
 
         body = row("th", table.header) + "".join(row("td", cells) for cells in table.rows)
         notes = "".join(f"<p>{html.escape(note)}</p>" for note in table.notes)
-        return f"<table><caption>{html.escape(table.title)}</caption>{body}</table>{notes}"
+        # Jupyter would otherwise read a user's name between dollar signs as mathematics.
+        return (
+            f'<div class="tex2jax_ignore mathjax_ignore"><table><caption>{html.escape(table.title)}'
+            f"</caption>{body}</table>{notes}</div>"
+        )
+
+
+def write_columns(columns: dict[str, Any], path: FilePath | None) -> str:
+    """As CSV, which is also written to `path` if there is one."""
+    cells = [own.tolist() if isinstance(own, np.ndarray) else own for own in columns.values()]
+    text = as_csv(zip(*cells, strict=True), columns)
+    if path is not None:
+        write_file(path, text)
+    return text
+
+
+def columns_from(rows: list[dict[str, Any]]) -> dict[str, Any]:
+    return {key: [row[key] for row in rows] for key in (rows[0] if rows else ())}
 
 
 def check_json_path(path: Path) -> None:
@@ -85,15 +125,27 @@ def with_error(value: float, error: float) -> str:
     return f"({value / unit:.{places}f} ± {error / unit:.{places}f})e{exponent}"
 
 
+def as_p(value: float, least: float = 1e-4) -> str:
+    """A p-value, with enough digits to show on which side of 0.05 or 0.01 it lies."""
+    return f"<{max(least, 1e-4):.1g}" if value < least else f"{value:.4f}"
+
+
 def _shortened(table: Table) -> Table:
-    hidden = len(table.rows) - _MOST_ROWS
-    if hidden <= 0:
-        return table
-    note = f"{hidden} more rows: print() shows them all."
-    return table._replace(rows=table.rows[:_MOST_ROWS], notes=[note, *table.notes])
+    """So that it fits one screen."""
+    rows = list(table.rows if table.size is None else itertools.islice(table.rows, MOST_ROWS))
+    notes = [_clipped(note, _LONGEST_NOTE) for note in table.notes]
+    if (hidden := (table.size or len(rows)) - MOST_ROWS) > 0:
+        notes.insert(0, f"And {hidden:,} more: to_frame() and CSV files have every row.")
+    rows = [[_clipped(cell, _WIDEST_CELL) for cell in row] for row in rows[:MOST_ROWS]]
+    return table._replace(rows=rows, notes=notes)
 
 
-def _as_text(table: Table) -> str:
+def _clipped(text: str, width: int) -> str:
+    return text if len(text) <= width else f"{text[: width - 15]}...{text[-12:]}"
+
+
+def as_text(table: Table) -> str:
+    table = _shortened(table)
     # Names come from users, and must not move the cursor or break the table.
     rows = [[c if c.isprintable() else repr(c) for c in row] for row in (table.header, *table.rows)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

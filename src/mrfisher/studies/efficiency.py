@@ -33,6 +33,7 @@ def efficiency(
     estimators: Estimator | Sequence[Estimator] | Mapping[str, Estimator] | None = None,
     replicates: int = 2500,
     *,
+    parameters: str | Sequence[str] | None = None,
     observations: int = 1,
     prior: Any = None,
     draws: int | None = None,
@@ -57,6 +58,8 @@ def efficiency(
             or a Fit. A dictionary names them. An exception or a NaN counts as a failure. By
             default, "mle" and "pseudolikelihood".
         replicates: The number of data sets at each θ.
+        parameters: The names of those to study, which is then all that a function need return, in
+            this order. Their bound counts the others as unknown.
         observations: The number of fields in each data set.
         prior, burn_in, sweeps, tolerance: For the posterior methods, as in `fit`.
         draws: Posterior draws for each replicate; 1,000 by default.
@@ -96,6 +99,7 @@ def efficiency(
         _precision_for(replicates),
         device,
         max_seconds,
+        chosen := _positions(model, parameters),
     )
     settings = {
         "call": "efficiency",
@@ -107,6 +111,8 @@ def efficiency(
         "device": device,
     }
     settings["posterior"] = tuning.prior.parts, tuning.settings, true_guess, mode
+    if parameters is not None:
+        settings["parameters"] = chosen
     sizes = trials.batch_sizes(replicates, len(points))
     with checkpointing(checkpoint, settings, seed) as saved:
         seeds = (
@@ -130,7 +136,9 @@ def efficiency(
         statistics = np.concatenate([batch["statistics"] for batch in own])
         for place, name in enumerate(named):
             estimates = np.concatenate([batch["estimates"][place] for batch in own])
-            rows += score(name, estimates, truth, response_from(estimates, statistics, truth))
+            rows += score(
+                name, estimates, truth, response_from(estimates, statistics, truth), chosen
+            )
             if rows[-1]["failures"]:
                 causes = filter(
                     None, (str(batch["complaints"][place]).rstrip(".") for batch in own)
@@ -144,6 +152,7 @@ def efficiency_of(
     model: Family,
     estimates: Any,
     *,
+    parameters: str | Sequence[str] | None = None,
     observations: int = 1,
     seed: int | np.random.Generator | None = None,
     workers: int | None = None,
@@ -158,6 +167,7 @@ def efficiency_of(
         estimates: A table with a row for each estimate and the columns "theta", "estimate" and,
             optionally, "estimator". With M parameters they are "theta1".. and "estimate1"...
             A missing estimate counts as a failure.
+        parameters: As in `efficiency`. The estimates are then numbered in that order.
         observations: The number of fields behind each estimate.
         seed, workers, executor, checkpoint: As in `bound`, for bounds that need sampling.
         max_seconds: The limit for all the bounds together.
@@ -175,9 +185,10 @@ def efficiency_of(
     """
     frame = as_frame(estimates)
     observations = at_least(observations, 1, "observations")
-    suffixes = [""] if len(model.names) == 1 else range(1, len(model.names) + 1)
+    studied = _positions(model, parameters)
     thetas, values = (
-        _numbers(frame, [f"{kind}{s}" for s in suffixes]) for kind in ("theta", "estimate")
+        _numbers(frame, "theta", len(model.names)),
+        _numbers(frame, "estimate", len(studied)),
     )
     has_names = "estimator" in map(str.casefold, map(str, frame.columns))
     names = (
@@ -195,10 +206,12 @@ def efficiency_of(
             chosen = [(names == name) & (thetas == theta).all(axis=1) for theta in points]
             groups = [(t, values[at]) for t, at in zip(truths, chosen, strict=True) if at.any()]
             for (truth, group), response in zip(groups, _responses(groups), strict=True):
-                rows += score(name, group, truth, response)
+                rows += score(name, group, truth, response, studied)
         return Study(rows, (), observations, model.describe(), run.seed)
 
     settings = {"model": model, "estimates": (thetas, values, names), "observations": observations}
+    if parameters is not None:
+        settings["parameters"] = studied
     call = Call(seed, workers, executor, max_seconds, checkpoint)
     return call.run(compute, Study, call="efficiency_of", **settings)
 
@@ -223,7 +236,17 @@ def _named(estimators: Any, methods: Sequence[str]) -> dict[str, Estimator]:
     return named
 
 
-def _numbers(frame: Any, names: list[str]) -> Floats:
+def _positions(model: Family, parameters: str | Sequence[str] | None) -> list[int]:
+    if parameters is None:
+        return list(range(len(model.names)))
+    names = [parameters] if isinstance(parameters, str) else list(parameters)
+    if not names or len(set(names)) < len(names) or not set(names) <= set(model.names):
+        raise ValueError(f"parameters must be some of {', '.join(model.names[:20])}, not {names}.")
+    return list(map(model.names.index, names))
+
+
+def _numbers(frame: Any, kind: str, count: int) -> Floats:
+    names = [kind] if count == 1 else [f"{kind}{number + 1}" for number in range(count)]
     columns = frame[[column_named(frame, name) for name in names]]
     try:
         return columns.to_numpy(float)
@@ -234,7 +257,7 @@ def _numbers(frame: Any, names: list[str]) -> Floats:
 def _responses(groups: list[tuple[Any, Floats]]) -> list[Floats | None]:
     """With no data to regress on, dE[estimate]/dθ comes from the neighbouring values of θ."""
     finite = [own[np.isfinite(own).all(axis=1)] for _, own in groups]
-    if len(groups) < 2 or finite[0].shape[1] > 1 or not all(map(len, finite)):
+    if len(groups) < 2 or len(groups[0][0].theta) > 1 or not all(map(len, finite)):
         return [None] * len(groups)
     slopes = np.gradient([own.mean() for own in finite], [truth.theta[0] for truth, _ in groups])
     return list(slopes.reshape(-1, 1, 1))

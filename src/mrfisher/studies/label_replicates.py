@@ -54,8 +54,8 @@ class LabelReplicates(Replicates):
     def coding(self) -> tuple[int, ...]:
         return tuple(range(self.model.states))
 
-    def data(self, row: int) -> Array:
-        return super().data(row).astype(np.int64)
+    def data(self, row: int, is_stack: bool = True) -> Array:
+        return super().data(row, is_stack).astype(np.int64)
 
     def by_method(self, method: str, tuning: Tuning) -> Floats:
         if method == "mle":

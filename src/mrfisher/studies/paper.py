@@ -13,7 +13,8 @@ from mrfisher.models.families import critical_theta, ising, potts
 from mrfisher.plot.canvas import canvas, check_figure_path
 from mrfisher.plot.lines import Line, draw_lines
 from mrfisher.runtime import progress
-from mrfisher.runtime.files import check_output, write_rows
+from mrfisher.runtime.files import check_output
+from mrfisher.runtime.reporting import columns_from, write_columns
 from mrfisher.studies.efficiency import efficiency
 
 _Y_LABEL = "Cramér-Rao bound on the variance"
@@ -71,7 +72,7 @@ def reproduce(
         check_output(path)
     for index, (name, draw) in enumerate(figures.items()):
         with progress.step(index, len(figures), "figure"):
-            write_rows(draw(folder / f"{name}.png"), folder / f"{name}.csv")
+            write_columns(columns_from(draw(folder / f"{name}.png")), folder / f"{name}.csv")
     return paths
 
 

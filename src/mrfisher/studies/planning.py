@@ -58,6 +58,16 @@ class Plan(Result):
     seed: int
     version: str = __version__
 
+    def _columns(self) -> dict[str, Any]:
+        return {
+            "parameter": [self.parameter],
+            "shape": ["x".join(map(str, self.shape))],
+            "observations": [self.observations],
+            "std": [self.std],
+            "std_error": [self.std_error],
+            "power": [math.nan if self.power is None else self.power],
+        }
+
     def table(self) -> Table:
         row = [
             self.parameter,

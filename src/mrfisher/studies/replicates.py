@@ -1,7 +1,7 @@
 """Run an estimator on many simulated data sets. A row of NaN marks a failure."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,10 +10,11 @@ import numpy as np
 from mrfisher.estimators.fit import methods_of
 from mrfisher.estimators.method import Options
 from mrfisher.estimators.posterior import Settings
+from mrfisher.estimators.result import Fit
 from mrfisher.models.family import Draws, Family
 from mrfisher.models.priors import Prior
 from mrfisher.runtime import progress
-from mrfisher.runtime.arrays import Array, Floats
+from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError, NoEstimateError
 from mrfisher.runtime.execution import Run
 
@@ -37,10 +38,10 @@ class Replicates:
         """The (replicates, M) total scores, up to a constant."""
         return self.draws.scores().reshape(self.count, -1, len(self.model.names)).sum(axis=1)
 
-    def data(self, row: int) -> Array:
-        """One replicate's stack of observations, as users see them."""
-        each = len(self.draws.data) // self.count
-        return self.draws.data[row * each : (row + 1) * each].copy()
+    def data(self, row: int, is_stack: bool = True) -> Any:
+        """One replicate's observations, as users see them. A single one need not be a stack."""
+        each = self.draws.size // self.count
+        return self.draws.rows(slice(row * each, (row + 1) * each) if is_stack or each > 1 else row)
 
     def by_method(self, method: str, tuning: Tuning) -> Floats:
         """The estimates by a method of `fit`."""
@@ -56,8 +57,8 @@ class Replicates:
         """A replicate of labels may lack some of them, so they are named."""
         return None
 
-    def by_function(self, function: Callable[..., Any]) -> Floats:
-        """`function(data)` or `function(model, data)` gives θ, or a Fit."""
+    def by_function(self, function: Callable[..., Any], studied: list[int]) -> Floats:
+        """`function(data)` or `function(model, data)` gives the studied parameters, or all."""
         required = [
             p for p in inspect.signature(function).parameters.values()
             if p.default is p.empty and p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)
@@ -65,14 +66,24 @@ class Replicates:
         leading = [self.model] * (len(required) > 1)
 
         def estimate(row: int) -> Any:
-            data = self.data(row)
-            result = function(*leading, data[0] if len(data) == 1 else data)
-            return getattr(result, "theta", result)
+            result = function(*leading, self.data(row, is_stack=False))
+            if isinstance(result, Fit):
+                is_named = set(names) <= set(result.names)
+                result = (
+                    dict(zip(result.names, result.theta, strict=True)) if is_named else result.theta
+                )
+            if isinstance(result, Mapping):
+                return [result[name] for name in names]
+            values = np.asarray(getattr(result, "theta", result), float).ravel()
+            return (
+                values[studied] if len(studied) < len(values) == len(self.model.names) else values
+            )
 
-        return self._one_by_one(estimate, Exception)
+        names = [self.model.names[index] for index in studied]
+        return self._one_by_one(estimate, Exception, len(studied))
 
-    def _one_by_one(self, estimate: Callable[[int], Any], failures: Any) -> Floats:
-        estimates, self.complaint = np.full((self.count, len(self.model.names)), np.nan), ""
+    def _one_by_one(self, estimate: Callable[[int], Any], failures: Any, size: int = 0) -> Floats:
+        estimates, self.complaint = np.full((self.count, size or len(self.model.names)), np.nan), ""
         for row in range(self.count):
             progress.report("Estimating", row / self.count)
             self.run.budget.require(f"after {row:,} of {self.count:,} replicates")
@@ -84,7 +95,8 @@ class Replicates:
                 continue
             if value.size != estimates.shape[1]:
                 raise ValueError(
-                    f"An estimator gave {value.size} numbers, not {estimates.shape[1]}."
+                    f"An estimator gave {value.size} numbers, not {estimates.shape[1]}. If it "
+                    "estimates only some parameters, name them in parameters= (--parameters)."
                 )
             estimates[row] = value
         return estimates

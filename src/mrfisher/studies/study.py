@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from mrfisher.plot.lines import Line, draw_lines
-from mrfisher.runtime.files import write_rows
-from mrfisher.runtime.reporting import Result, Table, with_error
+from mrfisher.plot.lines import Line, draw_panels
+from mrfisher.runtime.errors import require_choice
+from mrfisher.runtime.reporting import Result, Table, columns_from, with_error
 from mrfisher.runtime.version import __version__
 
+_MEASURES = {"variance": "variance", "bias": "bias", "mse": "mean squared error"}
+_BOUND = "Cramér-Rao bound"
 _BELOW_THE_BOUND = (
     "* Below the bound, which holds only for unbiased estimators: this one is biased or "
     "clipped, or its failures were not random. The biased bound is the one that applies."
@@ -28,7 +30,8 @@ class Study(Result):
             "bias", "variance", "mse", "bound" and "efficiency" (the bound over the variance), each
             with its standard error, as in "bias_error". It also counts the "replicates" and their
             "failures". "beats_bound" marks a variance significantly below the bound, and
-            "biased_bound" is the bound that allows for the estimator's bias.
+            "biased_bound" is the bound that allows for the estimator's bias. A parameter that was
+            not studied has its true value under "theta[its name]".
         notes: Remarks that are printed under the table.
         observations: The number of independent fields in each data set.
         model: The model, in words.
@@ -49,33 +52,23 @@ class Study(Result):
     seed: int
     version: str = __version__
 
-    def to_csv(self, path: str | os.PathLike[str] | None = None) -> str:
-        """Format the `rows` as CSV.
+    _index_columns = 0
 
-        Args:
-            path: A file to write the text to as well.
+    def _columns(self) -> dict[str, Any]:
+        return columns_from(self.rows)
 
-        Returns:
-            The text.
-
-        Examples:
-            >>> model = mrf.ising(mrf.Lattice((32, 32), periodic=True))
-            >>> estimates = {"theta": [0.7] * 4, "estimate": [0.66, 0.70, 0.72, 0.76]}
-            >>> study = mrf.efficiency_of(model, estimates)
-            >>> study.to_csv().split(",")[:4]
-            ['estimator', 'parameter', 'theta', 'bias']
-        """
-        return write_rows(self.rows, path)
-
-    def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
-        """Draw each estimator's variance against θ, with 95% error bars, and the bound as a line.
+    def plot(
+        self, path: str | os.PathLike[str] | None = None, ax: Any = None, measure: str = "variance"
+    ) -> Any:
+        """Draw the estimators against θ with 95% error bars, in a panel for each parameter.
 
         Args:
             path: A PNG, SVG or PDF file to save the figure in.
-            ax: The Axes to draw on. By default, those of a new figure.
+            ax: Axes to draw on: one for each parameter, or one for all. By default, new ones.
+            measure: "variance" or "mse", which are drawn with the bound; or "bias".
 
         Returns:
-            The Axes.
+            The Axes; an array of them if there are several panels.
 
         Examples:
             >>> model = mrf.ising(mrf.Lattice((32, 32), periodic=True))
@@ -84,31 +77,49 @@ class Study(Result):
             >>> study.plot("study.svg").get_ylabel()
             'variance'
         """
+        require_choice("measure", measure, list(_MEASURES))
         names = list(dict.fromkeys(row["parameter"] for row in self.rows))
-        thetas = np.array([row["theta"] for row in self.rows]).reshape(-1, len(names))
-        moving = int(np.ptp(thetas, axis=0).argmax())
-        points: dict[str, dict[float, tuple[float, float]]] = defaultdict(dict)
-        for index, row in enumerate(self.rows):
-            x = thetas[index // len(names), moving]
-            suffix = f", {row['parameter']}" if len(names) > 1 else ""
-            points[f"Cramér-Rao bound{suffix}"][x] = row["bound"], row["bound_error"]
-            points[row["estimator"] + suffix][x] = row["variance"], row["variance_error"]
-        lines = [
-            Line.through(label, [(x, *y) for x, y in series.items()])._replace(
-                is_reference=label.startswith("Cramér")
-            )
-            for label, series in points.items()
-        ]
-        labels = {"title": self.model, "xlabel": f"θ of {names[moving]}", "ylabel": "variance"}
-        return draw_lines(lines, labels, False, ax, None if path is None else Path(path))
+        thetas = {
+            name: [row["theta"] for row in self.rows[i :: len(names)]]
+            for i, name in enumerate(names)
+        }
+        thetas |= {key[6:-1]: [row[key] for row in self.rows[:: len(names)]] for key in self._held}
+        moving = max(thetas, key=lambda name: np.ptp(thetas[name]))
+        panels = {}
+        for first, name in enumerate(names):
+            points: dict[str, dict[float, tuple[float, float]]] = defaultdict(dict)
+            for x, row in zip(thetas[moving], self.rows[first :: len(names)], strict=True):
+                if measure != "bias":
+                    points[_BOUND][x] = row["bound"], row["bound_error"]
+                points[row["estimator"]][x] = row[measure], row[f"{measure}_error"]
+            panels[name] = [
+                Line.through(label, [(x, *y) for x, y in own.items()])._replace(
+                    is_reference=label == _BOUND
+                )
+                for label, own in points.items()
+            ]
+        labels = {"title": self.model, "xlabel": f"θ of {moving}", "ylabel": _MEASURES[measure]}
+        return draw_panels(
+            panels, labels, measure != "bias", ax, None if path is None else Path(path)
+        )
+
+    @property
+    def _held(self) -> list[str]:
+        """The keys of the true values of any parameters that were not studied."""
+        return [key for row in self.rows[:1] for key in row if key.startswith("theta[")]
 
     def table(self) -> Table:
         header = ["estimator", "parameter", "theta", "bias", "variance", "MSE", "bound"]
         header += ["efficiency", "failures", "biased bound"]
         rows = [_cells(row) for row in self.rows]
-        if len({row["parameter"] for row in self.rows}) <= 1:
+        if len({row["parameter"] for row in self.rows}) <= 1 and not self._held:
             for cells in header, *rows:
                 del cells[1]
+        for key in self._held:
+            if len({row[key] for row in self.rows}) > 1:
+                header.insert(3, key)
+                for cells, row in zip(rows, self.rows, strict=True):
+                    cells.insert(3, f"{row[key]:.5g}")
         notes = [*self.notes, f"Seed {self.seed}."]
         if any(row["beats_bound"] for row in self.rows):
             notes.insert(0, _BELOW_THE_BOUND)

@@ -38,6 +38,7 @@ class Trials:
     precision: Request
     device: str
     max_seconds: float
+    studied: list[int]
 
     def batch_sizes(self, replicates: int, points: int) -> list[int]:
         """They do not depend on the workers, so neither does the result. Posteriors fill lanes."""
@@ -63,7 +64,9 @@ class Trials:
             data = _simulate(self.model, truth, count, run)
             for own in self.estimators.values():
                 estimates.append(
-                    data.by_function(own) if callable(own) else data.by_method(own, tuning)
+                    data.by_function(own, self.studied)
+                    if callable(own)
+                    else data.by_method(own, tuning)[:, self.studied]
                 )
                 complaints.append(data.complaint)
         return {

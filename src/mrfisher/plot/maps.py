@@ -1,0 +1,102 @@
+"""Values at users' own coordinates."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mrfisher.plot.canvas import panels, plain
+from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.extras import optional_module
+
+_MOST_GROUPS = 8
+
+
+class Places(NamedTuple):
+    """Where a table's rows lie.
+
+    Attributes:
+        points: (2, rows), across and then up.
+        steps: The sides of a cell, if they lie on a grid.
+        groups: The rows of each group, by its title.
+        is_image: Whether the second coordinate counts rows from the top.
+    """
+
+    names: Sequence[str]
+    points: Floats
+    steps: Sequence[float] | None
+    groups: dict[str, Any]
+    is_image: bool
+
+
+class Layer(NamedTuple):
+    """A value for each row. `labels` name whole numbers, and signed values centre on 0."""
+
+    title: str
+    places: Places
+    values: Floats
+    is_signed: bool = False
+    labels: Sequence[str] = ()
+
+
+def draw_maps(layers: Sequence[Layer], path: Path | None) -> Any:
+    """A column of panels for each layer, on one colour scale, with a row for each group."""
+    every = list(dict.fromkeys(group for layer in layers for group in layer.places.groups))
+    groups = every[:_MOST_GROUPS]
+    spans = [
+        np.ptp(layers[0].places.points[:, own], axis=1) for own in layers[0].places.groups.values()
+    ]
+    shape = np.median([up / (across or up or 1) for across, up in spans])
+    size = 5.2 * len(layers), (float(np.clip(3.8 * shape, 1.2, 5)) + 0.8) * len(groups)
+    with panels(len(layers), path, size, len(groups)) as flat:
+        grid = flat.reshape(len(groups), -1)
+        for layer, column in zip(layers, grid.T, strict=True):
+            style, shown = _style(layer), None
+            for group, axes in zip(groups, column, strict=True):
+                if group not in layer.places.groups:
+                    axes.set_axis_off()
+                    continue
+                shown = _draw(layer, layer.places.groups[group], axes, style)
+                axes.set_title(
+                    plain(": ".join(filter(None, [group, layer.title]))), fontsize="medium"
+                )
+            if shown is not None:
+                bar = column[0].figure.colorbar(
+                    shown, ax=list(column), shrink=0.8 / len(groups) ** 0.5
+                )
+                if layer.labels:
+                    bar.set_ticks(range(len(layer.labels)), labels=list(map(plain, layer.labels)))
+        if len(every) > len(groups):
+            flat[0].figure.suptitle(f"The first {len(groups)} of {len(every):,} groups")
+    return grid
+
+
+def _style(layer: Layer) -> dict[str, Any]:
+    if count := len(layer.labels):
+        colors = optional_module("matplotlib", "plot").colormaps["viridis"].resampled(count)
+        return {"cmap": colors, "vmin": -0.5, "vmax": count - 0.5}
+    if layer.is_signed:
+        reach = np.nanquantile(abs(layer.values), 0.995)
+        return {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
+    return {"cmap": "viridis", "vmin": np.nanmin(layer.values), "vmax": np.nanmax(layer.values)}
+
+
+def _draw(layer: Layer, rows: Any, axes: Any, style: dict[str, Any]) -> Any:
+    places = layer.places
+    points, values = places.points[:, rows], layer.values[rows]
+    if places.steps is None:
+        shown = axes.scatter(*points, c=values, s=np.clip(2e4 / len(values), 2, 80), **style)
+    else:
+        steps, low = np.array(places.steps), points.min(axis=1)
+        across, up = np.rint((points - low[:, None]) / steps[:, None]).astype(int)
+        cells = np.full((up.max() + 1, across.max() + 1), np.nan)
+        cells[up, across] = values
+        extent = np.ravel([low - steps / 2, points.max(axis=1) + steps / 2], "F")
+        shown = axes.imshow(cells, origin="lower", extent=extent, interpolation="nearest", **style)
+    # Grey shows a gap, where white would look like a residual of 0.
+    axes.set(xlabel=plain(places.names[0]), ylabel=plain(places.names[1]), facecolor="0.7")
+    is_square = places.steps is None or 0.2 < places.steps[0] / places.steps[1] < 5
+    axes.set_aspect("equal" if is_square else "auto")
+    axes.yaxis.set_inverted(places.is_image)
+    return shown
