@@ -65,9 +65,7 @@ class Pooled(Family):
         return self.models
 
     def describe(self) -> str:
-        own = list(dict.fromkeys(model.describe() for model in self.models))
-        listed = "; ".join(own) if len(own) < 3 else f"{self.graph.size:,} sites in all"
-        return f"{counted(len(self.models), 'pooled field')} ({listed})"
+        return f"{counted(len(self.models), 'pooled field')} of {self.graph.size:,} sites in all"
 
     def checked_theta(self, theta: ArrayLike) -> Floats:
         values = super().checked_theta(theta)

@@ -138,7 +138,7 @@ def _pearson(model: Model, estimate: Estimate, data: Array, seed: Any) -> Column
         columns |= {("fitted", label): chances[:, label], ("residual", label): misses[:, label]}
     scatter = (ratios - chances * ratios.sum(axis=2, keepdims=True)) / totals
     errors = standard_error(scatter) if len(rows) > 1 else 0 * chances
-    return columns | {("error", None): errors.max(axis=1)}
+    return columns | {("error", None): errors.max(axis=1).round(12)}
 
 
 def _odds(model: Model, theta: Floats, labels: Integers) -> Floats:
