@@ -134,7 +134,7 @@ ROWS = {
         THE_RELEASE,
         "4×",
     ),
-    "Random ±1 couplings, 8³, θ = 3, to 5%": (glass, NONE, "120 s"),
+    "Random ±1 couplings, 8³, θ = 3, to 5%": (glass, NONE, "120 s of CPU"),
     "Ising, 32×32 torus, by sampling": (
         partial(from_sampling, "bound_seconds", 32, 2, 1, 0.01, 21),
         ("mcising Wolff", partial(peer, "wolff_seconds_to_one_percent")),

@@ -148,3 +148,12 @@ def test_jumps_that_the_run_never_met_are_in_its_error(model, theta):
         except mrf.ConvergenceError as error:
             result = error.partial
         assert abs(result.fisher[-1, -1] - exact) < 4 * result.fisher_error[-1, -1]
+
+
+def test_a_glass_is_tempered():
+    graph = mrf.Lattice((4, 4, 6), periodic=(True, True, False))
+    weights = np.random.default_rng(0).normal(size=len(graph.edges))
+    model = mrf.Model(graph, 2, [mrf.Agreement(weights=weights)])
+    found, exact = mrf.bound(model, 8, "monte-carlo", 0.05, seed=0), mrf.bound(model, 8, "exact")
+    assert "tempering" in found.method
+    assert abs(found.fisher - exact.fisher) < 4 * found.fisher_error
