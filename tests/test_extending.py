@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from oracles import enumerated, errors_apart
+from scipy import stats
 from scipy.special import softmax
 
 import mrfisher as mrf
@@ -12,7 +13,6 @@ from mrfisher.exact.offer import Declined, Offer
 from mrfisher.kernels.sampler import Block, Sampler
 from mrfisher.mcmc.choice import SAMPLERS
 from mrfisher.mcmc.demand import SamplerOffer
-from mrfisher.models.emissions import Emission
 from mrfisher.models.moments import Moments
 
 MODEL = mrf.potts(mrf.Graph([(0, 1), (1, 2), (2, 0), (2, 3)]), 3)
@@ -99,27 +99,11 @@ def test_a_new_estimator(monkeypatch):
         mrf.fit(chain, data, "log-odds", penalty=1)
 
 
-class Exponential(Emission):
-    def describe(self):
-        return "exponential noise"
+class Exponential(mrf.Emission):
+    parameters = {"mean": (0, np.inf)}  # noqa: RUF012
 
-    def names(self, states):
-        return [f"mean({k})" for k in range(states)]
-
-    def natural(self, psi, states):
-        return np.column_stack([-np.log(psi), -1 / psi])
-
-    def information(self, psi, states):
-        return np.diag(psi**-2.0)
-
-    def estimate(self, sums):
-        return sums[:, 1] / sums[:, 0]
-
-    def draw(self, labels, psi, states, random):
-        return random.exponential(psi[labels])[..., None]
-
-    def _features(self, values, states):
-        return [values[..., 0]]
+    def law(self, mean):
+        return stats.expon(scale=mean)
 
 
 def test_a_new_noise_law():

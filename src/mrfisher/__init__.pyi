@@ -47,9 +47,13 @@ from .learning.decomposable import chow_liu as chow_liu
 from .learning.decomposable import decomposable as decomposable
 from .learning.log_linear import log_linear as log_linear
 from .learning.sparse_networks import sparse_network as sparse_network
+from .models.emission import Emission as Emission
+from .models.emissions import Gamma as Gamma
 from .models.emissions import LabelNoise as LabelNoise
-from .models.emissions import Normal as Normal
 from .models.emissions import Poisson as Poisson
+from .models.emissions import Rayleigh as Rayleigh
+from .models.emissions import Rician as Rician
+from .models.emissions import StudentT as StudentT
 from .models.families import critical_theta as critical_theta
 from .models.families import ising as ising
 from .models.families import potts as potts
@@ -57,6 +61,7 @@ from .models.field import Field as Field
 from .models.markov_networks import markov_network as markov_network
 from .models.model import Model as Model
 from .models.networks import network as network
+from .models.normal_noise import Normal as Normal
 from .models.terms import Agreement as Agreement
 from .models.terms import Count as Count
 from .models.terms import Table as Table

@@ -2,18 +2,20 @@
 
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from mrfisher.exact.choice import is_exact
 from mrfisher.exact.narrow import offer_narrow_elimination
 from mrfisher.exact.offer import Declined
+from mrfisher.inference.junction import JunctionTree
+from mrfisher.inference.reduction import Reduced
 from mrfisher.mcmc.paired import Evidence, PairedChains, Pairs
-from mrfisher.models.emissions import Emission
+from mrfisher.models.emission import Emission, Linear, is_seen
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Count
 from mrfisher.runtime.arrays import Floats, Integers
@@ -22,6 +24,7 @@ from mrfisher.runtime.execution import Run
 
 _EXACT_SECONDS = 0.3
 _LEAST_PAIRS = 16
+_LEAST_OBSERVED = 0.2
 _LEAST_UPDATES, _MOST_UPDATES, _SWEEP_OVERHEAD = 4e6, 5e8, 5e4
 
 
@@ -30,7 +33,7 @@ class Conditional(NamedTuple):
 
     Attributes:
         noise: The covariance of the error in `scores`.
-        counts: Of the seen sites in each class.
+        emitted: The information on the emission that the labels would give.
         missing, deviations: The covariance of the scores, and perturbations as in `Moments`.
         log_c: The log of the sum over the labels of exp(θ·Φ) times the data's density.
     """
@@ -38,17 +41,17 @@ class Conditional(NamedTuple):
     method: str
     scores: Floats
     noise: Floats
-    counts: Floats
+    emitted: Floats
     missing: Floats
     deviations: Floats
     log_c: float | None = None
 
 
-def evidence_of(emission: Emission, psi: Floats, states: int) -> Evidence:
+def evidence_of(linear: Linear) -> Evidence:
     """Its statistics are the emission's scores and then, if it has any, the classes' counts."""
-    natural, slopes = emission.natural(psi, states), emission.slopes(psi, states)
-    counts = np.eye(states)[:, :, None] * np.eye(natural.shape[1])[0]
-    return Evidence(natural, np.concatenate([slopes, counts]) if len(psi) else slopes)
+    natural, slopes = linear[:2]
+    counts = np.eye(len(natural))[:, :, None] * np.eye(slopes.shape[2])[0]
+    return Evidence(natural, np.concatenate([slopes, counts]) if len(slopes) else slopes)
 
 
 class ConditionalMoments:
@@ -64,8 +67,8 @@ class ConditionalMoments:
         run: Run,
     ) -> None:
         self.model, self.emission, self.run, self.images = model, emission, run, len(values)
-        self._features, self._labels = emission.features(values, model.states), labels
-        self._log_base = emission.log_base(values[self._features[0] > 0])
+        self._values, self._labels, self._engine = values, labels, engine
+        self._features: Any = None
         self._repeats = math.ceil(_LEAST_PAIRS / self.images)
         self._chains = PairedChains(model, run, self.images * self._repeats / 2)
         rows, each = (
@@ -75,13 +78,36 @@ class ConditionalMoments:
         self._tasks = [
             partial(self._images, own) for own in np.split(rows, range(each, len(rows), each))
         ]
-        self._posterior = self._exact_posterior(engine)
+        self._posterior: Model | None = None
+
+    def _evidence(self, psi: Floats) -> Evidence:
+        """It also makes the features, unless they are the same at every ψ."""
+        linear, is_first = self.emission.linear(psi, self.model.states), self._features is None
+        if is_first or not self.emission.is_exponential:
+            self._features = linear.features(self._values)
+            if is_first or self._posterior:
+                self._posterior = self._exact_posterior(self._engine)
+                self._log_base = linear.log_base(self._values[is_seen(self._values)])
+        return evidence_of(linear)
+
+    def _emitted(self, psi: Floats, counts: Floats, shares: Callable[[], Floats]) -> Floats:
+        """At the maximum, an exponential family's observed information is the expected one."""
+        if self.emission.is_exponential:
+            return self.emission.information(psi, np.maximum(counts, 0.01))
+        seen = is_seen(self._values)
+        observed = self.emission.observed_information(psi, self._values[seen], shares()[:, seen])
+        expected = self.emission.information(psi, np.maximum(counts, 0.01))
+        # Far from the maximum the observed one is no guide.
+        is_near = (
+            np.linalg.eigvals(np.linalg.solve(expected, observed)).real.min() > _LEAST_OBSERVED
+        )
+        return observed if is_near else expected
 
     def ever_better(self, theta: Floats, psi: Floats) -> Iterator[Conditional]:
         """Each estimate rests on twice the work of the last, for as long as that is affordable."""
-        evidence, size = evidence_of(self.emission, psi, self.model.states), len(theta) + len(psi)
+        evidence, size = self._evidence(psi), len(theta) + len(psi)
         if self._posterior:
-            yield self._eliminated(self._posterior, theta, evidence, size)
+            yield self._eliminated(self._posterior, theta, psi, evidence)
             return
         rounds: list[tuple[int, Pairs]] = []
         sites = 2 * self.images * self._repeats * self.model.graph.size
@@ -90,20 +116,20 @@ class ConditionalMoments:
             burn_in = self._chains.burn_in
             found = Pairs.joined(self._chains.measure(theta, evidence, self._tasks, spans))
             rounds = [*(rounds if burn_in == self._chains.burn_in else []), (spans, found)]
-            yield self._pooled(rounds, size)
+            yield self._pooled(rounds, psi, size)
             if spans * self._chains.burn_in * (sites + _SWEEP_OVERHEAD) > _MOST_UPDATES:
                 return
 
     def draws(self, theta: Floats, psi: Floats) -> Integers:
         """Some (draws, images, sites) labels given the data."""
-        evidence = evidence_of(self.emission, psi, self.model.states)
+        evidence = self._evidence(psi)
         found = Pairs.joined(self._chains.measure(theta, evidence, self._tasks, 1))
         return found.labels.reshape(self._repeats, self.images, -1)
 
     def _images(self, rows: Integers, _: np.random.Generator) -> tuple[Floats, Integers, Floats]:
         return self._features[:, rows], self._labels[rows], np.ones(len(rows))
 
-    def _pooled(self, rounds: list[tuple[int, Pairs]], size: int) -> Conditional:
+    def _pooled(self, rounds: list[tuple[int, Pairs]], psi: Floats, size: int) -> Conditional:
         weights = np.array([spans for spans, _ in rounds], float)
         weights /= weights.sum() * self._repeats
         means = np.array([pairs.means for _, pairs in rounds]) * weights[:, None, None, None]
@@ -114,8 +140,14 @@ class ConditionalMoments:
         deviations = (groups - groups.mean(axis=1, keepdims=True)).reshape(-1, size, size)
         counts = totals[size:] if len(totals) > size else np.zeros(self.model.states)
         missing = groups.sum(axis=(0, 1))
+
+        def shares() -> Floats:
+            labels = np.reshape([pairs.labels for _, pairs in rounds], (-1, *self._labels.shape))
+            return np.array([(labels == k).mean(axis=0) for k in range(self.model.states)])
+
+        emitted = self._emitted(psi, counts, shares)
         return Conditional(
-            self._chains.name, totals[:size], halves.T @ halves, counts, missing, deviations
+            self._chains.name, totals[:size], halves.T @ halves, emitted, missing, deviations
         )
 
     def _exact_posterior(self, engine: str) -> Model | None:
@@ -141,20 +173,26 @@ class ConditionalMoments:
         return None
 
     def _eliminated(
-        self, posterior: Model, theta: Floats, evidence: Evidence, size: int
+        self, posterior: Model, theta: Floats, psi: Floats, evidence: Evidence
     ) -> Conditional:
+        size, states = len(theta) + len(psi), self.model.states
         natural, totals = evidence.natural, self._features.sum(axis=(1, 2))
         parameters = np.append(theta, (natural[1:] - natural[0]).T)
         offer = offer_narrow_elimination(posterior, parameters, 0, _EXACT_SECONDS)
         moments = offer.compute(self.run, math.inf)
-        recorded = len(parameters) if evidence.recorded else len(theta)
+        recorded = len(theta) + evidence.recorded * (states - 1)
         means = evidence.statistics(moments.mean[:recorded], totals)
         pick = evidence.statistics(np.eye(len(parameters))[:recorded], 0 * totals[:, None])[:size]
+
+        def shares() -> Floats:
+            tree = JunctionTree(Reduced(posterior.at(parameters)), self.run)
+            return tree.marginals().value.T.reshape(states, *self._labels.shape)
+
         return Conditional(
             "elimination given the data",
             means[:size],
             np.zeros((size, size)),
-            means[size:] if len(means) > size else np.zeros(self.model.states),
+            self._emitted(psi, means[size:] if len(means) > size else np.zeros(states), shares),
             pick @ moments.covariance @ pick.T,
             np.empty((0, size, size)),
             (moments.log_c or 0) + float(natural[0] @ totals) + self._log_base,

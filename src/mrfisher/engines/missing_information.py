@@ -18,7 +18,7 @@ from mrfisher.mcmc.draws import label_stream
 from mrfisher.mcmc.driver import MEANINGLESS_ERROR
 from mrfisher.mcmc.paired import PairedChains, Pairs
 from mrfisher.mcmc.stopping import INTERRUPTIBLE, Estimate, Rounds, until_precise
-from mrfisher.models.emissions import Emission
+from mrfisher.models.emission import Emission
 from mrfisher.models.model import Model
 from mrfisher.models.moments import Moments
 from mrfisher.models.scatter import deviations_of
@@ -39,7 +39,11 @@ class Simulation:
         states, random = model.states, np.random.default_rng(0)
         typical = emission.draw(np.arange(16 * states) % states, psi, states, random)
         self._emission = emission.scaled_to(typical)
-        self._evidence = evidence_of(self._emission, psi, states)
+        self._linear = self._emission.linear(psi, states)
+        self._evidence, self._by_class = (
+            evidence_of(self._linear),
+            emission.information(psi, np.eye(states)),
+        )
         self._chains, self._size = PairedChains(model, run), len(theta) + len(psi)
         self._is_symmetric = model.at(theta).is_symmetric
         self._clear()
@@ -102,7 +106,7 @@ class Simulation:
         if not (self._is_symmetric or self._model.base):
             labels, weights = _shifted(self._model, self._theta, labels, field, random)
         values = self._emission.draw(labels, self._psi, states, random)
-        return self._emission.features(values, states), labels, weights
+        return self._linear.features(values), labels, weights
 
     def _add(self, fields: list[Integers], field: Moments) -> None:
         burn_in = self._chains.burn_in
@@ -134,8 +138,12 @@ class Simulation:
         if self._is_symmetric:
             classes = np.outer(shares, np.full(states, self._model.graph.size / states))
         padding = [(0, len(self._psi))] * 2
-        own = classes @ self._emission.information(self._psi, states)
-        complete = np.pad(own, [(0, 0), (len(self._theta), 0)])[:, None] * np.eye(self._size)
+        own = np.tensordot(classes, self._by_class, 1)
+        complete = np.pad(own, [(0, 0), *[(len(self._theta), 0)] * 2])
+        # A law of the user's own in several channels has its information from a sample.
+        is_rough = (
+            self._emission.channels > 1 and type(self._emission).by_class is Emission.by_class
+        )
         complete += shares[:, None, None] * np.pad(field.covariance, padding)
 
         def blended(weight: float) -> Moments:
@@ -149,7 +157,9 @@ class Simulation:
                 np.pad(field.mean_error, padding[0]),
                 total,
                 np.concatenate([deviations_of(parts - shares[:, None, None] * total), inherited]),
-                (1 - weight) * np.pad(field.error_limit, padding) + 1e-9 * np.outer(scale, scale),
+                (1 - weight)
+                * (np.pad(field.error_limit, padding) + 0.005 * is_rough * np.diag(scale**2))
+                + 1e-9 * np.outer(scale, scale),
                 complete=complete.sum(axis=0),
             )
 

@@ -8,6 +8,7 @@ over independent data sets that share parameters.
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,8 @@ from mrfisher.estimators.existence import unbounded_error
 from mrfisher.estimators.likelihood import FINE_RTOL, Likelihood, precision_after
 from mrfisher.estimators.newton import Point, StepMetric, Unbounded, maximize, step_metric
 from mrfisher.mcmc.stopping import Estimate, Rounds, until_precise
-from mrfisher.models.emissions import Emission, NoNoise
+from mrfisher.models.emission import Emission
+from mrfisher.models.emissions import NoNoise
 from mrfisher.models.links import Link
 from mrfisher.models.model import Model
 from mrfisher.models.moments import Moments
@@ -86,7 +88,7 @@ class Piece:
         from scipy.linalg import block_diag
 
         field = step_metric(self.model)
-        own = self.emission.information(theta[self.of_emission], self.model.states).max(axis=0)
+        own = self.emission.precisions(theta[self.of_emission], self.model.states).max(axis=0)
         return StepMetric(
             self.link.matrix(block_diag(field.per_site, np.diag(4 * own))),
             self.link.absolute.vector(np.append(field.largest_changes, own**0.5)),
@@ -102,15 +104,14 @@ class Piece:
 
     @property
     def _nothing_unseen(self) -> Conditional:
-        zeros, counts = np.zeros((self._size, self._size)), np.zeros(self.model.states)
-        return Conditional("", zeros[0], zeros, counts, zeros, zeros[None][:0], 0.0)
+        zeros = np.zeros((self._size, self._size))
+        return Conditional("", zeros[0], zeros, zeros[:0, :0], zeros, zeros[None][:0], 0.0)
 
     def _slopes(self, own: Floats, psi: Floats, field: Point, given: Conditional) -> Slopes:
         from scipy.linalg import block_diag
 
         gradient = given.scores + np.pad(field.gradient + self._seen, (0, len(psi)))
-        emitted = np.maximum(given.counts, 0.01) @ self.emission.information(psi, self.model.states)
-        complete, value = block_diag(field.information, np.diag(emitted)), None
+        complete, value = block_diag(field.information, given.emitted), None
         if field.value is not None and given.log_c is not None:
             value = field.value + given.log_c + float(own @ self._seen)
         matrices = map(self.link.matrix, (complete, given.missing, given.noise, given.deviations))
@@ -218,7 +219,15 @@ class IncompleteLikelihood:
 
     def _inside(self, theta: Floats, old: Floats) -> Floats:
         """No step goes more than two thirds of the way to a limit."""
-        return np.clip(theta, (2 * self._low + old) / 3, (2 * self._high + old) / 3)
+        theta = np.clip(theta, (2 * self._low + old) / 3, (2 * self._high + old) / 3)
+        for piece in self._pieces:
+            where, is_valid = (
+                piece.of_emission,
+                partial(piece.emission.is_valid, states=piece.model.states),
+            )
+            while is_valid(old[where]) and not is_valid((1.5 * theta - 0.5 * old)[where]):
+                theta = (theta + old) / 2
+        return theta
 
     def _point(
         self, theta: Floats, slopes: Slopes, ridge: Floats, is_fine: bool

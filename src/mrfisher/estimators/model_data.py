@@ -13,7 +13,8 @@ from mrfisher.data.labels import Observed, observe, with_gaps_filled
 from mrfisher.engines.conditional import ConditionalMoments
 from mrfisher.estimators.incomplete import Piece
 from mrfisher.graphs import Lattice
-from mrfisher.models.emissions import Emission, NoNoise, is_seen
+from mrfisher.models.emission import Emission, is_seen
+from mrfisher.models.emissions import NoNoise
 from mrfisher.models.family import Family
 from mrfisher.models.field import Field
 from mrfisher.models.links import Link
@@ -90,7 +91,6 @@ class DiscreteData(ModelData):
         )
         terms = [-count * log_c, np.array([self._statistics(labels).sum(axis=0) @ own, 0])]
         if emission:
-            terms.append(np.array([emission.log_base(values[is_seen(values)]), 0]))
             potentials = self._potentials(values, theta, emission)
             each = max(_MOST_SITES_TOGETHER // field.graph.size, 1)
             groups = np.split(potentials, range(each, len(values), each))
@@ -112,13 +112,13 @@ class DiscreteData(ModelData):
         return self.field.statistics(self.field.graph.in_shape(labels))
 
     def _potentials(self, values: Floats, theta: Floats, emission: Emission) -> Floats:
-        """The (observations, sites, K) log-densities, but for the base measure."""
+        """The (observations, sites, K) log-densities."""
         states = self.field.states
         if isinstance(emission, NoNoise):
             logs = np.where((values == np.arange(states)) | np.isnan(values), 0, -np.inf)
         else:
-            natural = emission.natural(theta[len(self.field.names) :], states)
-            logs = np.tensordot(emission.features(values, states), natural, (0, 1))
+            logs = emission.log_densities(values, theta[len(self.field.names) :], states)
+            logs = np.moveaxis(logs, 0, -1)
         return logs + self.field.base.unary if self.field.base else logs
 
 

@@ -65,7 +65,13 @@ def on_sites(words: Layout, values: Array) -> Array:
 
 
 class Chain:
-    """`features` are those of the data, `in_words`."""
+    """`features` are those of the data, `in_words`.
+
+    Attributes:
+        pulls, fits: (words, K, lanes) further log-odds, from a prior and from the data.
+    """
+
+    pulls = fits = _NOTHING
 
     def __init__(
         self, words: Layout, features: Array, labels: Integers, seed: np.random.SeedSequence
@@ -78,6 +84,19 @@ class Chain:
         sizes = np.diff(words.run_start).reshape(-1, words.tiles).sum(axis=0).cumsum()
         self._cuts = np.searchsorted(sizes, sizes[-1] * np.arange(parts + 1) / parts, "right")
         self._streams = [new_streams(child, STREAMS) for child in seed.spawn(parts)]
+
+    def copy(self, seed: np.random.SeedSequence, features: Array | None = None) -> Chain:
+        """With its own random numbers, and any other features in place of these and of `fits`."""
+        other = Chain(
+            self._words, self._features if features is None else features, self.labels, seed
+        )
+        other.pulls, other.fits = self.pulls, self.fits if features is None else _NOTHING
+        return other
+
+    @property
+    def slots(self) -> Array:
+        """The labels, in the order of the layout."""
+        return self._labels[:-1]
 
     @property
     def labels(self) -> Integers:
@@ -102,7 +121,15 @@ class Chain:
         def run_part(first_run: int, part: int) -> None:
             first, last = self._cuts[part : part + 2]
             runs = words.run_start[first_run + first : first_run + last + 1]
-            state = self._labels, self._streams[part], words, runs, self._features
+            state = (
+                self._labels,
+                self._streams[part],
+                words,
+                runs,
+                self._features,
+                self.pulls,
+                self.fits,
+            )
             kernel(*state, float(coupling), rounded, draws, chances, out[first:last])
 
         parts = range(len(self._streams))
@@ -123,6 +150,8 @@ def _pass_for(states: int, size: int) -> Callable[..., None]:
         words: Layout,
         runs: Integers,
         features: Array,
+        pulls: Array,
+        given_fits: Array,
         coupling: float,
         natural: Array,
         draws: bool,
@@ -149,7 +178,11 @@ def _pass_for(states: int, size: int) -> Callable[..., None]:
                 best = _largest(fits, states)
                 for k in range(states):
                     prior[k] = counts[k] * coupling
+                    if len(pulls):
+                        prior[k] += vectors(pulls, CHAINS)[word * states + k]
                     posterior[k] = prior[k] + convert(fits[k] - best, np.float32)
+                    if len(given_fits):
+                        posterior[k] += vectors(given_fits, CHAINS)[word * states + k]
                 _normalize(prior, states)
                 if draws:
                     _normalize(posterior, states)

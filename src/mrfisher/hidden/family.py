@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from mrfisher.engines.conditional import ConditionalMoments
 from mrfisher.hidden.fitting import observed_values
-from mrfisher.models.emissions import Emission, is_seen
+from mrfisher.models.emission import Emission, is_seen
 from mrfisher.models.family import Family
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
@@ -23,7 +23,9 @@ class Hidden(Family):
 
     def __init__(self, model: Model, emission: Emission) -> None:
         if not (isinstance(model, Model) and isinstance(emission, Emission)):
-            raise ValueError("Hidden takes a Model, then Normal(), Poisson() or LabelNoise().")
+            raise ValueError("Hidden takes a Model, then an Emission such as Normal() or Gamma().")
+        if not emission.names(model.states):
+            raise ValueError(f"{type(emission).__name__} needs to list its parameters.")
         self.model, self.emission = model, emission
         self.graph, self.states = model.graph, model.states
         self.names = (*model.names, *emission.names(model.states))
@@ -33,7 +35,8 @@ class Hidden(Family):
         return self.model
 
     def identity(self) -> tuple[Any, ...]:
-        return self.describe(), self.names, self.model
+        is_users = not type(self.emission).__module__.startswith("mrfisher.")
+        return self.describe(), self.names, self.model, *[self.emission] * is_users
 
     def describe(self) -> str:
         return f"{self.model.describe()}, seen through {self.emission.describe()}"
@@ -74,8 +77,7 @@ class Hidden(Family):
         if len(values) > 1:
             raise ValueError(f"Give one image, not a stack of {len(values)}.")
         emission = self.emission.scaled_to(values[is_seen(values)])
-        features = emission.features(values, self.states)
-        likeliest = np.tensordot(emission.natural(psi, self.states), features, 1).argmax(axis=0)
+        likeliest = emission.log_densities(values, psi, self.states).argmax(axis=0)
         counts, labels = np.zeros((self.states, self.graph.size)), np.arange(self.states)
         with running(seed, workers, None, max_seconds) as run:
             unseen = ConditionalMoments(self.model, emission, values, likeliest, "monte-carlo", run)

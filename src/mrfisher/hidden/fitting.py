@@ -23,7 +23,8 @@ from mrfisher.hidden.goodness_of_fit import Residuals, check_hidden, score_scatt
 from mrfisher.hidden.peaks import highest_peak
 from mrfisher.hidden.sandwich import ROUGH, sandwich_errors
 from mrfisher.hidden.stochastic_em import Copies, StochasticEM
-from mrfisher.models.emissions import Emission, LabelNoise, is_seen
+from mrfisher.models.emission import Emission, is_seen
+from mrfisher.models.emissions import LabelNoise
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
@@ -95,7 +96,7 @@ def on_highest_peak(
     # Under the wrong field, EM could only make the first labels worse, so it runs on a copy.
     trial = em if is_potts else em.branch(run)
     trial.settle(run)
-    best = highest_peak(trial, emission, values, run)
+    best = highest_peak(trial, emission, run)
     return em if best is trial else best
 
 
@@ -186,6 +187,7 @@ def observed_values(
     values = measured_on_sites(data, hidden.graph, hidden.model.has_covariates, channels)
     if not is_seen(values).any():
         raise ValueError("Every site has a missing channel.")
+    hidden.emission.require_possible(values[is_seen(values)])
     return values, ()
 
 

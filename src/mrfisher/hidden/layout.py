@@ -70,3 +70,21 @@ def _fill_links(graph: Adjacency, weights: Floats, words: Layout) -> None:
             words.neighbor[row + entry, lane] = words.slot_of[graph.neighbor[entry]]
             if len(weights):
                 words.weight[row + entry, lane] = weights[graph.edge[entry]]
+
+
+def neighbor_counts(words: Layout, slots: Array, sites: Integers, states: int) -> Floats:
+    """The (K, n) weight of some sites' neighbours in each class, from the labels in the slots."""
+    counts = np.zeros((states, len(sites)))
+    _add_counts(words, slots, sites, counts)
+    return counts
+
+
+@kernel
+def _add_counts(words: Layout, slots: Array, sites: Integers, counts: Floats) -> None:
+    for index, site in enumerate(sites):
+        word, lane = words.slot_of[site] // CHAINS, words.slot_of[site] % CHAINS
+        for link in range(words.link_start[word], words.link_start[word + 1]):
+            if (other := words.neighbor[link, lane]) < len(slots):
+                counts[slots[other], index] += (
+                    words.weight[link, lane] if len(words.weight) else 1.0
+                )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mrfisher.models.emissions import is_seen
+from mrfisher.models.emission import is_seen
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.jit import kernel
 

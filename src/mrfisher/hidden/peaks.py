@@ -10,8 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
+from mrfisher.hidden.outlook import Outlook
 from mrfisher.hidden.stochastic_em import StochasticEM
-from mrfisher.models.emissions import Emission, LabelNoise, Poisson, is_seen
+from mrfisher.models.emission import Emission, is_seen
+from mrfisher.models.emissions import LabelNoise
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import Run
 
@@ -47,17 +49,19 @@ class Mixtures(NamedTuple):
         return slopes @ np.hstack([points, points**2]).T + levels[..., None]
 
 
-def highest_peak(em: StochasticEM, emission: Emission, values: Floats, run: Run) -> StochasticEM:
+def highest_peak(em: StochasticEM, emission: Emission, run: Run) -> StochasticEM:
     """The settled run itself, or a better one with this emission from another start."""
-    for _ in range(0 if isinstance(emission, LabelNoise) else em.states - 1):
-        points = np.sqrt(values) if isinstance(emission, Poisson) else values
-        labels = _other_start(points, em.chain.labels, em.states, run)
+    for _ in range(
+        0 if isinstance(emission, LabelNoise) or em.prior is not None else em.states - 1
+    ):
+        labels = _other_start(emission.steadied(em.values), em.chain.labels, em.states, run)
         if labels is None or run.budget.left <= 0:
             break
-        rival = StochasticEM(em.copies, emission, values, em.states, run, labels)
+        rival = StochasticEM(em.copies, emission, em.values, em.states, run, labels)
         rival.settle(run)
-        is_same = np.mean(_likeliest(rival, values) == _likeliest(em, values)) > _SAME_PEAK
-        if is_same or _score(rival, values) < _score(em, values) + _LEAST_GAIN:
+        ours, theirs = Outlook.of(em), Outlook.of(rival)
+        is_same = np.mean(theirs.likeliest == ours.likeliest) > _SAME_PEAK
+        if is_same or theirs.scores.mean() < ours.scores.mean() + _LEAST_GAIN:
             break
         em = rival
     return em
@@ -106,28 +110,3 @@ def _partitions(points: Floats, labels: Integers, states: int) -> list[Integers]
         moved[(labels == split) & (points[:, axis] > means[split, axis])] = freed
         partitions.append(moved)
     return partitions
-
-
-def _log_odds(em: StochasticEM, values: Floats) -> tuple[Floats, Floats]:
-    """For each class at each site: the pull of the neighbours' labels, and the value's density."""
-    pairs, weights, _ = em.copies
-    pulls = sum(
-        np.bincount(
-            em.chain.labels[other].astype(np.int64) * len(values) + site,
-            weights,
-            em.states * len(values),
-        )
-        for site, other in (pairs.T, pairs.T[::-1])
-    )
-    densities = em.natural @ em.emission.features(values, em.states)
-    return em.theta[0] * np.reshape(pulls, (em.states, -1)), densities
-
-
-def _likeliest(em: StochasticEM, values: Floats) -> Integers:
-    return np.add(*_log_odds(em, values)).argmax(axis=0)
-
-
-def _score(em: StochasticEM, values: Floats) -> float:
-    """The mean log-density of a value given its neighbours' labels (Stanford and Raftery, 2002)."""
-    pulls, densities = _log_odds(em, values)
-    return float(np.mean(logsumexp(pulls + densities, axis=0) - logsumexp(pulls, axis=0)))

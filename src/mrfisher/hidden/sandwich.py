@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from mrfisher.estimators.blocks import scatter
 from mrfisher.estimators.sandwich import godambe
 from mrfisher.graphs.tiles import nearby_tiles, with_nearby
-from mrfisher.hidden.chain import Chain
+from mrfisher.hidden.chain import in_words
 from mrfisher.hidden.stochastic_em import RIDGE, StochasticEM
 from mrfisher.mcmc.stopping import Estimate, Rounds, until_precise
 from mrfisher.models.scatter import standard_error
@@ -67,18 +68,23 @@ def _rounds(em: StochasticEM, run: Run) -> Rounds[Errors]:
 
 
 def _batches(em: StochasticEM, sweeps: int, run: Run) -> Iterator[_Batch]:
-    coupling, natural = em.theta[0], em.natural
-    slopes = em.emission.slopes(em.theta[1:], em.states)
+    coupling, (natural, slopes, features, _) = (
+        em.theta[0],
+        em.emission.linear(em.theta[1:], em.states),
+    )
+    words = in_words(em.words, features(em.values).astype(getattr(em.emission, "precision", float)))
     nearby = nearby_tiles(em.copies.tile_of, em.copies.pairs)
-    twin = Chain(em.words, em.features, em.chain.labels, run.new_seed())
+    twins = [em.chain.copy(run.new_seed(), words) for _ in range(2)]
 
     def step() -> _Batch:
         progress.report("Measuring the errors")
         run.budget.require("while measuring the errors")
-        for chain in em.chain, twin:
+        for chain in twins:
             chain.sweep(coupling, natural, run.threads)
-        both = [chain.measure(coupling, natural, run.threads) for chain in (em.chain, twin)]
-        own = [np.einsum("tkd,pkd->tp", sums.features, slopes) for sums in both]
+        both = [chain.measure(coupling, natural, run.threads) for chain in twins]
+        own = [
+            np.einsum("tkd,pkd->tp", sums.features[..., : slopes.shape[2]], slopes) for sums in both
+        ]
         first, second = (np.column_stack([s.score, o]) for s, o in zip(both, own, strict=True))
         gaps = np.column_stack([both[0].agreement - both[1].agreement, own[0] - own[1]])
         missing = (first - second).T @ with_nearby(gaps, nearby) / 2
@@ -94,17 +100,17 @@ def _mean(batches: list[_Batch]) -> _Batch:
 
 def _errors(em: StochasticEM, batches: list[_Batch]) -> Errors:
     theta, whole, count = em.theta, _mean(batches), len(batches)
-    by_class = em.emission.information(theta[1:], em.states)
-    complete = np.append(whole.curvature + RIDGE, em.counts @ by_class)
+    matrix = block_diag(whole.curvature + RIDGE, em.emission.information(theta[1:], em.counts))
+    complete, by_class = np.diag(matrix), em.emission.precisions(theta[1:], em.states)
     # An empty class says nothing of its own parameters.
     known = np.append(True, complete[1:] > by_class.max(axis=0))
     block, units = np.ix_(known, known), np.sqrt(np.outer(complete[known], complete[known]))
     by_tile = whole.scores[:, known]
-    meat = scatter(by_tile.T) if len(by_tile) >= _LEAST_TILES else np.diag(complete[known])
+    meat = scatter(by_tile.T) if len(by_tile) >= _LEAST_TILES else matrix[block]
     ridge = RIDGE * np.eye(len(meat))[0]
 
     def bread_for(missing: Floats) -> Floats:
-        return np.linalg.pinv((np.diag(complete) - missing)[block] / units) / units
+        return np.linalg.pinv((matrix - missing)[block] / units) / units
 
     bread = bread_for(whole.missing)
     covariance, noise = np.diag(np.where(known, 0, np.inf)), np.zeros(len(theta))

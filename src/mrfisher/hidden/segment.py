@@ -17,8 +17,8 @@ from mrfisher.hidden.mixtures import pooled
 from mrfisher.hidden.peaks import highest_peak
 from mrfisher.hidden.segmentation import Posterior, Segmentation
 from mrfisher.hidden.stochastic_em import Copies, StochasticEM
-from mrfisher.models.emissions import Normal
 from mrfisher.models.model import Model
+from mrfisher.models.normal_noise import Normal
 from mrfisher.models.terms import Agreement
 from mrfisher.runtime.arrays import Array, Booleans, Floats
 from mrfisher.runtime.calls import Call
@@ -132,7 +132,7 @@ def _segment(
         if _deviations_differ(separate, ratio):
             em, is_settled, blur = separate, has_settled, _blur(model, separate, values)
     freest = Normal(shared_sd is True, values.shape[1])
-    if (better := highest_peak(em, freest, values, run)) is not em:
+    if (better := highest_peak(em, freest, run)) is not em:
         em, is_settled, blur = better, better.settle(run), _blur(model, better, values)
     labeller = em.branch(run)
     if coupling is not None:

@@ -13,8 +13,8 @@ import numpy as np
 from mrfisher.estimators.result import Fit
 from mrfisher.graphs.sites import counted
 from mrfisher.hidden.family import Hidden
-from mrfisher.models.emissions import Normal
 from mrfisher.models.model import Model
+from mrfisher.models.normal_noise import Normal
 from mrfisher.models.records import sites_from, sites_record
 from mrfisher.models.terms import Agreement
 from mrfisher.plot.images import draw_segmentation

@@ -5,17 +5,21 @@ Each iteration is one Gibbs sweep, then the likeliest emission and one Newton st
 
 import copy
 from collections.abc import Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from mrfisher.graphs import Sites
 from mrfisher.graphs.tiles import tiles_of
 from mrfisher.hidden.chain import Chain, in_words, on_sites
-from mrfisher.hidden.layout import lay_out
+from mrfisher.hidden.class_data import class_data
+from mrfisher.hidden.layout import Layout, lay_out
 from mrfisher.hidden.mixtures import first_labels
 from mrfisher.kernels.simd.numbers import CHAINS
-from mrfisher.models.emissions import Emission, LabelNoise, Normal, Poisson, is_seen
+from mrfisher.models.emission import Emission, is_seen
+from mrfisher.models.emissions import LabelNoise
+from mrfisher.models.normal_noise import Normal
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.execution import Run
@@ -33,12 +37,17 @@ _SETTLED = 0.012
 """A change between windows that moves no typical site's log-odds by more than this."""
 
 
-class Copies(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Copies:
     """The edges of several independent copies of a graph, and tiles for local sums."""
 
     pairs: Integers
     weights: Floats | None
     tile_of: Integers
+
+    @cached_property
+    def layout(self) -> Layout:
+        return lay_out(self.pairs, self.weights, self.tile_of)
 
     @classmethod
     def of(cls, graph: Sites, pairs: Integers, weights: Floats | None, count: int) -> Copies:
@@ -73,30 +82,39 @@ class StochasticEM:
         states: int,
         run: Run,
         labels: Integers | None = None,
+        prior: Floats | None = None,
     ) -> None:
-        each = 50 + 12 * states + 40 * values.shape[1]
+        """`prior` has (K, sites) log-chances of the classes, which then keep its order."""
+        linear = len(emission.names(1)) if emission.is_exponential else 0
+        each = 50 + 20 * states + 20 * max(linear, 2 * values.shape[1])
         require_memory(each * len(values) + 32 * len(copies.pairs), "Segmenting")
-        self.copies, self.states, self._is_held = copies, states, False
+        self.copies, self.states, self._is_held, self.prior = copies, states, False, prior
         self.emission = emission.scaled_to(values[is_seen(values)])
-        self.words = lay_out(*copies)
-        self.features = self._in_words(values)
+        self.words, self.values = copies.layout, values
         if labels is None:
             random = np.random.default_rng(run.new_seed())
             labels = _seed(emission, values, copies.pairs, states, random)
-        self.chain = Chain(self.words, self.features, labels, run.new_seed())
+        self._data = class_data(self.emission, self.words, values, states)
+        self._restart(labels, run)
         self.window = int(np.clip(_SITES_PER_WINDOW / len(values), _LEAST_WINDOW, _MOST_WINDOW))
         if len(values) > _HUGE_IMAGE:
             self.window = _HUGE_WINDOW
-        no_data = np.zeros((states, self.features.shape[1]))
-        first = self.chain.measure(0, no_data, run.threads)
-        sums = first.features.sum(axis=0)
+        first = self.chain.measure(0, np.zeros((states, self._data.features.shape[1])), run.threads)
+        sums = self._data.sums(self.chain, first)
         self._typical = np.tile(sums.sum(axis=0) / sums[:, 0].sum(), (states, 1))
+        self.theta = np.zeros(1)
         # With no coupling, the first sweep would hand a small class much of a large one.
         self._set(first.score.sum() / (first.curvature.sum() + RIDGE), sums, weight=1e-3)
 
     @property
-    def natural(self) -> Floats:
-        return self.emission.natural(self.theta[1:], self.states)
+    def log_densities(self) -> Floats:
+        """(K, sites)."""
+        return self.emission.log_densities(self.values, self.theta[1:], self.states)
+
+    def _restart(self, labels: Integers, run: Run) -> None:
+        self.chain = Chain(self.words, self._data.features, labels, run.new_seed())
+        if self.prior is not None:
+            self.chain.pulls = in_words(self.words, self.prior.astype(np.float32))
 
     @property
     def empty_classes(self) -> Integers:
@@ -110,12 +128,13 @@ class StochasticEM:
 
     def separate_deviations(self) -> None:
         self.emission = self._with_separate_deviations()
-        self.theta = np.append(self.theta[0], self.emission.estimate(self._typical))
+        self._data = self._data._replace(emission=self.emission)
+        self.theta = np.append(self.theta[0], self._data.estimate(self._typical, self.theta[1:]))
 
     def see(self, values: Floats, run: Run) -> None:
         """Go on with other values."""
-        self.features = self._in_words(values)
-        self.chain = Chain(self.words, self.features, self.chain.labels, run.new_seed())
+        self.values, self._data = values, self._data.of(self.words, values)
+        self._restart(self.chain.labels, run)
 
     def hold(self, coupling: float) -> None:
         self.theta, self._is_held = np.append(coupling, self.theta[1:]), True
@@ -123,7 +142,7 @@ class StochasticEM:
     def branch(self, run: Run) -> StochasticEM:
         """A copy that goes its own way from here."""
         other = copy.copy(self)
-        other.chain = Chain(self.words, self.features, self.chain.labels, run.new_seed())
+        other.chain = self.chain.copy(run.new_seed())
         return other
 
     def settle(self, run: Run, closely: bool = False) -> bool:
@@ -144,17 +163,12 @@ class StochasticEM:
         if closely:
             self._average(4 * self.window, run)
         order = self.emission.class_order(self.theta[1:], self.states)
-        if (order != np.arange(self.states)).any():
-            labels = np.argsort(order)[self.chain.labels]
-            self.chain = Chain(self.words, self.features, labels, run.new_seed())
+        if self.prior is None and (order != np.arange(self.states)).any():
+            self._restart(np.argsort(order)[self.chain.labels], run)
+            self.theta = np.append(self.theta[0], self.emission.reordered(self.theta[1:], order))
             self._typical, self.counts = self._typical[order], self.counts[order]
             self._set(self.theta[0], self._typical * self.counts[:, None], weight=1)
         return is_settled
-
-    def _in_words(self, values: Floats) -> Array:
-        return in_words(
-            self.words, self.emission.features(values, self.states, self.emission.precision)
-        )
 
     def _average(self, count: int, run: Run) -> Floats:
         couplings, sums = zip(*self.iterations(count, run), strict=True)
@@ -168,17 +182,18 @@ class StochasticEM:
         return separate
 
     def iterations(self, count: int, run: Run) -> Iterator[tuple[float, Floats]]:
+        is_unlimited = np.isinf(self.emission.limits(self.states)).all(axis=0)
         for _ in range(count):
             coupling = float(self.theta[0])
-            sums = self.chain.sweep(coupling, self.natural, run.threads)
+            sums = self.chain.sweep(
+                coupling, self._data.show(self.chain, self.theta[1:]), run.threads
+            )
             step = (sums.score.sum() - RIDGE * coupling) / (sums.curvature.sum() + RIDGE)
             coupling += 0 if self._is_held else np.clip(step, -_LONGEST_STEP, _LONGEST_STEP)
             old = self.theta[1:]
-            self._set(coupling, features := sums.features.sum(axis=0), weight=1)
+            self._set(coupling, features := self._data.sums(self.chain, sums), weight=1)
             # EM creeps. Going further is safe for means, which have no limits.
-            has_no_limit = np.isinf(self.emission.limits(self.states)[0]) & (
-                self.counts.min() > 100
-            )
+            has_no_limit = is_unlimited & (self.counts.min() > 100)
             self.theta[1:] += _OVERSHOOT * has_no_limit * (self.theta[1:] - old)
             yield coupling, features
             if run.budget.left <= 0:
@@ -187,8 +202,8 @@ class StochasticEM:
     def probabilities(self, sweeps: int, run: Run) -> Array:
         """The (sites, K) chance of each label given the image, at the present parameters."""
         total, natural = (
-            np.zeros((len(self.features), self.states, CHAINS), np.float32),
-            self.natural,
+            np.zeros((self.words.slots // CHAINS, self.states, CHAINS), np.float32),
+            self._data.show(self.chain, self.theta[1:]),
         )
         for _ in range(self.window // 2):
             if run.budget.left > 0:
@@ -205,11 +220,11 @@ class StochasticEM:
         """Each class gets a `weight` of sites as it was, so that one which empties stays put."""
         padded, self.counts = sums + weight * self._typical, sums[:, 0]
         self._typical = padded / padded[:, :1]
-        self.theta = np.append(coupling, self.emission.estimate(padded))
+        self.theta = np.append(coupling, self._data.estimate(padded, self.theta[1:]))
 
     def _local_size(self, change: Floats) -> float:
         own = (
-            self.counts @ self.emission.information(self.theta[1:], self.states) / self.counts.sum()
+            self.counts @ self.emission.precisions(self.theta[1:], self.states) / self.counts.sum()
         )
         relative = change[0] / max(abs(self.theta[0]), 1)
         return float(np.sqrt(relative**2 + own @ change[1:] ** 2))
@@ -224,6 +239,4 @@ def _seed(
             np.nan_to_num(values[:, 0]).astype(int), np.array([0.1]), states, random
         )
         return noisy[:, 0].astype(np.uint8)
-    return first_labels(
-        np.sqrt(values) if isinstance(emission, Poisson) else values, pairs, states, random
-    )
+    return first_labels(emission.steadied(values), pairs, states, random)

@@ -70,10 +70,11 @@ def _draw(hidden: Hidden, theta: Floats, size: int, method: str, run: Run) -> Dr
 
 
 def _scores(hidden: Hidden, labels: Integers, values: Floats, psi: Floats) -> Floats:
-    emission, states = hidden.emission.scaled_to(values[0]), hidden.states
+    linear = hidden.emission.scaled_to(values[0]).linear(psi, hidden.states)
+    classes, recorded = np.arange(hidden.states)[:, None], linear.slopes.shape[2]
     sums = [
-        (own == np.arange(states)[:, None]) @ emission.features(image, states).T
+        (own == classes) @ linear.features(image)[:recorded].T
         for own, image in zip(labels, values, strict=True)
     ]
-    own_scores = np.einsum("nkd,pkd->np", sums, emission.slopes(psi, states))
+    own_scores = np.einsum("nkd,pkd->np", sums, linear.slopes)
     return np.hstack([hidden.model.statistics(hidden.graph.in_shape(labels)), own_scores])

@@ -35,8 +35,8 @@ class Evidence:
 
     Attributes:
         natural: (K, D). Label k at a site gains row k times the site's D features.
-        slopes: (S, K, D). Statistic s is the sum over sites of `slopes[s, label]` times the
-            features. These follow the model's own Φ.
+        slopes: (S, K, R). Statistic s is the sum over sites of `slopes[s, label]` times the first
+            R features. These follow the model's own Φ.
     """
 
     natural: Floats
@@ -44,7 +44,7 @@ class Evidence:
 
     @property
     def recorded(self) -> int:
-        return self.natural.shape[1] if len(self.slopes) else 0
+        return self.slopes.shape[2] if len(self.slopes) else 0
 
     def statistics(self, recorded: Floats, totals: Floats) -> Floats:
         """From Φ and the features' sums for labels 1.., on the first axis, and their totals."""
@@ -54,7 +54,7 @@ class Evidence:
             (self.slopes[:, 1:] - self.slopes[:, :1]).swapaxes(1, 2).reshape(len(self.slopes), -1)
         )
         own, sums = np.split(recorded, [len(recorded) - gains.shape[1]])
-        base = np.tensordot(self.slopes[:, 0], totals, 1)
+        base = np.tensordot(self.slopes[:, 0], totals[: self.recorded], 1)
         return np.concatenate([own, np.tensordot(gains, sums, 1) + base])
 
 

@@ -1,211 +1,18 @@
-"""Emission models: the distribution of a site's data given its label, as exponential families."""
+"""The built-in noise laws, other than the normal."""
 
 import copy
-from abc import ABC, abstractmethod
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from mrfisher.runtime.arrays import Booleans, Floats, Integers
+from mrfisher.models.emission import ANY, POSITIVE, Emission, ExponentialEmission
+from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import at_least
 
-_SINGLE_RESOLUTION = 1e-6
-"""The least share of the whole variance that features in single precision can resolve."""
-SHARPEST = 1e-6
-"""A deviation that is a smaller share of the values' range would be lost to rounding."""
+_LARGEST_SHAPE = 1e6
 
 
-def is_seen(values: Floats) -> Booleans:
-    """Where no channel is missing."""
-    return ~np.asarray(np.isnan(values).any(axis=-1))
-
-
-class Emission(ABC):
-    """log f(y | k) = natural(ψ)[k] · features(y) + log_base(y), with parameters ψ.
-
-    Values have their channels on the last axis, and NaN where they are missing. The first feature
-    is 1 at every site that was seen, and all are 0 at the others.
-    """
-
-    channels = 1
-    precision: type = np.float32
-    """The narrowest floating-point type that is precise enough for the features."""
-
-    @abstractmethod
-    def describe(self) -> str:
-        """A phrase such as "normal noise"."""
-
-    @abstractmethod
-    def names(self, states: int) -> list[str]:
-        """A name for each parameter."""
-
-    @abstractmethod
-    def natural(self, psi: Floats, states: int) -> Floats:
-        """The (K, D) coefficients of the features. It must take complex ψ, for `slopes`."""
-
-    @abstractmethod
-    def information(self, psi: Floats, states: int) -> Floats:
-        """The (K, P) information on each parameter in one value of each class. It is diagonal."""
-
-    @abstractmethod
-    def estimate(self, sums: Floats) -> Floats:
-        """The maximum-likelihood ψ, from the (K, D) sums of the features in each class."""
-
-    @abstractmethod
-    def draw(
-        self, labels: Integers, psi: Floats, states: int, random: np.random.Generator
-    ) -> Floats:
-        """A value for each label."""
-
-    @abstractmethod
-    def _features(self, values: Floats, states: int) -> list[Floats]:
-        """The features after the first, which is the indicator that a site was observed."""
-
-    def limits(self, states: int) -> tuple[Floats, Floats]:
-        """The lower and upper limit of each parameter, both excluded."""
-        count = len(self.names(states))
-        return np.zeros(count), np.full(count, np.inf)
-
-    def check(self, psi: Floats, states: int) -> None:
-        for name, value, low, high in zip(
-            self.names(states), psi, *self.limits(states), strict=True
-        ):
-            if not low < value < high:
-                wanted = "positive" if high == np.inf else f"between {low:g} and {high:.4g}"
-                raise ValueError(f'"{name}" must be {wanted}, not {value:g}.')
-
-    def class_order(self, psi: Floats, states: int) -> Integers:
-        """The classes by rising mean."""
-        return np.argsort(psi[: states * self.channels].reshape(states, -1).sum(1), kind="stable")
-
-    def twins(self, psi: Floats, states: int, log_odds: float = 0) -> list[int]:
-        """Two classes that typical data separate by at most these log-odds; or an empty list."""
-        natural = self.natural(psi, states)
-        alike = np.triu(abs(natural[:, None] - natural).sum(axis=2) <= log_odds, 1)
-        return np.argwhere(alike)[:1].ravel().tolist()
-
-    def scaled_to(self, values: Floats) -> Self:
-        """A copy that standardises (n, channels) values like these, to limit rounding error."""
-        return self
-
-    def log_base(self, values: Floats) -> float:
-        """The log of the base measure, summed over (n, channels) values."""
-        return 0.0
-
-    def features(self, values: Floats, states: int, dtype: type = float) -> Floats:
-        """The (D, ...) sufficient statistics of the values, with 0 where they are missing."""
-        seen = is_seen(values)
-        features: Floats = np.array([seen, *self._features(values, states)], dtype)
-        features[:, ~seen] = 0
-        return features
-
-    def slopes(self, psi: Floats, states: int) -> Floats:
-        """The (P, K, D) derivatives of `natural`, exact to rounding by a complex step."""
-        steps = 1e-20 / np.sqrt(self.information(psi, states).max(axis=0))
-        moved = [self.natural(psi + 1j * step, states) for step in np.diag(steps)]
-        shape = len(psi), *self.natural(psi, states).shape
-        return np.imag(moved).reshape(shape) / steps[:, None, None]
-
-    def __repr__(self) -> str:
-        return f"<{type(self).__name__}: {self.describe()}>"
-
-
-class Normal(Emission):
-    """Normal noise, for `Hidden`: given label k, a site's value is N(mean(k), sd(k)²).
-
-    The parameters are each class's means, then the standard deviations in the same order.
-
-    Args:
-        shared_sd: Whether all the classes have the same standard deviation.
-        channels: The number of values at each site. They are independent given the label.
-
-    Examples:
-        >>> mrf.Hidden(mrf.ising(mrf.Lattice((8, 8))), mrf.Normal(shared_sd=True)).names
-        ('agreement', 'mean(0)', 'mean(1)', 'sd')
-    """
-
-    def __init__(self, shared_sd: bool = False, channels: int = 1) -> None:
-        self.shared_sd, self.channels = bool(shared_sd), at_least(channels, 1, "channels")
-        self.origin, self.unit = np.zeros(self.channels), np.ones(self.channels)
-        self._least_variance = _SINGLE_RESOLUTION
-
-    def describe(self) -> str:
-        if self.channels > 1:
-            return f"normal noise in {self.channels} channels"
-        return "normal noise"
-
-    def names(self, states: int) -> list[str]:
-        channels = [f"[{c}]" for c in range(self.channels)] if self.channels > 1 else [""]
-        classes = [f"({k})" for k in range(states)]
-        means = [f"mean{k}{c}" for k in classes for c in channels]
-        return means + [
-            f"sd{k}{c}" for k in ([""] if self.shared_sd else classes) for c in channels
-        ]
-
-    def split(self, psi: Floats, states: int) -> tuple[Floats, Floats]:
-        """The (K, channels) means and deviations."""
-        rows = psi.reshape(-1, self.channels)
-        return rows[:states], np.broadcast_to(rows[states:], (states, self.channels))
-
-    def limits(self, states: int) -> tuple[Floats, Floats]:
-        low, high = super().limits(states)
-        low[: states * self.channels] = -np.inf
-        return low, high
-
-    def check(self, psi: Floats, states: int) -> None:
-        super().check(psi, states)
-        means, deviations = self.split(psi, states)
-        if (deviations < SHARPEST * (1 - 1e-9) * np.ptp(means, axis=0) / states).any():
-            raise ValueError(
-                f"A deviation below {SHARPEST:g} of the gap between the means is too small to "
-                "compute with. The labels are then plain to see: use the model without Hidden."
-            )
-
-    def scaled_to(self, values: Floats) -> Self:
-        scaled = copy.copy(self)
-        scaled.origin, spread = values.mean(axis=0), values.std(axis=0)
-        scaled.unit = np.where(spread > 0, spread, 1)
-        steps = abs(np.diff(values[:: len(values) // 2000 + 1], axis=0)) / scaled.unit
-        finest = min((np.quantile(s[s > 0], 0.25) for s in steps.T if s.any()), default=1)
-        if (least := (finest / 10) ** 2) < _SINGLE_RESOLUTION:
-            scaled.precision, scaled._least_variance = np.float64, max(least, 1e-14)
-        return scaled
-
-    def natural(self, psi: Floats, states: int) -> Floats:
-        means, deviations = self.split(psi, states)
-        centers, precisions = (means - self.origin) / self.unit, (self.unit / deviations) ** 2
-        constant = -(centers**2 * precisions / 2 + np.log(deviations)).sum(axis=1)
-        return np.column_stack([constant, centers * precisions, -precisions / 2])
-
-    def log_base(self, values: Floats) -> float:
-        return -values.size * np.log(2 * np.pi) / 2
-
-    def information(self, psi: Floats, states: int) -> Floats:
-        precisions = self.split(psi, states)[1][:, None] ** -2.0
-        by_class = np.eye(states)[:, :, None] * precisions
-        both = [by_class, 2 * (precisions if self.shared_sd else by_class)]
-        return np.concatenate(both, axis=1).reshape(states, -1)
-
-    def estimate(self, sums: Floats) -> Floats:
-        counts, (firsts, seconds) = sums[:, :1], np.split(sums[:, 1:], 2, axis=1)
-        means, squares = firsts / counts, seconds - firsts**2 / counts
-        pooled = squares.sum(axis=0) / counts.sum()
-        variances = pooled if self.shared_sd else squares / counts
-        deviations = np.sqrt(np.maximum(variances, self._least_variance))
-        return np.append(self.origin + self.unit * means, self.unit * deviations)
-
-    def draw(
-        self, labels: Integers, psi: Floats, states: int, random: np.random.Generator
-    ) -> Floats:
-        means, deviations = (part.take(labels, axis=0) for part in self.split(psi, states))
-        return means + deviations * random.standard_normal(means.shape)
-
-    def _features(self, values: Floats, states: int) -> list[Floats]:
-        scaled = np.moveaxis((values - self.origin) / self.unit, -1, 0)
-        return [*scaled, *scaled**2]
-
-
-class Poisson(Emission):
+class Poisson(ExponentialEmission):
     """Counts, for `Hidden`: given label k, a site's value is Poisson with its class's mean.
 
     The parameters are those means.
@@ -215,24 +22,24 @@ class Poisson(Emission):
         ('agreement', 'mean(0)', 'mean(1)')
     """
 
-    precision = np.float64
+    parameters, precision = {"mean": POSITIVE}, np.float64
 
     def describe(self) -> str:
         return "Poisson counts"
 
-    def names(self, states: int) -> list[str]:
-        return [f"mean({k})" for k in range(states)]
-
     def natural(self, psi: Floats, states: int) -> Floats:
         return np.column_stack([-psi, np.log(psi)])
 
-    def log_base(self, values: Floats) -> float:
+    def log_base(self, values: Floats) -> Floats:
         from scipy.special import gammaln
 
-        return -float(gammaln(values + 1).sum())
+        return -gammaln(values[:, 0] + 1)
 
-    def information(self, psi: Floats, states: int) -> Floats:
-        return np.diag(1 / psi)
+    def by_class(self, psi: Floats, states: int) -> Floats:
+        return 1 / psi[:, None, None]
+
+    def moments(self, psi: Floats, states: int) -> tuple[Floats, Floats]:
+        return psi[:, None], np.sqrt(psi[:, None])
 
     def estimate(self, sums: Floats) -> Floats:
         return np.maximum(sums[:, 1], 0.5) / sums[:, 0]
@@ -242,13 +49,249 @@ class Poisson(Emission):
     ) -> Floats:
         return random.poisson(psi[labels])[..., None].astype(float)
 
-    def _features(self, values: Floats, states: int) -> list[Floats]:
+    def require_possible(self, values: Floats) -> None:
         if (wrong := values[(values < 0) | (values % 1 > 0)]).size:
             raise ValueError(f"Poisson data are counts, but these include {wrong[0]:g}.")
+
+    def steadied(self, values: Floats) -> Floats:
+        return np.sqrt(values)
+
+    def _features(self, values: Floats, states: int) -> list[Floats]:
         return [values[..., 0]]
 
 
-class LabelNoise(Emission):
+class _Positive(Emission):
+    """A law of positive numbers, whose density is 0 or infinite at 0."""
+
+    def require_possible(self, values: Floats) -> None:
+        if count := np.count_nonzero(values <= 0):
+            raise ValueError(
+                f"{self.describe().capitalize()} gives only positive values, but {count:,} are "
+                "0 or less. Mask any background, and convert decibels or logarithms back."
+            )
+
+
+class Gamma(_Positive, ExponentialEmission):
+    """Speckle in intensities, for `Hidden`: a gamma law with each class's mean, and one shape.
+
+    The parameters are those means and then the shape, which in radar is the number of looks.
+
+    Args:
+        shape: The shape, if it is known. It is then no parameter.
+
+    Examples:
+        >>> mrf.Hidden(mrf.ising(mrf.Lattice((8, 8))), mrf.Gamma()).names
+        ('agreement', 'mean(0)', 'mean(1)', 'shape')
+    """
+
+    parameters, unit = {"mean": POSITIVE}, 1.0
+
+    def __init__(self, shape: float | None = None) -> None:
+        if shape is not None and not 0 < shape < np.inf:
+            raise ValueError(f"shape must be positive, not {shape}.")
+        self.shape, self.shared = shape, {} if shape else {"shape": POSITIVE}
+
+    def describe(self) -> str:
+        return "gamma noise" + (f" of shape {self.shape:g}" if self.shape else "")
+
+    def scaled_to(self, values: Floats) -> Self:
+        scaled = copy.copy(self)
+        scaled.unit = float(np.exp(np.log(values).mean()))
+        # With a large shape, the log-odds are small differences of large terms.
+        scaled.precision = (
+            np.float32 if np.median(abs(np.diff(np.log(values[:2000, 0])))) > 0.05 else np.float64
+        )
+        return scaled
+
+    def natural(self, psi: Floats, states: int) -> Floats:
+        from scipy.special import loggamma
+
+        shape = self.shape or psi[-1]
+        rates = shape * self.unit / psi[:states]
+        constant = shape * np.log(rates) - loggamma(shape)
+        return np.column_stack([constant, -rates, np.full(states, shape)])
+
+    def log_base(self, values: Floats) -> Floats:
+        return -np.log(values[:, 0])
+
+    def by_class(self, psi: Floats, states: int) -> Floats:
+        from scipy.special import polygamma
+
+        shape = self.shape or psi[-1]
+        own = [] if self.shape else [polygamma(1, shape) - 1 / shape]
+        return np.array([np.diag([shape / mean**2, *own]) for mean in psi[:states]])
+
+    def moments(self, psi: Floats, states: int) -> tuple[Floats, Floats]:
+        return psi[:states, None], psi[:states, None] / np.sqrt(self.shape or psi[-1])
+
+    def estimate(self, sums: Floats) -> Floats:
+        from scipy.special import digamma, polygamma
+
+        means = sums[:, 1] / sums[:, 0]
+        if self.shape:
+            return self.unit * means
+        gap: Any = max(
+            (sums[:, 0] @ np.log(means) - sums[:, 2].sum()) / sums[:, 0].sum(), 0.5 / _LARGEST_SHAPE
+        )
+        shape = 0.5 / gap
+        for _ in range(4):  # Newton's method, for one over the shape.
+            miss, slope = np.log(shape) - digamma(shape) - gap, 1 / shape - polygamma(1, shape)
+            shape = 1 / (1 / shape + miss / (shape**2 * slope))
+        return np.append(self.unit * means, shape)
+
+    def draw(
+        self, labels: Integers, psi: Floats, states: int, random: np.random.Generator
+    ) -> Floats:
+        shape = self.shape or psi[-1]
+        return np.maximum(random.gamma(shape, psi[labels] / shape), 1e-300)[..., None]
+
+    def steadied(self, values: Floats) -> Floats:
+        return np.log(values)
+
+    def _features(self, values: Floats, states: int) -> list[Floats]:
+        return [scaled := values[..., 0] / self.unit, np.log(scaled)]
+
+
+class Rayleigh(_Positive, ExponentialEmission):
+    """Speckle in amplitudes, as in ultrasound, for `Hidden`, with a scale for each class.
+
+    Examples:
+        >>> mrf.Hidden(mrf.ising(mrf.Lattice((8, 8))), mrf.Rayleigh()).names
+        ('agreement', 'scale(0)', 'scale(1)')
+    """
+
+    parameters, precision = {"scale": POSITIVE}, np.float64
+
+    def natural(self, psi: Floats, states: int) -> Floats:
+        return np.column_stack([-2 * np.log(psi), -0.5 / psi**2])
+
+    def log_base(self, values: Floats) -> Floats:
+        return np.log(values[:, 0])
+
+    def by_class(self, psi: Floats, states: int) -> Floats:
+        return 4 / psi[:, None, None] ** 2
+
+    def moments(self, psi: Floats, states: int) -> tuple[Floats, Floats]:
+        return psi[:, None] * np.sqrt(np.pi / 2), psi[:, None] * np.sqrt(2 - np.pi / 2)
+
+    def estimate(self, sums: Floats) -> Floats:
+        return np.sqrt(sums[:, 1] / sums[:, 0] / 2)
+
+    def draw(
+        self, labels: Integers, psi: Floats, states: int, random: np.random.Generator
+    ) -> Floats:
+        return random.rayleigh(psi[labels])[..., None]
+
+    def steadied(self, values: Floats) -> Floats:
+        return np.log(values)
+
+    def _features(self, values: Floats, states: int) -> list[Floats]:
+        return [values[..., 0] ** 2]
+
+
+class Rician(_Positive):
+    """Magnitudes of complex values with normal noise, as in MRI, for `Hidden`.
+
+    The parameters are each class's amplitude, and then the deviation of the noise.
+
+    Examples:
+        >>> mrf.Hidden(mrf.ising(mrf.Lattice((8, 8))), mrf.Rician()).names
+        ('agreement', 'amplitude(0)', 'amplitude(1)', 'sd')
+    """
+
+    parameters, shared = {"amplitude": POSITIVE}, {"sd": POSITIVE}
+
+    def log_density(self, values: Floats, amplitude: float, sd: float) -> Floats:  # type: ignore[override]
+        from scipy.special import i0e
+
+        bessel = i0e(values * (amplitude / sd**2))
+        return np.log(values / sd**2 * bessel) - (values - amplitude) ** 2 / (2 * sd**2)
+
+    def sample(self, random: np.random.Generator, shape: Any, amplitude: float, sd: float) -> Any:  # type: ignore[override]
+        return np.hypot(random.normal(amplitude, sd, shape), random.normal(0, sd, shape))
+
+    def scores(self, values: Floats, own: Floats, sizes: Floats | None = None) -> Floats:
+        from scipy.special import i0e, i1e
+
+        y, (amplitude, sd) = values[:, 0], own
+        inner = y * i1e(y * amplitude / sd**2) / i0e(y * amplitude / sd**2)
+        of_sd = (y**2 + amplitude**2 - 2 * amplitude * inner) / sd**3 - 2 / sd
+        return np.array([(inner - amplitude) / sd**2, of_sd])
+
+    def start(self, values: Floats) -> dict[str, Any]:
+        power, sd = np.mean(values**2), values.std() + 1e-9 * values.mean()
+        return {"amplitude": np.sqrt(max(power - 2 * sd**2, sd**2)), "sd": sd}
+
+
+class StudentT(Emission):
+    """Noise with outliers, for `Hidden`: Student's t, about each class's mean.
+
+    The parameters are each class's means, then its scales in the same order.
+
+    Args:
+        df: The degrees of freedom. Fewer give heavier tails.
+        channels: The number of values at each site. An outlier is one in all of them.
+        shared_scale: Whether all the classes have the same scale.
+
+    Examples:
+        >>> mrf.Hidden(mrf.ising(mrf.Lattice((8, 8))), mrf.StudentT()).names
+        ('agreement', 'mean(0)', 'mean(1)', 'scale(0)', 'scale(1)')
+    """
+
+    def __init__(self, df: float = 4, channels: int = 1, shared_scale: bool = False) -> None:
+        if not 0.5 <= df < 1e6:
+            raise ValueError(f"df must be 0.5 or more, not {df}.")
+        self.df, self.channels = df, at_least(channels, 1, "channels")
+        self.shared_scale, scale = bool(shared_scale), {"scale": POSITIVE}
+        self.parameters = {"mean": ANY} | ({} if shared_scale else scale)
+        self.shared = scale if shared_scale else {}
+
+    def describe(self) -> str:
+        channels = f" in {self.channels} channels" * (self.channels > 1)
+        return f"Student's t noise with {self.df:g} degrees of freedom{channels}"
+
+    def log_density(self, values: Floats, mean: Any, scale: Any) -> Floats:  # type: ignore[override]
+        from scipy.special import gammaln
+
+        df, size = self.df, self.channels
+        squares = (((values - mean) / scale) ** 2).reshape(len(values), size).sum(axis=1)
+        constant = gammaln((df + size) / 2) - gammaln(df / 2) - size * np.log(df * np.pi) / 2
+        return constant - np.log(scale).sum() - (df + size) / 2 * np.log1p(squares / df)
+
+    def sample(self, random: np.random.Generator, shape: Any, mean: Any, scale: Any) -> Any:  # type: ignore[override]
+        widths = np.sqrt(self.df / random.chisquare(self.df, shape[0]))
+        return mean + scale * (random.standard_normal(shape).T * widths).T
+
+    def scores(self, values: Floats, own: Floats, sizes: Floats | None = None) -> Floats:
+        mean, scale = own.reshape(2, -1, 1)
+        misses = (values.T - mean) / scale
+        weighted = misses * (self.df + self.channels) / (self.df + (misses**2).sum(axis=0))
+        return np.vstack([weighted / scale, (weighted * misses - 1) / scale])
+
+    def by_class(self, psi: Floats, states: int) -> Floats:
+        from scipy.linalg import block_diag
+
+        eye, share = (
+            np.eye(self.channels),
+            (self.df + self.channels) / (self.df + self.channels + 2),
+        )
+        standard = block_diag(share * eye, 2 * share * eye + share - 1)
+        scales = np.tile(psi[self.places(states)][:, self.channels :], 2)
+        return standard / scales[:, None] / scales[:, :, None]
+
+    def moments(self, psi: Floats, states: int) -> tuple[Floats, Floats]:
+        means, scales = np.split(psi[self.places(states)], 2, axis=1)
+        return means, scales * (np.sqrt(self.df / (self.df - 2)) if self.df > 2 else np.inf)
+
+    def start(self, values: Floats) -> dict[str, Any]:
+        middle = np.median(values, axis=0)
+        return {
+            "mean": middle,
+            "scale": np.quantile(abs(values - middle), 0.6, 0) + values.std(0) / 20 + 1e-9,
+        }
+
+
+class LabelNoise(ExponentialEmission):
     """Misclassified labels, for `Hidden`. Every wrong label is equally likely.
 
     The one parameter is the probability that a label is wrong, between 0 and 1 − 1/K.
@@ -274,8 +317,11 @@ class LabelNoise(Emission):
         table = np.where(np.eye(states), np.log(1 - psi), np.log(psi / (states - 1)))
         return np.column_stack([table[:, 0], table[:, 1:] - table[:, :1]])
 
-    def information(self, psi: Floats, states: int) -> Floats:
-        return np.full((states, 1), 1 / (psi * (1 - psi)))
+    def places(self, states: int) -> Integers:
+        return np.zeros((states, len(self.names(states))), int)
+
+    def by_class(self, psi: Floats, states: int) -> Floats:
+        return np.tile(np.diag(1 / (psi * (1 - psi))), (states, 1, 1))
 
     def estimate(self, sums: Floats) -> Floats:
         right, total = np.trace(sums) - sums[0, 1:].sum(), sums[:, 0].sum()
@@ -302,6 +348,3 @@ class NoNoise(LabelNoise):
 
     def natural(self, psi: Floats, states: int) -> Floats:
         return 20 * super().natural(np.array([1e-100]), states)
-
-    def information(self, psi: Floats, states: int) -> Floats:
-        return np.empty((states, 0))

@@ -18,7 +18,8 @@ from mrfisher.estimators.model_data import DiscreteData, with_data
 from mrfisher.estimators.newton import Point, Unbounded
 from mrfisher.estimators.profile import MOST_PARAMETERS, LikelihoodLimit, is_external
 from mrfisher.estimators.result import Fit
-from mrfisher.models.emissions import NoNoise, is_seen
+from mrfisher.models.emission import is_seen
+from mrfisher.models.emissions import NoNoise
 from mrfisher.models.links import Link
 from mrfisher.models.priors import Prior
 from mrfisher.pooling.agreement import homogeneity

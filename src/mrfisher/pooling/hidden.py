@@ -9,7 +9,8 @@ from mrfisher.estimators.model_data import DiscreteData
 from mrfisher.graphs import Graph
 from mrfisher.hidden.fitting import LEAST_ERROR_RATE, on_highest_peak, require_classes
 from mrfisher.hidden.stochastic_em import Copies
-from mrfisher.models.emissions import LabelNoise, is_seen
+from mrfisher.models.emission import is_seen
+from mrfisher.models.emissions import LabelNoise
 from mrfisher.models.identifiability import require_identifiable
 from mrfisher.models.links import Link
 from mrfisher.runtime.arrays import Floats, Integers, starts
