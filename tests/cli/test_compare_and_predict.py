@@ -60,3 +60,17 @@ def test_images_of_different_shapes_are_pooled(run):
     assert run("fit a.npy b.npy --out fit.json").status == 0
     assert mrf.load("fit.json").theta == pytest.approx(mrf.fit(both, data).theta)
     assert "AIC" in run("fit a.npy b.npy --engine monte-carlo --aic").out
+
+
+@pytest.mark.parametrize("more", ["", "--car"])
+def test_both_models_leave_out_the_same_rows_and_plots_may_differ_in_a_constant(run, survey, more):
+    table = survey[1].assign(
+        depth=np.random.default_rng(1).normal(size=96), dose=lambda t: t["plot"]
+    )
+    table.assign(height=table["height"].mask(table.index == 5)).to_csv("plots.csv", index=False)
+    y = "depth" if more else "seen"
+    common = f"compare plots.csv {more} --groups plot --drop-missing-covariates"
+    common += f' --formula "{y} ~ height + dose"'
+    assert run(f'{common} --null "{y} ~ dose" --out a.csv').status == 0
+    assert run(f"{common} --separate --out b.csv").status == 0
+    assert [pd.read_csv(name)["df"].item() for name in ("a.csv", "b.csv")] == [1, 3 if more else 2]

@@ -166,3 +166,28 @@ def test_groups_on_different_grids_are_refused():
     stretched = PLOTS.assign(east=PLOTS["east"].mask(PLOTS["plot"] == "b", 2 * PLOTS["east"]))
     with pytest.raises(ValueError, match="steps of 100 in group 'b'"):
         mrf.autologistic("seen ~ height", stretched, XY, groups="plot")
+
+
+def test_a_term_or_a_fit_that_means_something_else_is_refused():
+    higher = TABLE.assign(height=TABLE["height"] + 1)
+    survey = mrf.autonormal("size ~ I(height - height.mean())", TABLE, XY)
+    with pytest.raises(ValueError, match="whole column"):
+        survey.predict(survey.fit(), new_data=higher)
+    for table, coding in (higher, None), (TABLE, [1, 0]):
+        with pytest.raises(ValueError, match="another coding"):
+            mrf.autologistic(FORMULA, table, XY, coding=coding).predict(FIT)
+    same = mrf.autologistic(FORMULA, TABLE[::-1], XY).predict(FIT, level=None)
+    assert same["1"][::-1].to_numpy() == pytest.approx(SURVEY.predict(FIT.theta)["1"])
+
+
+@pytest.mark.parametrize(
+    "regression, response", [(mrf.autologistic, "seen"), (mrf.autonormal, "size")]
+)
+def test_a_treatment_of_whole_plots_is_tested_and_an_unvisited_plot_predicted(regression, response):
+    unvisited = plot_of((2, 4), 9).assign(plot="d", dose=1, **{response: np.nan})
+    table = pd.concat([PLOTS.astype({response: float}), unvisited], ignore_index=True)
+    survey = regression(f"{response} ~ height + dose", table, XY, groups="plot")
+    small = regression(f"{response} ~ height", PLOTS[::-1], XY, groups="plot").fit()
+    test = mrf.compare(small, large := survey.fit())
+    assert (test.df, test.statistic) == (1, pytest.approx(small.aic - large.aic + 2))
+    assert survey.predict(large, given_data=True).notna().all(axis=None)

@@ -129,3 +129,27 @@ def test_the_null_is_rejected_at_the_stated_level(engine):
         for seed, data in enumerate(mrf.sample(PLAIN, 0.4, 1000, seed=0))
     ]
     assert 0.035 <= np.mean(np.less(p_values, 0.05)) <= 0.065
+
+
+def test_log_linear_models_are_nested_whatever_holds_their_zeros():
+    sizes, zero = {"a": 2, "b": 3, "c": 2}, np.array([[1, 1, 0], [1, 1, 1]])
+    small, theta = mrf.log_linear(mrf.markov_network(sizes, [(("a", "b"), zero), ("c", [1, 2])]))
+    table = np.repeat(zero.T[None], 2, axis=0)
+    large, _ = mrf.log_linear(
+        mrf.markov_network(dict(reversed(sizes.items())), [(("c", "b", "a"), table)])
+    )
+    rows = pd.DataFrame(mrf.sample(small, theta, 400, seed=0), columns=[*sizes])
+    first, second = mrf.fit(small, rows), mrf.fit(large, rows)
+    test = mrf.compare(first, second)
+    assert (test.df, test.statistic) == (4, pytest.approx(first.aic - second.aic + 8))
+
+
+def test_one_noise_law_within_another():
+    data = mrf.sample(mrf.Hidden(PLAIN, mrf.Gamma()), [0.5, 1, 9, 4], 2, seed=0)
+    known, free, other = fits(
+        [mrf.Hidden(PLAIN, e) for e in (mrf.Gamma(4), mrf.Gamma(), mrf.Normal())], data, seed=0
+    )
+    test = mrf.compare(known, free)
+    assert test.statistic == pytest.approx(known.aic - free.aic + 2, abs=1e-3 + 4 * test.error)
+    with pytest.raises(ValueError, match="not nested"):
+        mrf.compare(known, other)

@@ -171,7 +171,7 @@ def test_an_estimator_of_some_parameters_is_held_to_their_joint_bound(tmp_path):
     estimators = {
         "one": lambda data: mrf.fit(model, data, check=False).theta[1],
         "named": lambda data: mrf.fit(model, data, check=False),
-        "mle": "mle",
+        "series": lambda data: mrf.fit(model, data, check=False).to_frame()["estimate"][::-1],
     }
     study = mrf.efficiency(
         model, thetas, estimators, 20, parameters=["agreement"], observations=30, seed=0

@@ -49,6 +49,10 @@ def compare(
     smaller, larger = dataset, [dataset]
     if null:
         smaller = load_dataset(list(files), flags, replace(data, formula=null))
+        if extra := " + ".join(f"`{name}`" for name in _covariates(dataset) - _covariates(smaller)):
+            # Naming the other covariates makes it leave out the same rows.
+            null = f"{null} + ({extra}) - ({extra})"
+            smaller = load_dataset(list(files), flags, replace(data, formula=null))
     elif without:
         smaller = replace(dataset, model=_without(dataset.model, without))
     else:
@@ -60,7 +64,17 @@ def compare(
     show(result, json, out)
 
 
+def _covariates(dataset: Any) -> set[Any]:
+    return set(dataset._survey.table.terms.covariate_columns.values())
+
+
 def _without(model: Any, names: list[str]) -> Any:
+    """A factor's name stands for all its levels."""
+    factors = {
+        name: [own for own in model.names if own.startswith((f"{name}[", f"{name} ["))]
+        for name in names
+    }
+    names = [own for name, levels in factors.items() for own in levels or [name]]
     if unknown := set(names) - set(model.names):
         raise ValueError(
             f"{unknown.pop()!r} is not among the parameters: {', '.join(model.names[:30])}."
@@ -78,10 +92,22 @@ def _without(model: Any, names: list[str]) -> Any:
 def _apart(dataset: mrf.Dataset) -> list[mrf.Dataset]:
     """One for each group, and for each field of a stack."""
     apart = [
-        mrf.Dataset(model, field, dataset.coding)
+        mrf.Dataset(_on_its_own(model), field, dataset.coding)
         for model, stack in zip(dataset._models, dataset._data, strict=True)
         for field in stack.reshape(-1, *model.graph.shape)
     ]
     if len(apart) < 2 or dataset.model.graph.size < len(dataset.model.names):
         raise ValueError("--separate needs several images, or a table with --groups.")
     return apart
+
+
+def _on_its_own(model: Any) -> Any:
+    """Less the terms that only differences between groups could show."""
+    from mrfisher.gaussian.car import Autoregression
+    from mrfisher.models.links import Link
+    from mrfisher.pooling.family import independent_columns, part_of
+
+    if not isinstance(model, Autoregression):
+        return part_of(model, Link.whole(len(model.names))).model
+    kept = independent_columns(model.covariates.T @ model.covariates)
+    return Autoregression(model.graph, {model.names[at]: model.covariates[:, at] for at in kept})

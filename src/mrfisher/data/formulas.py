@@ -4,6 +4,7 @@ formulaic runs the terms of a formula as Python. A table's column names come fro
 never reach it: each is replaced by a placeholder, and is put back in the names of the results.
 """
 
+import json
 import math
 import re
 import unicodedata
@@ -92,7 +93,6 @@ class Formula:
             raise ValueError(f"In a formula, a power of {name} needs I(), as in I({name}**2).")
         self._fitted = self._columns(self._right, self._frame, rows)
         design, self._spec = self._evaluated(self._right, self._fitted)
-        self._fitted = self._fitted.iloc[:0]
         for name, column in design.items():
             if name != "Intercept" and "Intercept" in design and column.min() == column.max():
                 raise ValueError(
@@ -107,10 +107,29 @@ class Formula:
             frame[placeholder] = _matched(self._spelled(placeholder), frame[placeholder], like)
         mismatch = optional_module("formulaic", "tables").errors.DataMismatchWarning
         with warnings.catch_warnings(action="error", category=mismatch):
-            design = self._evaluated(self._right, frame, self._spec)[0]
+            both = optional_module("pandas", "tables").concat(
+                [self._fitted, frame], ignore_index=True
+            )
+            old, design = (
+                self._evaluated(self._right, own, self._spec)[0] for own in (self._fitted, both)
+            )
+        for name, column in old.items():
+            if not np.allclose(design[name][: len(column)], column, 1e-9, 1e-9 * abs(column).max()):
+                raise ValueError(
+                    f'"{name}" depends on the whole column, so new rows would change its meaning. '
+                    "Write center() or scale(), or put the number itself in the formula."
+                )
+            design[name] = design[name][len(column) :]
         if unusable := [name for name, column in design.items() if not np.isfinite(column).all()]:
             raise ValueError(f'"{unusable[0]}" is not a finite number in some of the new rows.')
         return design
+
+    @property
+    def learned(self) -> str:
+        """The centres, scales and knots that `design` took from the table, to 9 digits."""
+        states = [own for _, own in sorted(self._spec.transform_state.items())]
+        text = json.dumps(states, default=lambda own: np.asarray(own).tolist(), skipkeys=True)
+        return re.sub(r"\d+\.\d+(e-?\d+)?", lambda number: f"{float(number[0]):.9g}", text)
 
     def _is_column(self, name: str) -> bool:
         return name.casefold() in self._folded
@@ -173,7 +192,8 @@ class Formula:
             values = matrix.to_numpy(float).T
         except (*errors, SyntaxError, TypeError, AttributeError) as error:
             cause = self._spelled(str(error).splitlines()[0])
-            raise ValueError(f"The formula cannot be used: {cause}") from None
+            hint = ' For new rows, write bs(..., extrapolation="clip").' * ("bounds" in cause)
+            raise ValueError(f"The formula cannot be used: {cause}{hint}") from None
         # Whole numbers were made floats, so that they cannot overflow. Levels are named as given.
         names = [self._spelled(re.sub(r"(?<=\d)\.0(?=\])", "", name)) for name in matrix.columns]
         if len(set(names)) < len(names):

@@ -58,6 +58,8 @@ class Placement(NamedTuple):
         coordinates, graph, id, groups = self[:4]
         if (coordinates is None) == (graph is None) or (graph is None) != (id is None):
             raise ValueError("Say where the rows are: give coordinates, or else both graph and id.")
+        if isinstance(groups, list | tuple):
+            raise ValueError("groups names one column. Join several into one, as text.")
         own = self._replace(groups=None if groups is None else column_named(frame, groups))
         if graph is not None:
             whole = graph if isinstance(graph, Graph) else Graph(graph)
@@ -69,7 +71,7 @@ class Placement(NamedTuple):
         )
 
     def rows_by_group(self, frame: Any) -> dict[Any, Integers]:
-        """In order of first appearance. A group's name may come in any letter case."""
+        """In the order of the groups' names. A name may come in any letter case."""
         if self.groups is None:
             return {None: np.arange(len(frame))}
         codes, names = frame[self.groups].factorize()
@@ -81,7 +83,8 @@ class Placement(NamedTuple):
             raise ValueError(f'Some rows have no value in "{self.groups}": give each its group.')
         order = np.argsort(merged[codes], kind="stable")
         rows = np.split(order, np.flatnonzero(np.diff(merged[codes][order])) + 1)
-        return dict(zip(names[list(first.values())].tolist(), rows, strict=True))
+        found = zip(names[list(first.values())].tolist(), rows, strict=True)
+        return dict(sorted(found, key=lambda own: _rank(_id(own[0]))))
 
     def plots(self, frame: Any, kept: Booleans) -> list[Plot]:
         """The field of each group that has some kept rows."""
@@ -330,6 +333,10 @@ def _id(value: Any) -> Any:
         return int(value) if isinstance(value, float) and value.is_integer() else value
     whole = re.fullmatch(r"([0-9]{1,30})(\.0)?|(-[0-9]{1,30})", value.strip())
     return int(whole[1] or whole[3]) if whole else value.strip().casefold()
+
+
+def _rank(value: Any) -> tuple[float, str]:
+    return (value, "") if isinstance(value, int | float) else (math.inf, str(value))
 
 
 def _some(ids: list[Any]) -> str:

@@ -256,7 +256,7 @@ def _flat_error(names: tuple[str, ...], direction: Floats) -> NoEstimateError:
     listed = " and ".join(f'"{name}"' for name in moving)
     return NoEstimateError(
         f"No estimate exists: with the labels unseen, these data do not pin down {listed}. That "
-        "happens with more classes than the data show, with no noise at all, and with too little "
-        "seen. Try fewer states or terms, or penalty=1.0.",
+        "happens with more classes than the data show, with no noise at all, with too little seen, "
+        "or with a term that predicts labels perfectly. Try fewer states or terms, or penalty=1.0.",
         moving,
     )

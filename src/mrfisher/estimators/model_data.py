@@ -19,7 +19,6 @@ from mrfisher.models.family import Family
 from mrfisher.models.field import Field
 from mrfisher.models.links import Link
 from mrfisher.models.model import Model
-from mrfisher.models.networks import Network
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import ConvergenceError
 from mrfisher.runtime.execution import Run
@@ -39,12 +38,10 @@ class ModelData(ABC):
 
     @property
     def sample_size(self) -> int:
-        """For BIC: the rows of a table of variables, and otherwise the sites that were seen."""
-        rows, sites = self.values.shape[:2]
-        is_table = rows > sites and not isinstance(self.model.graph, Lattice)
-        if is_table or isinstance(self.model, Network):
-            return rows
-        return int(is_seen(self.values).sum())
+        """For BIC: the rows if each variable has parameters of its own, and else the seen sites."""
+        graph = self.model.graph
+        is_table = len(self.model.names) >= graph.size and not isinstance(graph, Lattice)
+        return len(self.values) if is_table else int(is_seen(self.values).sum())
 
     def as_given(self, values: Floats) -> Floats:
         """Values like these, in the shape that `fit` takes."""

@@ -44,6 +44,7 @@ class Fit(Result):
         sample_size: The n of `bic`: a network's rows, or else the sites that were seen.
         engine: What computed the likelihood, the errors or the simulations.
         coding: The data's value for each label.
+        design: For a formula's fit, a digest of its coding and of any centres, scales and knots.
         missing: How many values were not seen.
         draws: (chains, steps, M) posterior draws.
         mode: (M,) the peak of each parameter's kernel-smoothed draws.
@@ -63,6 +64,7 @@ class Fit(Result):
     sample_size: int | None = None
     missing: int = 0
     coding: tuple[str, ...] = ()
+    design: str | None = None
     model: str
     seed: int
     draws: Floats | None = None

@@ -79,38 +79,39 @@ class RhoProfile:
         z: float,
         normal: float,
     ) -> float:
-        if z not in self._limits_at:
-            self._limits_at[z] = self._limits(widening * z, theta, covariance)
-        return float(self._limits_at[z][index, int(side > 0)])
-
-    def _limits(self, z: Floats, theta: Floats, covariance: Floats) -> Floats:
         """For ρ, where the profile has fallen by the χ² limit.
 
         In a large sample the others are normal, the variance on a log scale. In a small one they
         allow for the fitted coefficients and for the error in ρ.
         """
-        errors = np.sqrt(np.diag(covariance))
-        limits = theta[:, None] + np.outer(errors * z, [-1, 1])
-        limits[-1] = theta[-1] * np.exp(np.array([-1, 1]) * z[-1] * errors[-1] / theta[-1])
+        errors, coefficients, seen = (
+            np.sqrt(np.diag(covariance)),
+            len(theta) - 2,
+            self._likelihood.seen,
+        )
         unit = errors[-2] * (1 / (theta[-2] - self._low) + 1 / (self._high - theta[-2]))
-        coefficients, top, profile = len(theta) - 2, self.top, self._value
-        is_biased = coefficients > _FEW_COEFFICIENTS * np.sqrt(2 * self._likelihood.seen)
-        if (is_biased or unit > _WELL_KNOWN) and self._likelihood.seen > coefficients + 2:
-            found = self._small_sample_limits(min(unit, 1) / 2, special.ndtr(-z[-1]))
-            limits[:-2], limits[-1] = found[:-1], found[-1]
-            if is_biased:
-                profile = self._restricted_value
-                top = optimize.minimize_scalar(
-                    lambda logit: -profile(logit),
-                    bounds=(-_FARTHEST_LOGIT, _FARTHEST_LOGIT),
-                    options={"xatol": 0.02 * min(unit, 1)},
-                ).x
-        for end, way in enumerate((-1, 1)):
-            steps = root_of_drop(partial(self._along, profile, top, way * unit), z[-2])
-            limits[-2, end] = self.rho(
-                np.clip(top + way * unit * steps, -_FARTHEST_LOGIT, _FARTHEST_LOGIT)
-            )
-        return limits
+        is_biased = coefficients > _FEW_COEFFICIENTS * np.sqrt(2 * seen) and seen > coefficients + 2
+        if index == coefficients:
+            return self._rho_limit(side * unit, widening[index] * z, is_biased)
+        if is_biased or (unit > _WELL_KNOWN and seen > coefficients + 2):
+            if z not in self._limits_at:
+                tail = special.ndtr(-widening[-1] * z)
+                self._limits_at[z] = self._small_sample_limits(min(unit, 1) / 2, tail)
+            return float(self._limits_at[z][min(index, coefficients), int(side > 0)])
+        if index < coefficients:
+            return normal
+        return float(theta[-1] * np.exp(side * widening[-1] * z * errors[-1] / theta[-1]))
+
+    def _rho_limit(self, unit: float, z: float, is_biased: bool) -> float:
+        top, profile = self.top, self._restricted_value if is_biased else self._value
+        if is_biased:
+            top = optimize.minimize_scalar(
+                lambda logit: -profile(logit),
+                bounds=(-_FARTHEST_LOGIT, _FARTHEST_LOGIT),
+                options={"xatol": 0.02 * min(abs(unit), 1)},
+            ).x
+        steps = root_of_drop(partial(self._along, profile, top, unit), z)
+        return self.rho(np.clip(top + unit * steps, -_FARTHEST_LOGIT, _FARTHEST_LOGIT))
 
     def _value(self, logit: float) -> float:
         return self.at(logit)[0]

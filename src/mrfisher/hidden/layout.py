@@ -84,7 +84,7 @@ def _add_counts(words: Layout, slots: Array, sites: Integers, counts: Floats) ->
     for index, site in enumerate(sites):
         word, lane = words.slot_of[site] // CHAINS, words.slot_of[site] % CHAINS
         for link in range(words.link_start[word], words.link_start[word + 1]):
-            if (other := words.neighbor[link, lane]) < len(slots):
-                counts[slots[other], index] += (
-                    words.weight[link, lane] if len(words.weight) else 1.0
-                )
+            other = words.neighbor[link, lane]
+            weight = words.weight[link, lane] if len(words.weight) else 1.0
+            if other < len(slots):
+                counts[slots[other], index] += weight

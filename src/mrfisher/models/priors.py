@@ -19,11 +19,22 @@ class Frozen:
         return (self.ppf(np.linspace(0, 1, 33)),)
 
 
+def _is_discrete(law: Any) -> bool:
+    """SciPy's random variables all have `pmf`, and their base classes are private."""
+    if hasattr(law, "icdf"):
+        return any(kind.__name__ == "DiscreteDistribution" for kind in type(law).__mro__)
+    return hasattr(law, "pmf")
+
+
 class Prior:
     """One distribution for every parameter, or one for each. None is flat."""
 
     def __init__(self, prior: Any, names: Sequence[str]) -> None:
         given = prior if isinstance(prior, list | tuple) else [prior] * len(names)
+        if any(isinstance(own, type) or _is_discrete(own) for own in given):
+            raise ValueError(
+                "A prior is a continuous distribution with its values, as in Normal()."
+            )
         self.parts: list[Any] = [Frozen(own) if hasattr(own, "icdf") else own for own in given]
         usable = all(part is None or hasattr(part, "ppf") for part in self.parts)
         if len(self.parts) != len(names) or not usable:

@@ -86,6 +86,7 @@ def _draw(layer: Layer, rows: Any, axes: Any, style: dict[str, Any]) -> Any:
     places = layer.places
     points, values = places.points[:, rows], layer.values[rows]
     if places.steps is None:
+        axes.margins(0.06)
         shown = axes.scatter(*points, c=values, s=np.clip(2e4 / len(values), 2, 80), **style)
     else:
         steps, low = np.array(places.steps), points.min(axis=1)

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from mrfisher.data.cells import quoted
 from mrfisher.graphs import Graph
 from mrfisher.graphs.sites import counted
 from mrfisher.models.family import Family, checked_family
 from mrfisher.models.identifiability import information_at_zero, require_full_rank
 from mrfisher.models.links import Link
 from mrfisher.models.model import Model
+from mrfisher.models.networks import Network
 from mrfisher.models.terms import Laid, Term
 from mrfisher.runtime.arrays import Floats
 
@@ -37,7 +39,10 @@ class Part(NamedTuple):
 class Pooled(Family):
     """The `models` of independent data sets. Data are a list with an entry for each."""
 
-    def __init__(self, models: Sequence[Family]) -> None:
+    def __init__(self, models: Sequence[Family], groups: Sequence[Any] = ()) -> None:
+        self.titles = [f"group {quoted(own)}" for own in groups] or [
+            f"data set {place + 1}" for place in range(len(models))
+        ]
         self.models = tuple(models)
         self.names = tuple(dict.fromkeys(name for model in models for name in model.names))
         self.graph = Graph([], sum(model.graph.size for model in models))
@@ -109,6 +114,10 @@ def pooled(models: Iterable[Family]) -> Pooled:
         raise ValueError("pooled takes a list of models, one for each data set.")
     if any(isinstance(model, Pooled) for model in given):
         raise ValueError("Some of these models are pooled already: list all their parts at once.")
+    networks = [model for model in given if isinstance(model, Network)]
+    pairs = {(n.variables[a], n.variables[b]) for n in networks for a, b in n.graph.edges.tolist()}
+    if len({model.spins for model in networks}) > 1 or any(pair[::-1] in pairs for pair in pairs):
+        raise ValueError("Pooled networks need their variables in the same order, and one coding.")
     return Pooled(given)
 
 
@@ -117,7 +126,7 @@ def part_of(model: Family, link: Link) -> Part:
     if not isinstance(model, Model):
         return whole
     information = information_at_zero(model)
-    if len(kept := _independent(information)) == len(information):
+    if len(kept := independent_columns(information)) == len(information):
         return whole
     if not kept:
         raise ValueError(f"No statistic varies on {model.graph.describe()}: leave that model out.")
@@ -137,7 +146,7 @@ def part_of(model: Family, link: Link) -> Part:
     return Part(reduced, link._replace(mixing=mixing), link.vector(seen - seen[kept] @ mixing))
 
 
-def _independent(products: Floats) -> list[int]:
+def independent_columns(products: Floats) -> list[int]:
     """Each column that is no combination of those before it, by Cholesky's method."""
     kept, root = list[int](), np.zeros_like(products)
     for column in np.flatnonzero(np.diag(products)).tolist():

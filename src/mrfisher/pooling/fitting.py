@@ -176,7 +176,7 @@ class PooledFitting:
         ]
         differ = "the data sets differ in parameters that they are said to share"
         tests = {
-            f"in data set {place + 1}, {check.finding}": check.p_value
+            f"in {self._pooled.titles[place]}, {check.finding}": check.p_value
             for place, (check, _) in enumerate(verdicts)
             if check
         } | {differ: homogeneity(slopes)}

@@ -119,7 +119,7 @@ def _with_data(
                 model, own, codings.get(model.states) if _coded(model) else None
             )
         except ValueError as error:
-            raise ValueError(f"In data set {place + 1}: {error}") from None
+            raise ValueError(f"In {pooled.titles[place]}: {error}") from None
         if isinstance(checked, DiscreteData) and isinstance(part.model, Model):
             checked = replace(checked, model=part.model, field=part.model)
         found.append((checked, part.link))

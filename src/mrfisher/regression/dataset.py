@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -13,10 +14,12 @@ from mrfisher.data.site_tables import Rows, SiteTable
 from mrfisher.estimators.fit import fit
 from mrfisher.estimators.result import Fit
 from mrfisher.graphs import Lattice, Sites
+from mrfisher.graphs.sites import counted
 from mrfisher.models.family import Family
 from mrfisher.plot.maps import Layer, draw_maps
 from mrfisher.regression.prediction import Columns, Estimate, predicted, residuals
 from mrfisher.runtime.arrays import Array, Floats
+from mrfisher.runtime.digests import digest
 from mrfisher.runtime.files import FilePath
 
 type Builder = Callable[[Sites, dict[str, Floats]], Family]
@@ -31,7 +34,7 @@ class Survey(NamedTuple):
     build: Builder
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
     """A model with its data, as labels with −1 for none, or as numbers if there is no `coding`.
 
@@ -55,13 +58,26 @@ class Dataset:
         from mrfisher.pooling.family import Pooled
 
         groups = tuple(plot.group for plot in table.plots)
-        return cls(Pooled(models), data, coding, table.notes, table.rows, groups, survey)
+        return cls(Pooled(models, groups), data, coding, table.notes, table.rows, groups, survey)
 
     def fit(self, method: str = "mle", **options: Any) -> Fit:
         """Takes the arguments of `mrfisher.fit`."""
         options.setdefault("coding", range(len(self.coding)) or None)
-        result = fit(self.model, self.labels, method, **options)
-        return replace(result, coding=self.coding, notes=(*self.notes, *result.notes))
+        model, labels = self.model, self.labels
+        if self.groups:  # One with no responses adds nothing, and is there to be predicted.
+            is_seen = [(own >= 0 if self.coding else ~np.isnan(own)).any() for own in labels]
+            kept = (list(compress(own, is_seen)) for own in (self._models, self.groups))
+            model, labels = type(model)(*kept), list(compress(labels, is_seen))
+        result = fit(model, labels, method, **options)
+        notes = (*self.notes, *result.notes)
+        return replace(result, coding=self.coding, design=self._design, notes=notes)
+
+    def __repr__(self) -> str:
+        return f"<Dataset: {self.model.describe()}; {counted(len(self.model.names), 'parameter')}>"
+
+    @property
+    def _design(self) -> str | None:
+        return self._survey and digest((self.coding, self._survey.table.terms.learned))[:16]
 
     def predict(
         self,
@@ -179,6 +195,11 @@ class Dataset:
         return draw_maps([first, second], None if path is None else Path(path))
 
     def _estimate(self, theta: Any, level: float | None) -> Estimate:
+        if self._design and getattr(theta, "design", None) not in (None, self._design):
+            raise ValueError(
+                "That fit had another coding of the labels, or other centres, scales or knots. "
+                "Predict from its own table, with new_data= (--new-data) for other rows."
+            )
         if not self.coding:  # Labels need none of the sparse algebra that this imports.
             from mrfisher.regression import gaussian  # noqa: F401  It registers itself.
         return Estimate.of(self.model, theta, level)

@@ -16,7 +16,7 @@ from mrfisher.runtime.execution import Run, at_least
 from mrfisher.runtime.reporting import Result, Table, as_p, with_error
 from mrfisher.runtime.version import __version__
 from mrfisher.studies.likelihood_ratio import Fits, along_a_line, difference, simulated_p_value
-from mrfisher.studies.nesting import NotNested, OnBoundary, embedding, matches
+from mrfisher.studies.nesting import NotLinear, NotNested, OnBoundary, embedding, matches
 
 _SIMULATIONS = 99
 
@@ -102,8 +102,9 @@ def compare(
     if freedom < 1:
         raise ValueError(
             f"The second model has {counted(len(other.theta), 'parameter')} and the first "
-            f"{len(null.theta)}, so the first is not nested in it. Give the smaller first, or "
-            "choose by aic."
+            f"{len(null.theta)}, so the first is not nested in it. "
+            + "Give the smaller first, or choose by aic." * (freedom < 0)
+            + "Choose by aic." * (freedom == 0)
         )
     matrix, notes = None, list[str]()
     try:
@@ -113,6 +114,8 @@ def compare(
             "The models are not nested: no values of the larger's parameters give the smaller. "
             "Choose by aic or bic, or test each against a model with the terms of both."
         ) from None
+    except NotLinear:
+        pass
     except OnBoundary as limit:
         notes.append(f"The smaller model lies on the larger's boundary: {limit}.")
         wanted = wanted or _SIMULATIONS

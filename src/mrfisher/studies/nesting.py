@@ -1,5 +1,6 @@
 """Whether two fits are to the same data, and one's model is a special case of the other's."""
 
+import math
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,14 +10,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrfisher.estimators.model_data import DiscreteData, ModelData
+from mrfisher.exact.choice import without_sampling
 from mrfisher.graphs import Graph
+from mrfisher.inference.questions import log_partition
+from mrfisher.models.emission import Emission
 from mrfisher.models.emissions import LabelNoise, NoNoise
+from mrfisher.models.features import Features
 from mrfisher.models.identifiability import information_at_zero
 from mrfisher.models.links import Link
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Laid
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.digests import digest
+from mrfisher.runtime.errors import ImpossibleError
+from mrfisher.runtime.execution import running
 
 type Parts = Sequence[tuple[ModelData, Link]]
 
@@ -39,6 +46,10 @@ class Match(NamedTuple):
 
 class NotNested(Exception):
     pass
+
+
+class NotLinear(Exception):
+    """The smaller model holds one of the larger's parameters at a value other than 0."""
 
 
 class OnBoundary(Exception):
@@ -66,7 +77,7 @@ def matches(smaller: Parts, larger: Parts) -> list[Match]:
         if not (first and theirs) or _all_rows(first, stacks[0]) != _all_rows(first, stacks[1]):
             raise ValueError(
                 "These fits are not to the same data, so their likelihoods cannot be compared. "
-                "Both need the same sites, values and gaps: leave out the same rows for each."
+                "Both need the same sites in the same order, and the same values, coding and gaps."
             )
         found += [
             Match(a, b, _sites(smaller[a][0], larger[b][0]), False) for a in ours for b in theirs
@@ -84,6 +95,10 @@ def embedding(smaller: Parts, larger: Parts, found: Sequence[Match]) -> Floats:
     for match in found:
         (own, link), (other, other_link) = smaller[match.smaller], larger[match.larger]
         try:
+            if not isinstance(other, DiscreteData):  # Its own covariates may be collinear.
+                other_link = other_link._replace(
+                    mixing=_within(other, other, other.model.graph.numbers)
+                )
             equations.append((other_link, link.vector(_within(own, other, match.sites))))
         except OnBoundary as limit:
             limits.append(limit)
@@ -124,30 +139,71 @@ def _within(own: ModelData, other: ModelData, sites: Integers) -> Floats:
         return block_diag(*_gaussian_within(own.model, other.model, sites))
     ours, theirs = own.emission, other.emission
     if own.field.states < other.field.states and not isinstance(ours, LabelNoise):
-        if type(ours) is not type(theirs) or not {*own.field.names} <= {*other.field.names}:
+        _emission_within(ours, theirs, own.field.states)
+        if not {*map(_scopes, own.field.features)} <= {*map(_scopes, other.field.features)}:
             raise NotNested
         raise OnBoundary("it has fewer classes")
     field = _field_within(own.field, other.field, sites)
     if isinstance(ours, NoNoise) and type(theirs) is LabelNoise:
         raise OnBoundary("its error rate is 0")
-    if type(ours) is not type(theirs):
+    return block_diag(field, _emission_within(ours, theirs, own.field.states))
+
+
+def _scopes(part: Features) -> str:
+    return digest((part.kind, part.scopes, part.weights))
+
+
+def _emission_within(own: Emission, other: Emission, states: int) -> Floats:
+    """A parameter that all classes share is named as each one's is, but for the class."""
+    if type(own) is not type(other) or getattr(own, "df", 0) != getattr(other, "df", 0):
         raise NotNested
-    # A parameter that all classes share is named as each one's is, but for the class.
-    names, wanted = ours.names(own.field.states), theirs.names(own.field.states)
-    emitted = [[name in (each, re.sub(r"\(\d+\)", "", each)) for name in names] for each in wanted]
-    if not all(map(any, emitted)):
+    names, wanted = own.names(states), other.names(states)
+    same = [[name in (each, re.sub(r"\(\d+\)", "", each)) for name in names] for each in wanted]
+    matrix = np.reshape(same, (len(wanted), len(names))).astype(float)
+    # A correlation that the smaller lacks is 0 there, and a shape is the one that it was given.
+    lacking = {
+        each.split("[")[0].split("(")[0]
+        for each, row in zip(wanted, same, strict=True)
+        if not any(row)
+    }
+    if not matrix.any(axis=0).all() or lacking - {"correlation", "shape"}:
         raise NotNested
-    return block_diag(field, np.reshape(emitted, (len(wanted), len(names))))
+    if "shape" in lacking:
+        raise NotLinear
+    if getattr(own, "shape", None) != getattr(other, "shape", None):
+        raise NotNested
+    return matrix
 
 
 def _field_within(own: Model, other: Model, sites: Integers) -> Floats:
     """The smaller's statistics as combinations of the larger's, if that leaves only a constant."""
-    if own.states != other.states or digest(own.base) != digest(other.base):
+    if own.states != other.states or not _has_same_zeros(own, other, sites):
         raise NotNested
     moved = [replace(part, scopes=sites[part.scopes].astype(np.int32)) for part in own.features]
     terms = [Laid(part, [""] * len(part.table)) for part in (*other.features, *moved)]
     both = Model(Graph([], len(sites)), own.states, terms).weighted(other.base)
-    return _combinations(information_at_zero(both), len(other.names))
+    if not both.has_joint_zeros:
+        return _combinations(information_at_zero(both), len(other.names))
+    with running(0, 1, None, math.inf) as run:
+        zeros = np.zeros(len(both.names))
+        moments = without_sampling(both, zeros, math.inf, "elimination", math.inf, run)
+    return _combinations(moments.covariance, len(other.names))
+
+
+def _has_same_zeros(own: Model, other: Model, sites: Integers) -> bool:
+    """If so, each base and their product all allow equally many labellings."""
+    if own.base is None and other.base is None:
+        return True
+    ours, theirs = (model.at(np.zeros(len(model.names))) for model in (own, other))
+    factors = ours.factors._replace(site=sites[ours.factors.site])
+    moved = replace(theirs, unary=ours.unary[np.argsort(sites)], factors=factors)
+    try:
+        counts = [
+            log_partition(each, "exact").value for each in (moved, theirs, theirs.times(moved))
+        ]
+    except ImpossibleError:
+        return False
+    return bool(np.ptp(counts) < _ROUNDING)
 
 
 def _gaussian_within(own: Any, other: Any, sites: Integers) -> list[Floats]:

@@ -72,7 +72,8 @@ class Replicates:
                 result = (
                     dict(zip(result.names, result.theta, strict=True)) if is_named else result.theta
                 )
-            if isinstance(result, Mapping):
+            is_series = hasattr(result, "iloc") and set(names) <= set(result.index)
+            if is_series or isinstance(result, Mapping):
                 return [result[name] for name in names]
             values = np.asarray(getattr(result, "theta", result), float).ravel()
             return (
