@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import entr, gammaln, logsumexp, softmax
-from scipy.stats import cosine, norm
+from scipy.stats import beta, cosine, norm
 
 import mrfisher as mrf
 
@@ -139,6 +139,34 @@ def posterior_by(method):
     return mean
 
 
+def unseen_posterior(case, how):
+    """With a fifth of the labels missing, and on odd seeds with label noise too."""
+    random, states, is_noisy = case.random, case.model.states, case.seed % 2
+    data, rate = case.data()[:30], is_noisy * random.uniform(0.03, 0.1)
+    data = (
+        data + (random.random(data.shape) < rate) * random.integers(1, states, data.shape)
+    ) % states
+    data = np.where(random.random(data.shape) < 0.2, np.nan, data)
+    priors = [norm(value, 0.3) for value in case.theta] + [beta(8, 100)] * is_noisy
+    model = mrf.Hidden(case.model, mrf.LabelNoise()) if is_noisy else case.model
+    method = ["exchange", "auxiliary", "abc"][case.seed // 6 % 3]
+    found = mrf.fit(model, data, method, prior=priors, coding=range(states), **how)
+    axes = found.theta[:, None] + np.outer(found.stderr, np.linspace(-7, 7, 31))
+    rates = np.linspace(0.002, 0.25, 40) if is_noisy else np.zeros(1)
+    grid, _, distinct, chances = on_grid(case, axes[:2])
+    _, kinds, sizes = np.unique(case.statistics.round(9), False, True, True, axis=0)
+    wrong = (abs(data[:, None] - case.labels) > 0).sum(axis=2)
+    right, logs = (data[:, None] == case.labels).sum(axis=2), []
+    for own in rates:
+        weights = (own / (states - 1)) ** wrong * (1 - own) ** right
+        means = np.array([np.bincount(kinds, row, len(distinct)) for row in weights]) / sizes
+        logs.append(np.log(means @ chances.T).sum(axis=0))
+    points = np.c_[np.tile(grid, (len(rates), 1)), np.repeat(rates, len(grid))]
+    logs = np.ravel(logs) + sum(own.logpdf(x) for own, x in zip(priors, points.T, strict=False))
+    at = random.integers(len(priors))
+    return compared(found.theta[at], found.monte_carlo_error[at], softmax(logs) @ points[:, at])
+
+
 def bayesian_bound(case, how):
     priors, at = [cosine(value, 0.15) for value in case.theta], (case.seed % 2,) * 2
     found = mrf.bayesian_bound(case.model, priors, observations=30, **how)
@@ -197,6 +225,26 @@ def hidden_fit(case, how):
     if np.bincount(labels.ravel(), minlength=case.model.states).min() < 5:
         raise mrf.NoEstimateError("A class that hardly occurs has no estimate.")
     low, high = mrf.fit(hidden, case.random.normal(labels, deviation), **how).interval()[at]
+    return Outcome(bool(low <= theta[at] <= high))
+
+
+LAWS = [
+    (mrf.Gamma(), lambda k: [*4.0**k, 12]),
+    (mrf.Rayleigh(), lambda k: 15.0**k),
+    (mrf.Rician(), lambda k: [*(2 + 4 * k), 1]),
+    (mrf.StudentT(shared_scale=True), lambda k: [*(5 * k), 1]),
+    (mrf.Normal(True, 2, "full"), lambda k: [*np.repeat(3 * k, 2), 1, 0.7, -0.4]),
+]
+
+
+def noise_law_fit(case, how):
+    labels, (law, psi) = case.data(), LAWS[case.seed % len(LAWS)]
+    hidden, states = mrf.Hidden(case.model, law), case.model.states
+    theta = np.array([*case.theta, *psi(np.arange(states))])
+    if np.bincount(labels.ravel(), minlength=states).min() < 10:
+        raise mrf.NoEstimateError("A class that hardly occurs has no estimate.")
+    at = case.random.integers(len(theta))
+    low, high = mrf.fit(hidden, hidden.emit(labels, theta, case.random), **how).interval()[at]
     return Outcome(bool(low <= theta[at] <= high))
 
 
@@ -263,6 +311,8 @@ SLOW_VERBS = {
     "bound, hidden": hidden_bound,
     "bayesian_bound": bayesian_bound,
     "fit, hidden": hidden_fit,
+    "fit, other noise laws": noise_law_fit,
+    "posterior, unseen labels": unseen_posterior,
     "compare": likelihood_ratio,
     **{f"fit, {method}": posterior_by(method) for method in ("exchange", "auxiliary", "abc")},
 }

@@ -17,6 +17,7 @@ from .graphs import Lattice as Lattice
 from .hidden.family import Hidden as Hidden
 from .hidden.segment import segment as segment
 from .hidden.segmentation import Segmentation as Segmentation
+from .hidden.smoothing import smooth as smooth
 from .inference.draws import draw as draw
 from .inference.independence import draw_graph as draw_graph
 from .inference.independence import factor_graph as factor_graph

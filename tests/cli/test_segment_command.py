@@ -75,3 +75,44 @@ def test_a_mistake_gives_one_line_and_loses_nothing(run, flags, message):
     status, out, err = run(f"segment a.npy {flags}")
     assert (status, out, err.count("\n")) == (2, "", 1) and message in err
     assert np.array_equal(np.load("a.npy"), SLICE)
+
+
+def test_a_law_a_range_of_classes_and_shading_are_flags(run):
+    np.save("slice.npy", SLICE)
+    flags = "--classes 2:3 --noise rician --shading 1 --shading-out bias.npy --seed 0 --json"
+    record = json.loads(run(f"segment slice.npy {flags}").out)
+    assert "Rician" in record["noise"] and len(record["evidence"]) == len(record["means"]) == 2
+    assert np.load("bias.npy") == pytest.approx(np.ones((20, 24, 1)), abs=0.05)
+
+
+def test_an_atlas_and_a_classifiers_output_may_be_a_file_for_each_class(run):
+    truth = TRUTH[..., 0]
+    chance = np.clip(truth + 0.4 * np.random.default_rng(0).normal(size=truth.shape), 0.1, 0.9)
+    for name, values in ("slice", SLICE), ("high", chance), ("low", 1 - chance):
+        np.save(f"{name}.npy", values)
+    run("segment slice.npy --prior high.npy low.npy --out z.npy --seed 0")
+    assert (np.load("z.npy") == 1 - truth).mean() > 0.97
+    run("smooth low.npy high.npy --guide slice.npy --out z.npy --plot z.png --seed 0")
+    assert (np.load("z.npy") == truth).mean() > 0.97
+
+
+def test_cells_on_two_slides_get_a_table_of_labels(run):
+    x, y = np.indices(SLICE.shape).reshape(2, -1)
+    table = pd.DataFrame({"cell": [f"=c{n}" for n in range(len(x))], "x": x, "y": y, "note": "a"})
+    table = table.assign(pc1=(x > 9) + np.random.default_rng(0).normal(0, 0.4, len(x)))
+    table.to_csv("a.csv", index=False)
+    table[::-1].to_csv("b.csv", index=False, sep=";")
+    run("segment a.csv b.csv --coordinates x y --id cell --features PC* --classes 2 --out z.csv")
+    found = pd.read_csv("z.csv")
+    assert list(found) == ["slide", "cell", "x", "y", "label"] and len(found) == 2 * len(x)
+    assert (found.label == (found.x > 9)).mean() > 0.95 and not found.cell[0].startswith("=")
+
+
+def test_hidden_fields_are_sampled_fitted_and_bounded(run):
+    model = "--shape 40x40 --noise gamma:4"
+    run(f"sample {model} --theta 0.7 1 5 --out y.npy --seed 0")
+    np.save("y.npy", np.load("y.npy")[0])
+    fit = json.loads(run("fit y.npy --noise gamma:4 --seed 0 --json").out)
+    assert (abs(np.subtract(fit["theta"], [0.7, 1, 5])) < 4 * np.array(fit["stderr"])).all()
+    bound = json.loads(run(f"bound {model} --theta 0.7 1 5 --rtol 0.05 --seed 0 --json").out)
+    assert np.diag(bound["covariance"]) ** 0.5 == pytest.approx(fit["stderr"], rel=0.3)

@@ -25,7 +25,7 @@ def load_dataset(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.D
     if data.coordinates or data.network or data.formula or data.groups or flags.graph:
         first = mrf.read_table(paths[0], text=data.id or ())
     else:
-        words: Any = {} if flags.is_gaussian else None
+        words: Any = {} if flags.is_measured else None
         first = read_array_or_table(Source.of(paths[0]), words)
         if isinstance(first, Raster) or not coordinates_in(first):
             found = [first, *(read_array_or_table(Source.of(path), words) for path in paths[1:])]
@@ -36,7 +36,7 @@ def load_dataset(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.D
 
 
 def _from_rasters(rasters: list[Raster], flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
-    stacks = [_fields_in(raster, flags.is_gaussian, data) for raster in rasters]
+    stacks = [_fields_in(raster, flags.is_measured, data) for raster in rasters]
     if len({values.shape[1:] for values, _ in stacks}) > 1:
         flags.refuse("fields of different shapes", "shape", "mask", "matrices")
         apart = [
@@ -53,6 +53,9 @@ def _from_rasters(rasters: list[Raster], flags: ModelFlags, data: DataFlags) -> 
     coding: tuple[str, ...] = ()
     if flags.is_gaussian:
         parts = [(flags.gaussian_on(lattice), values) for lattice, values, _ in apart]
+    elif flags.is_measured:
+        states = flags.states or 2
+        parts = [(flags.with_noise(flags.model_on(on, states)), values) for on, values, _ in apart]
     else:
         on_sites = [lattice.on_sites(values) for lattice, values, _ in apart]
         flat = np.concatenate([own.ravel() for own in on_sites])
@@ -61,7 +64,10 @@ def _from_rasters(rasters: list[Raster], flags: ModelFlags, data: DataFlags) -> 
         )
         each = np.split(labels, starts([own.size for own in on_sites])[1:-1])
         parts = [
-            (flags.model_on(lattice, len(coding)), lattice.in_shape(own.reshape(-1, lattice.size)))
+            (
+                flags.with_noise(flags.model_on(lattice, len(coding))),
+                lattice.in_shape(own.reshape(-1, lattice.size)),
+            )
             for (lattice, _, _), own in zip(apart, each, strict=True)
         ]
     if len(parts) == 1:
@@ -93,7 +99,7 @@ def _on_lattice(
     if data.threshold is not None:
         values = thresholded(values, data.threshold, data.listed_values, data.drop_missing)
     seen = values[:, inside]
-    gaps = np.isnan(seen) if flags.is_gaussian else is_missing(seen, data.labels)
+    gaps = np.isnan(seen) if flags.is_measured else is_missing(seen, data.labels)
     gaps = gaps.any(axis=0) & data.drop_missing
     inside[inside.nonzero()] = ~gaps
     lattice = mrf.Lattice(mask=inside, **flags.lattice_options)
@@ -101,14 +107,14 @@ def _on_lattice(
     return lattice, values, notes
 
 
-def _fields_in(raster: Raster, is_gaussian: bool, data: DataFlags) -> tuple[Array, Booleans]:
+def _fields_in(raster: Raster, is_measured: bool, data: DataFlags) -> tuple[Array, Booleans]:
     """A file's independent fields along the first axis, and which of their cells are opaque."""
     if raster.is_series and not data.stack:
         raise ValueError(
             f"{raster.source} holds a series of {raster.shape[0]} images. To fit them as "
             "independent fields, add --stack."
         )
-    if is_gaussian:
+    if is_measured:
         values = raster.measurements()
     else:
         values = replace(raster, is_lossy=raster.is_lossy and data.threshold is None).labels()

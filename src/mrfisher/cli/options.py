@@ -35,6 +35,9 @@ class ModelFlags:
     """A Gaussian conditional autoregression, with the parameters mean, rho and variance."""
     matrices: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None
     """A Gaussian field whose precision is θ times these .mtx, .npz, .npy or CSV matrices."""
+    noise: str | None = None
+    """The labels are hidden, and seen through this law: normal, normal:shared, student,
+    student:DF, gamma, gamma:LOOKS, rayleigh, rician, poisson or labels."""
 
     def model(self) -> Any:
         if self.matrices and not (self.shape or self.mask or self.graph):
@@ -42,11 +45,21 @@ class ModelFlags:
         graph = self._lattice() if self.graph is None else self.read_graph(self.graph)
         if self.is_gaussian:
             return self.gaussian_on(graph)
-        return self.model_on(graph, 2 if self.states is None else self.states)
+        return self.with_noise(self.model_on(graph, 2 if self.states is None else self.states))
 
     @property
     def is_gaussian(self) -> bool:
         return self.car or bool(self.matrices)
+
+    @property
+    def is_measured(self) -> bool:
+        """Whether the data are numbers, not labels."""
+        return self.is_gaussian or (self.noise or "labels").strip().lower() != "labels"
+
+    def with_noise(self, model: mrf.Model) -> Any:
+        from mrfisher.models.noise_names import named_law
+
+        return mrf.Hidden(model, named_law(self.noise)) if self.noise else model
 
     @property
     def files(self) -> list[Path | None]:
@@ -55,7 +68,13 @@ class ModelFlags:
     def gaussian_on(self, graph: Any) -> Any:
         from mrfisher.io.rasters import read_matrix
 
-        if self.states or self.field or self.anisotropic or (self.car and self.matrices):
+        if (
+            self.states
+            or self.noise
+            or self.field
+            or self.anisotropic
+            or (self.car and self.matrices)
+        ):
             raise ValueError("--car and --matrices go neither together nor with flags for labels.")
         if not self.matrices:
             return mrf.car(graph)
@@ -178,6 +197,11 @@ class PosteriorFlags:
     def options(self) -> dict[str, Any]:
         priors = [_parse_prior(word) for word in self.prior or []]
         return vars(self) | {"prior": priors[0] if len(priors) == 1 else priors or None}
+
+
+def column_names(words: list[str], frame: Any) -> list[str]:
+    """Separated by spaces or commas, unless the table's own names hold those."""
+    return words if set(words) <= set(frame.columns) else " ".join(words).replace(",", " ").split()
 
 
 def parse_shape(text: str) -> list[int]:

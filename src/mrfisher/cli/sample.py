@@ -41,7 +41,7 @@ def sample(
     values = parse_theta(theta, model)
     check_outputs(out, None, flags.files, run.checkpoint)
     if out:
-        formats = fields.MEASUREMENT_FORMATS if flags.is_gaussian else fields.LABEL_FORMATS
+        formats = fields.MEASUREMENT_FORMATS if flags.is_measured else fields.LABEL_FORMATS
         fields.check_format(out, formats, len(model.graph.shape), size)
     place = read_mask_raster(flags.mask).place if flags.mask and out else None
     note_lost_place(out, place)
@@ -52,13 +52,15 @@ def sample(
     with run.options() as running:
         labels = mrf.sample(model, values, size, method=method.lower(), **running)
     if out:
-        fields.write_fields(out, labels, model.graph, model.states, place)
+        fields.write_fields(out, labels, model.graph, model.states * (not flags.is_measured), place)
     if json:
         record = {
             "format": FORMAT_VERSION,
             "names": model.names,
             "theta": values,
-            "statistics": None if flags.is_gaussian else model.statistics(labels).tolist(),
+            "statistics": None
+            if flags.is_gaussian or flags.noise
+            else model.statistics(labels).tolist(),
             "method": method,
             "model": model.describe(),
             "seed": run.seed,

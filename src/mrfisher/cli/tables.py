@@ -3,7 +3,7 @@
 from typing import Any
 
 import mrfisher as mrf
-from mrfisher.cli.options import DataFlags, ModelFlags
+from mrfisher.cli.options import DataFlags, ModelFlags, column_names
 from mrfisher.data.cells import as_number
 from mrfisher.data.formulas import Formula
 from mrfisher.data.frames import column_named
@@ -29,12 +29,10 @@ def coordinates_in(frame: Any) -> list[str] | None:
 
 def from_long_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
     """A row for each site."""
-    flags.refuse("a table of sites", "shape", "mask")
+    flags.refuse("a table of sites", "shape", "mask", "noise")
     if data.formula:
         flags.refuse("a formula", "anisotropic", "field")
-    coordinates = data.coordinates and " ".join(data.coordinates).replace(",", " ").split()
-    if data.coordinates and set(data.coordinates) <= set(frame.columns):
-        coordinates = data.coordinates  # Their names hold spaces or commas.
+    coordinates = data.coordinates and column_names(data.coordinates, frame)
     if not (coordinates or flags.graph):
         coordinates = coordinates_in(frame)
     if not (coordinates or (flags.graph and data.id)):
@@ -72,7 +70,7 @@ def from_long_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Datas
 
 def from_wide_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
     """A column for each variable of a network."""
-    flags.refuse("a network", *_LATTICE_FLAGS, "field", "car", "matrices")
+    flags.refuse("a network", *_LATTICE_FLAGS, "field", "car", "matrices", "noise")
     if data.groups:
         raise ValueError("--groups is for a table with a row for each site.")
     if data.id:

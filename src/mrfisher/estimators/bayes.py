@@ -1,14 +1,17 @@
-"""The posterior of θ from labels, by one of the paper's three methods."""
+"""The posterior of θ from labels or a hidden field's data, by one of the paper's three methods."""
 
 from collections.abc import Sequence
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
 from mrfisher.estimators import acceptance
+from mrfisher.estimators.augmented import AugmentedWalk, Unseen
 from mrfisher.estimators.fitting import Fitting
 from mrfisher.estimators.method import Options
 from mrfisher.estimators.mle import likelihood_top
+from mrfisher.estimators.model_data import DiscreteData
 from mrfisher.estimators.newton import Point, Unbounded
 from mrfisher.estimators.posterior import (
     CHAINS,
@@ -23,31 +26,20 @@ from mrfisher.estimators.posterior import (
 from mrfisher.estimators.result import Fit
 from mrfisher.models.links import Link
 from mrfisher.models.priors import Prior
-from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import NoEstimateError
 
 _MOST_WALKS = 3
 
 
 def by_posterior(method: str, fitting: Fitting, options: Options) -> Fit:
-    _require_whole([fitting], method)
-    settings, prior = options.posterior, Prior(options.prior, fitting.model.names)
-    start = _start(fitting, prior, is_quick=settings.sweeps is not None)
-    parts = [(fitting, Link.whole(len(fitting.model.names)))]
-    estimate, more = posterior_of(method, parts, start, prior, settings)
+    model, seen = fitting.model, fitting.observed
+    settings, prior = options.posterior, Prior(options.prior, model.names)
+    start = _start(fitting, prior, is_quick=settings.sweeps is not None and seen.missing is None)
+    link = Link.whole(len(model.names))
+    data = [] if seen.missing is None else [(DiscreteData.of(model, seen), link)]
+    estimate, more = posterior_of(method, [(fitting, link)], start, prior, settings, data)
     return fitting.result(method, *estimate, **more)
-
-
-def _require_whole(fittings: Sequence[Fitting], method: str) -> None:
-    if gaps := sum(
-        np.count_nonzero(own.observed.missing)
-        for own in fittings
-        if own.observed.missing is not None
-    ):
-        raise ValueError(
-            f'{gaps:,} values are missing, and method="{method}" needs '
-            'them all. Use method="mle", which integrates them out.'
-        )
 
 
 class _Simulators:
@@ -67,8 +59,12 @@ class _Simulators:
         self.name = "; ".join(dict.fromkeys(own.name for own, _ in self._parts))
         self.step_seconds = sum(own.step_seconds for own, _ in self._parts)
 
-    def __call__(self, thetas: Floats) -> Floats:
-        return np.sum([link.vector(own(link.own(thetas.T).T)) for own, link in self._parts], axis=0)
+    def __call__(self, thetas: Floats, labels: Sequence[Integers] = ()) -> Floats:
+        totals = [
+            link.vector(own(link.own(thetas.T).T, start))
+            for (own, link), start in zip_longest(self._parts, labels)
+        ]
+        return np.sum(totals, axis=0)
 
 
 def posterior_of(
@@ -77,23 +73,33 @@ def posterior_of(
     start: tuple[Floats, Floats],
     prior: Prior,
     settings: Settings,
+    data: Sequence[tuple[DiscreteData, Link]] = (),
 ) -> tuple[tuple[str, Floats, Floats, Floats], dict[str, Any]]:
     """The engine, the mean, its covariance and its error; and what else a `Fit` keeps.
 
-    `start` is a rough estimate with its covariance.
+    `start` is a rough estimate with its covariance. If some labels are unseen, the parts hold a
+    first guess at them, and `data` has what was seen of each part.
     """
-    _require_whole([own for own, _ in parts], method)
+    if data and not (settings.guess is None and settings.tolerance is None):
+        raise ValueError("guess and tolerance need every label to be seen. Leave them out.")
     (center, covariance), run = start, parts[0][0].run
     seen = np.sum([link.vector(own.statistics.sum(axis=0)) for own, link in parts], axis=0)
     likely = prior.inside(center + np.outer([-2, 2], np.sqrt(np.diag(covariance))))
     stride = covariance
     for walks in range(1, _MOST_WALKS + 1):
         simulator = _Simulators(parts, likely, settings.sweeps)
-        guess = prior.inside(center) if settings.guess is None else settings.guess
-        rule = acceptance.rule_for(method, guess, covariance, seen, settings.tolerance)
         starts = np.tile(center, (CHAINS, 1))
-        refreshed = guess if settings.may_refresh(method) else None
-        walk = Walk(rule, prior, simulator, seen, starts, stride, run, refreshed)
+        if data:
+            unseen = [
+                Unseen(*part, own.observed.labels, center, run)
+                for part, (own, _) in zip(data, parts, strict=True)
+            ]
+            walk: Walk = AugmentedWalk(method, prior, simulator, unseen, starts, stride, run)
+        else:
+            guess = prior.inside(center) if settings.guess is None else settings.guess
+            rule = acceptance.rule_for(method, guess, covariance, seen, settings.tolerance)
+            refreshed = guess if settings.may_refresh(method) else None
+            walk = Walk(rule, prior, simulator, seen, starts, stride, run, refreshed)
         # The moves and the guess suit only the values that they were chosen for.
         may_retune = settings.sweeps is None and walks < _MOST_WALKS
         thetas = draw_posterior(walk, settings, method, run, likely if may_retune else None)

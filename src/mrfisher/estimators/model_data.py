@@ -67,13 +67,20 @@ class DiscreteData(ModelData):
         labels = np.nan_to_num(self.values[..., 0]).astype(np.int16)
         return with_gaps_filled(self.field, labels, missing, self.coding)
 
+    @classmethod
+    def of(cls, model: Model, seen: Observed) -> DiscreteData:
+        values: Any = seen.labels.astype(np.float16)[..., None]  # It holds every label exactly.
+        if seen.missing is not None:
+            values[seen.missing] = np.nan
+        return cls(model, values, seen.coding, model, NoNoise())
+
     def piece(self, theta: Floats, engine: str, run: Run, link: Link | None = None) -> Piece:
         """The likelihood's slopes near θ."""
         labels, values = self._whole_and_unseen()
         unseen = None
         if len(values):
             emission = self.emission.scaled_to(values[is_seen(values)])
-            first = self._potentials(values, theta, emission).argmax(axis=-1).astype(np.uint8)
+            first = self.potentials(values, theta, emission).argmax(axis=-1).astype(np.uint8)
             unseen = ConditionalMoments(self.field, emission, values, first, engine, run)
         return Piece(self.field, self._statistics(labels), unseen, engine, run, link)
 
@@ -88,7 +95,7 @@ class DiscreteData(ModelData):
         )
         terms = [-count * log_c, np.array([self._statistics(labels).sum(axis=0) @ own, 0])]
         if emission:
-            potentials = self._potentials(values, theta, emission)
+            potentials = self.potentials(values, theta, emission)
             each = max(_MOST_SITES_TOGETHER // field.graph.size, 1)
             groups = np.split(potentials, range(each, len(values), each))
             for group in groups:
@@ -97,6 +104,12 @@ class DiscreteData(ModelData):
                 terms.append(_log_z(given, engine, error / 2 / math.sqrt(len(groups)), run))
         values, errors = np.transpose(terms)
         return np.array([values.sum(), np.linalg.norm(errors)])
+
+    def likeliest(self, theta: Floats) -> Integers:
+        """Each site's label by its own value alone."""
+        values = self.values.astype(float)
+        emission = self.emission.scaled_to(values[is_seen(values)])
+        return self.potentials(values, theta, emission).argmax(axis=-1).astype(np.uint8)
 
     def _whole_and_unseen(self) -> tuple[Integers, Floats]:
         """The observations whose labels were all seen, and the values of the others."""
@@ -108,7 +121,7 @@ class DiscreteData(ModelData):
             return np.empty((0, len(self.field.names)))
         return self.field.statistics(self.field.graph.in_shape(labels))
 
-    def _potentials(self, values: Floats, theta: Floats, emission: Emission) -> Floats:
+    def potentials(self, values: Floats, theta: Floats, emission: Emission) -> Floats:
         """The (observations, sites, K) log-densities."""
         states = self.field.states
         if isinstance(emission, NoNoise):
@@ -129,12 +142,7 @@ def with_data(
 
 @with_data.register(Model)
 def _labels(model: Model, data: Any, coding: Sequence[Any] | None) -> list[tuple[ModelData, Link]]:
-    seen = observe(model, data, coding)
-    values: Any = seen.labels.astype(np.float16)[..., None]  # It holds every label exactly.
-    if seen.missing is not None:
-        values[seen.missing] = np.nan
-    own = DiscreteData(model, values, seen.coding, model, NoNoise())
-    return [(own, Link.whole(len(model.names)))]
+    return [(DiscreteData.of(model, observe(model, data, coding)), Link.whole(len(model.names)))]
 
 
 @dataclass(frozen=True, eq=False)

@@ -108,22 +108,25 @@ class Walk:
         thetas: list[Floats] = []
         while len(thetas) < steps and (self._run.budget.left > 0 or len(thetas) < 2):
             progress.report(stage, len(thetas) / steps)
-            if self._auxiliary_theta is not None:
-                self._refresh(np.broadcast_to(self._auxiliary_theta, self.theta.shape))
-                if self.theta.shape[1] > FEW_PARAMETERS:
-                    self._move(acceptance.exchange)
-            self._gap = self._move(self._rule)
+            self._step()
             thetas.append(self.theta)
         return np.array(thetas)
+
+    def _step(self) -> None:
+        if self._auxiliary_theta is not None:
+            self._refresh(np.broadcast_to(self._auxiliary_theta, self.theta.shape))
+            if self.theta.shape[1] > FEW_PARAMETERS:
+                self._move(acceptance.exchange)
+        self._gap = self._move(self._rule)
 
     def _refresh(self, guesses: Floats) -> None:
         fresh = self._seen - self._simulator(guesses)
         moves = self._accepts(self._rule(guesses, self._gap, guesses, fresh))
         self._gap = np.where(moves[:, None], fresh, self._gap)
 
-    def _move(self, rule: acceptance.Rule) -> Floats:
+    def _move(self, rule: acceptance.Rule, proposal: Floats | None = None) -> Floats:
         """One Metropolis step in θ. It gives the gaps that go with the new values."""
-        proposal = self.theta + self._stride * self._noise()
+        proposal = self.theta + self._stride * self._noise() if proposal is None else proposal
         log_prior = self._prior.log_density(proposal)
         # A proposal that the prior rules out may be one that cannot be simulated.
         allowed = np.where(np.isfinite(log_prior)[:, None], proposal, self.theta)

@@ -103,7 +103,13 @@ def class_data(
     return Tabulated(emission, states, nothing, nothing, nothing.astype(int), 1).of(words, values)
 
 
-def likeliest(emission: Emission, points: Floats, weights: Floats, psi: Floats) -> Floats:
+def likeliest(
+    emission: Emission,
+    points: Floats,
+    weights: Floats,
+    psi: Floats,
+    first_steps: int = _FIRST_STEPS,
+) -> Floats:
     """A better ψ for (n, channels) points with (K, n) weights in the classes. ψ may be empty."""
     states = len(weights)
     if isinstance(emission, ExponentialEmission):
@@ -111,7 +117,7 @@ def likeliest(emission: Emission, points: Floats, weights: Floats, psi: Floats) 
     # A class's far tail holds next to no weight, and may be where its density is 0.
     kept = [own > 1e-7 * own.sum() for own in weights]
     classes = [(points[some], own[some]) for own, some in zip(weights, kept, strict=True)]
-    steps = 1 if len(psi) else _FIRST_STEPS
+    steps = 1 if len(psi) else first_steps
     psi = psi if len(psi) else _rough(emission, classes)
     for _ in range(steps):
         psi = _scored(emission, classes, psi)

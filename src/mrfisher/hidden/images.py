@@ -9,12 +9,14 @@ from mrfisher.data.placement import in_node_order
 from mrfisher.data.rasters import Raster, as_raster, is_image
 from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.sites import counted
+from mrfisher.hidden.chain import MAX_CLASSES
 from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
 from mrfisher.runtime.resources import require_memory
 
-_MOST_CHANNELS = 32
+MOST_CHANNELS = 32
 _RAREST_SHARE = 1e-3
 _LEAST_SITES = 30
+_RULED_OUT = -3e4
 _FENCE = 3
 """A value is extreme if it is this many times the range of the rest away from them."""
 
@@ -34,8 +36,12 @@ def on_lattice(
     channels: bool | None,
     spacing: Sequence[float] | None,
     neighbors: int | None,
+    is_whole: bool = False,
 ) -> Image:
-    """Cells that are NaN, infinite, masked or transparent are outside."""
+    """Cells that are NaN, infinite, masked or transparent are outside.
+
+    Unless it `is_whole`, channels that add nothing are left out.
+    """
     require_memory(16 * np.prod(getattr(image, "shape", 0), dtype=float), "The image")
     raster, inside, notes = as_raster(image), None, []
     if mask is not None:
@@ -68,7 +74,8 @@ def on_lattice(
     weights = None if spacing is None else _weights(lattice, spacing)
     values = values.reshape(-1, values.shape[-1]) if inside.all() else values[inside]
     # Sums over a channel are several times faster if its values lie together.
-    return _with_useful_channels(Image(lattice, values.astype(float, "F"), weights, notes))
+    found = Image(lattice, values.astype(float, "F"), weights, notes)
+    return found if is_whole else _with_useful_channels(found)
 
 
 def has_channels(values: Array, mask: Array | None) -> bool:
@@ -87,7 +94,7 @@ def with_times_as_channels(raster: Raster) -> Raster:
     return Raster(channels, True, spacing=raster.spacing, place=raster.place).trimmed()
 
 
-def on_graph(features: Any, graph: Any) -> Image:
+def on_graph(features: Any, graph: Any, most_channels: int = MOST_CHANNELS) -> Image:
     """A node with a NaN takes its label from its neighbours."""
     sites = graph if isinstance(graph, Sites) else Graph(graph)
     values = _numbers(as_raster(in_node_order(features, sites, False))).astype(float)
@@ -100,7 +107,7 @@ def on_graph(features: Any, graph: Any) -> Image:
     values[~np.isfinite(values).all(axis=1)] = np.nan
     if np.isnan(values).all():
         raise ValueError("Every node has a missing value.")
-    return _with_useful_channels(Image(sites, values, sites.uneven_weights, []))
+    return _with_useful_channels(Image(sites, values, sites.uneven_weights, []), most_channels)
 
 
 def extreme_sites(values: Floats, edges: Integers) -> Booleans:
@@ -156,12 +163,12 @@ def _weights(lattice: Lattice, spacing: Sequence[float]) -> Floats | None:
     return np.repeat(lengths.min() / lengths, counts)
 
 
-def _with_useful_channels(image: Image) -> Image:
+def _with_useful_channels(image: Image, most: int = MOST_CHANNELS) -> Image:
     """Less those that are constant or repeat another, as in grey that was saved as colour."""
     columns = image.values.T
-    if len(columns) > _MOST_CHANNELS:
+    if len(columns) > most:
         raise ValueError(
-            f"The image has {len(columns)} channels, past the limit of {_MOST_CHANNELS}. Reduce "
+            f"The image has {len(columns)} channels, past the limit of {most}. Reduce "
             "them, as by principal components."
         )
     kept = [
@@ -174,3 +181,44 @@ def _with_useful_channels(image: Image) -> Image:
         return image
     note = f"Left out {counted(len(columns) - len(kept), 'constant or repeated channel')}."
     return image._replace(values=image.values[:, kept], notes=[*image.notes, note])
+
+
+def log_chances(given: Any, sites: Sites, name: str, like: Any = None) -> Floats:
+    """(K, sites), from weights on a last axis. A site with none has them all equal."""
+    raster = as_raster(in_node_order(given, sites, False))
+    if is_image(like) and is_image(given):
+        as_raster(like).require_aligned(raster)
+    values = _numbers(with_times_as_channels(raster))
+    if values.shape[:-1] != sites.shape or not 2 <= values.shape[-1] <= MAX_CLASSES:
+        raise ValueError(
+            f"The {name} needs shape {sites.shape}, and then 2 to {MAX_CLASSES} classes, "
+            f"not {values.shape}."
+        )
+    chances = np.nan_to_num(sites.on_sites(np.moveaxis(values, -1, 0)).astype(float), posinf=-1)
+    # Resampling an atlas leaves values just below 0.
+    if chances.min() < -1e-3 * chances.max():
+        raise ValueError(
+            f"The {name} has negative or infinite values. Give probabilities, not logits."
+        )
+    chances = np.maximum(chances, 0)
+    chances[:, ~chances.any(axis=0)] = 1
+    with np.errstate(divide="ignore"):
+        return np.maximum(np.log(chances / chances.sum(axis=0)), _RULED_OUT)
+
+
+def guide_on(guide: Any, sites: Sites) -> Floats:
+    """(sites, channels) values of an image of the same cells."""
+    values = _numbers(with_times_as_channels(as_raster(guide))).astype(float)
+    values = values[..., None] if values.shape == sites.shape else values
+    if values.shape[:-1] != sites.shape:
+        raise ValueError(
+            f"The guide needs shape {sites.shape}, and any channels, not {values.shape}."
+        )
+    return sites.on_sites(np.moveaxis(np.where(np.isinf(values), np.nan, values), -1, 0)).T
+
+
+def by_cell(chances: Array, inside: Booleans) -> Array:
+    """(sites, K) values in the image's shape, with zeros outside."""
+    cells = np.zeros((inside.size, chances.shape[1]), chances.dtype)
+    cells[np.flatnonzero(inside)] = chances
+    return cells.reshape(*inside.shape, -1)

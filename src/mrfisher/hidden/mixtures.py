@@ -35,17 +35,27 @@ def first_labels(
     seen = is_seen(values)
     filled = values if seen.all() else np.where(seen[:, None], values, values[seen].mean(axis=0))
     points = _smoothed(filled, pairs, random).T
-    sample, weights = _weighted_sample(points[:, seen], random)
+    best = _best(points[:, seen], states, random)
+    rank = np.argsort(np.argsort(best.centers.sum(axis=1)))
+    return rank[best.log_odds(points).argmax(axis=0)]
+
+
+def best_mixture(values: Floats, states: int, random: np.random.Generator) -> Integers:
+    """The likeliest labels of (n, channels) values, with no regard to their neighbours."""
+    points = ((values - values.mean(axis=0)) / (values.std(axis=0) + 1e-300)).T
+    return _best(points, states, random).log_odds(points).argmax(axis=0)
+
+
+def _best(points: Floats, states: int, random: np.random.Generator) -> _Mixture:
+    sample, weights = _weighted_sample(points, random)
     order = np.argsort(sample.sum(axis=0))
     middles = np.searchsorted(weights[order].cumsum(), (np.arange(states) + 0.5) / states)
     starts = [sample.T[order[middles]]]
-    starts += [_far_apart(sample.T, states, random) for _ in range(_RESTARTS - 1)]
+    starts += [far_apart(sample.T, states, random) for _ in range(_RESTARTS - 1)]
     found = [
         _improved(_around(start, sample, weights), sample, weights, _ITERATIONS) for start in starts
     ]
-    best = _improved(max(found, key=lambda mixture: mixture[0]), sample, weights, _FINAL_ITERATIONS)
-    rank = np.argsort(np.argsort(best.centers.sum(axis=1)))
-    return rank[best.log_odds(points).argmax(axis=0)]
+    return _improved(max(found, key=lambda mixture: mixture[0]), sample, weights, _FINAL_ITERATIONS)
 
 
 def _weighted_sample(points: Floats, random: np.random.Generator) -> tuple[Floats, Floats]:
@@ -121,7 +131,7 @@ def _add_neighbors(values: Floats, pairs: Integers, weights: Floats, sums: Float
         sums[second] += weight * values[first]
 
 
-def _far_apart(sample: Floats, count: int, random: np.random.Generator) -> Floats:
+def far_apart(sample: Floats, count: int, random: np.random.Generator) -> Floats:
     """The k-means++ start."""
     chosen, distances = [], np.full(len(sample), 1e30)
     for _ in range(count):

@@ -1,6 +1,6 @@
 """Label an image, with no tuning."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor
 from functools import partial
 from typing import Any
@@ -8,35 +8,50 @@ from typing import Any
 import numpy as np
 
 from mrfisher.estimators.result import Fit
+from mrfisher.graphs import Lattice
 from mrfisher.graphs.sites import counted
+from mrfisher.hidden.cells import Cells
+from mrfisher.hidden.chain import MAX_CLASSES
+from mrfisher.hidden.choices import Chooser, Wishes
+from mrfisher.hidden.class_count import best_number
+from mrfisher.hidden.domains import find_domains
 from mrfisher.hidden.family import Hidden
 from mrfisher.hidden.fitting import pseudo_fit, require_classes
-from mrfisher.hidden.goodness_of_fit import Residuals
-from mrfisher.hidden.images import Image, extreme_sites, on_graph, on_lattice
+from mrfisher.hidden.images import (
+    MOST_CHANNELS,
+    Image,
+    by_cell,
+    extreme_sites,
+    log_chances,
+    on_graph,
+    on_lattice,
+)
 from mrfisher.hidden.mixtures import pooled
-from mrfisher.hidden.peaks import highest_peak
 from mrfisher.hidden.segmentation import Posterior, Segmentation
+from mrfisher.hidden.shading import MOST_DEGREE
 from mrfisher.hidden.stochastic_em import Copies, StochasticEM
-from mrfisher.models.model import Model
-from mrfisher.models.normal_noise import Normal
-from mrfisher.models.terms import Agreement
-from mrfisher.runtime.arrays import Array, Booleans, Floats
+from mrfisher.models.emission import Emission, is_seen
+from mrfisher.models.emissions import LabelNoise, Poisson
+from mrfisher.models.families import potts
+from mrfisher.models.noise_names import named_law
 from mrfisher.runtime.calls import Call
 from mrfisher.runtime.checkpoints import Where
 from mrfisher.runtime.execution import Run, at_least, running
 
-_EASING, _POOLING, _FULL_BLUR = 0.5, 0.4, 0.03
-_FEW_LEVELS = 10
-_BACKGROUND = 0.2
-_UNEQUAL, _UNEQUAL_IF_BLURRED = 1.2, 2.0
-"""Ratios between the classes' deviations that call for separate ones."""
+_EASING, _LEAST_POOLING, _MOST_POOLING = 0.5, 0.2, 0.4
+_FEW_LEVELS, _USUAL_CLASSES = 10, 3
+_BACKGROUND, _MOST_FEATURES = 0.2, 200
 
 
 def segment(
     image: Any,
-    classes: int = 3,
+    classes: int | Iterable[int] | None = None,
     mask: Any = None,
     *,
+    noise: Emission | str | None = None,
+    shading: int | None = None,
+    prior: Any = None,
+    coordinates: Any = None,
     graph: Any = None,
     channels: bool | None = None,
     spacing: Sequence[float] | None = None,
@@ -49,18 +64,25 @@ def segment(
     max_seconds: float = 600,
     checkpoint: Where = None,
 ) -> Segmentation:
-    """Fit a hidden Potts field with normal noise, and give each site its likeliest class.
+    """Fit a hidden Potts field, and give each site its likeliest class.
 
     Args:
-        image: An array, a Raster or a nibabel image. With `graph`, the features of each node.
-        classes: The number of labels.
+        image: An array, a Raster or a nibabel image. With `graph` or `coordinates`, a row of
+            features for each node or cell; for several slides, a list of those.
+        classes: The number of labels, or a range to choose from. By default 3, or the prior's.
         mask: Non-zero in the cells to label. NaN and transparent cells are left out too.
+        noise: An Emission, or a name such as "gamma". By default normal, unless another law fits
+            better.
+        shading: The degree of the polynomial for a smooth bias field; 0 for none. By default, one
+            is taken out if the image shows it.
+        prior: An atlas: each cell's chance of each class, on a last axis. It numbers the classes.
+        coordinates: Where each spot or cell lies: an array, or the names of the table's columns.
         graph: A Graph, or anything that Graph accepts, in place of the image's lattice.
         channels: Whether the last axis holds colours. By default it does if the mask lacks that
             axis, if it is a fourth axis, or if it is a third no longer than 4.
         spacing: The size of a cell along each axis. Edges are weighted by 1 / their length.
         neighbors: As for Lattice.
-        shared_sd: Whether the classes have one deviation. By default, unless they plainly differ.
+        shared_sd: Use normal noise, with or without one deviation for all the classes.
         coupling: Label with this coupling, not with one that comes from the image.
         seed, workers, executor, max_seconds, checkpoint: As for `bound`.
 
@@ -72,17 +94,41 @@ def segment(
         >>> mrf.segment(image, classes=2, seed=0).counts
         array([100, 100])
     """
-    classes = at_least(classes, 2, "classes")
+    counts = _counts(classes)
     if coupling is not None and not abs(coupling) < 1e3:
         raise ValueError(f"coupling must be a number of moderate size, not {coupling}.")
-    if graph is not None and any(flag is not None for flag in (mask, spacing, neighbors)):
-        raise ValueError("mask, spacing and neighbors are for images, and cannot go with graph.")
-    prepared = (
-        on_lattice(image, mask, channels, spacing, neighbors)
-        if graph is None
-        else on_graph(image, graph)
-    )
-    if graph is None and mask is None and (prepared.values == 0).all(axis=1).mean() > _BACKGROUND:
+    if noise is not None and not (isinstance(noise, Emission | str) and shared_sd is None):
+        raise ValueError("noise takes an Emission, such as Gamma(), and cannot go with shared_sd.")
+    if shading is not None and at_least(shading, 0, "shading") > MOST_DEGREE:
+        raise ValueError(f"shading is a polynomial's degree, of at most {MOST_DEGREE}.")
+    is_image = graph is None and coordinates is None
+    if not is_image and (shading or any(flag is not None for flag in (mask, spacing, neighbors))):
+        raise ValueError(
+            "mask, spacing, neighbors and shading are for images, not for a graph or coordinates."
+        )
+    cells = None if coordinates is None else Cells(image, coordinates)
+    is_tissue = cells and all(own is None for own in (noise, shared_sd, prior, graph))
+    if cells:
+        prepared = cells.image(graph, _MOST_FEATURES if is_tissue else MOST_CHANNELS)
+        prior = np.concatenate(prior) if prior is not None and cells.is_list else prior
+    elif graph is None:
+        prepared = on_lattice(image, mask, channels, spacing, neighbors)
+    else:
+        prepared = on_graph(image, graph)
+    noise = named_law(noise, prepared.values.shape[1]) if isinstance(noise, str) else noise
+    if noise is not None and noise.channels != prepared.values.shape[1]:
+        raise ValueError(
+            f"The noise law has {counted(noise.channels, 'channel')}, and the data "
+            f"{prepared.values.shape[1]} that are neither constant nor repeated."
+        )
+    if shading and isinstance(noise, Poisson | LabelNoise):
+        raise ValueError("Shading cannot be taken out of counts or labels.")
+    logs = None if prior is None else log_chances(prior, prepared.graph, "prior", like=image)
+    if logs is not None and classes is not None and counts != [len(logs)]:
+        raise ValueError(f"The prior has {len(logs)} classes on its last axis, not {classes}.")
+    counts = counts if logs is None else [len(logs)]
+    wishes = Wishes(noise, shared_sd, shading and int(shading), logs)
+    if is_image and mask is None and (prepared.values == 0).all(axis=1).mean() > _BACKGROUND:
         prepared.notes.append(
             "Many cells are 0. If they are background, mask them, or they take a class."
         )
@@ -91,126 +137,138 @@ def segment(
             "No two sites are neighbours, so there is nothing to smooth. For spots that are stored "
             "in alternate cells, use neighbors=8 or give their graph."
         )
-    task = partial(_segment, prepared, classes, shared_sd, coupling, workers)
+    task = partial(_segment, prepared, counts, wishes, coupling, workers)
+
+    if cells and is_tissue:
+        require_classes(prepared.values[is_seen(prepared.values)], max(counts))
+        task = partial(find_domains, cells, prepared, counts, coupling)
+
+    def compute(run: Run) -> Segmentation:
+        found = run.as_one_task(task, "Segmenting")
+        return cells.placed(found) if cells else found
+
+    settings = {
+        "noise": noise and Hidden(potts(Lattice(2), 2), noise),
+        "shading": shading,
+        "prior": logs,
+        "places": cells and cells.places,
+    }
     return Call(seed, workers, executor, max_seconds, checkpoint).run(
-        lambda run: run.as_one_task(task, "Segmenting"),
+        compute,
         Segmentation,
         call="segment",
         image=(prepared.graph.describe(), prepared.graph.edges, prepared.values, prepared.weights),
-        classes=classes,
+        classes=counts[0] if len(counts) == 1 else counts,
         shared_sd=shared_sd,
         coupling=coupling,
+        **{name: value for name, value in settings.items() if value is not None},
     )
+
+
+def _counts(classes: int | Iterable[int] | None) -> list[int]:
+    if classes is None:
+        return [_USUAL_CLASSES]
+    given = list(classes) if isinstance(classes, Iterable) else [classes]
+    counts = sorted({at_least(count, 2, "classes") for count in given})
+    if not counts or counts[-1] > MAX_CLASSES:
+        raise ValueError(
+            f"At least 2 and at most {MAX_CLASSES} classes can be learned, not {classes}."
+        )
+    return counts
 
 
 def _segment(
     image: Image,
-    classes: int,
-    shared_sd: bool | None,
+    counts: list[int],
+    wishes: Wishes,
     coupling: float | None,
     workers: int | None,
     run: Run,
 ) -> Segmentation:
     sites, given, weights, notes = image
-    extreme = extreme_sites(given, sites.edges)
+    # Under another law, large values may be just what it expects.
+    extreme = extreme_sites(given if wishes.noise is None else 0 * given, sites.edges)
     values = np.where(extreme[:, None], np.nan, given) if extreme.any() else given
-    require_classes(values[~np.isnan(values[:, 0])], classes)
-    model = Model(sites, classes, [Agreement(weights=weights)])
+    require_classes(
+        values[~np.isnan(values[:, 0])], 2 if isinstance(wishes.noise, LabelNoise) else min(counts)
+    )
+    copies = Copies.of(sites, sites.edges, weights, 1)
+    choosers = [Chooser(image._replace(values=values), copies, k, wishes, run) for k in counts]
+    chooser, chosen, evidence = best_number(choosers, run)
+    em, classes = chosen.em, chosen.em.states
 
-    emission = Normal(shared_sd is not False, values.shape[1])
-    em = StochasticEM(Copies.of(sites, sites.edges, weights, 1), emission, values, classes, run)
-    is_settled = em.settle(run)
-    run.budget.require("before the classes were estimated")
-    blur = _blur(model, em, values)
-    ratio = _UNEQUAL_IF_BLURRED if blur else _UNEQUAL
-    if shared_sd is None and (
-        _deviations_differ(em, ratio) or (not blur and _is_patchy(model, em, values))
-    ):
-        separate = em.branch(run)
-        separate.separate_deviations()
-        has_settled = separate.settle(run)
-        if _deviations_differ(separate, ratio):
-            em, is_settled, blur = separate, has_settled, _blur(model, separate, values)
-    freest = Normal(shared_sd is True, values.shape[1])
-    if (better := highest_peak(em, freest, run)) is not em:
-        em, is_settled, blur = better, better.settle(run), _blur(model, better, values)
-    labeller = em.branch(run)
+    labeller, blur = em.branch(run), chooser.blur(em)
+    pooling = blur and blur * _pooling(em)
     if coupling is not None:
         labeller.hold(coupling)
         labeller.settle(run)
     elif blur:
         labeller.hold(em.theta[0] * (1 - _EASING * blur))
-        labeller.see(pooled(values, sites.edges, weights, _POOLING * blur), run)
+        labeller.see(pooled(em.values, sites.edges, weights, pooling), run)
     chances = labeller.probabilities(3 * labeller.window, run)
 
-    assert isinstance(labeller.emission, Normal)
-    means, deviations = labeller.emission.split(labeller.theta[1:], classes)
+    means, deviations = labeller.emission.moments(labeller.theta[1:], classes)
     if extreme.any():
-        brightest = given[extreme].sum(axis=1) > means.sum(axis=1).mean()
-        chances[extreme] = np.eye(classes)[brightest * (classes - 1)]
+        is_bright, order = (
+            given[extreme].sum(axis=1) > means.sum(axis=1).mean(),
+            means.sum(1).argsort(),
+        )
+        chances[extreme] = np.eye(classes)[np.where(is_bright, order[-1], order[0])]
         notes.append(f"Left {counted(int(extreme.sum()), 'extreme value')} out of the fit.")
+    if chosen.shading is not None:
+        low, high = np.quantile(chosen.shading[:: len(given) // 10_000 + 1], [0.01, 0.99])
+        how = "multiplies by" if chosen.multiplies else "adds"
+        notes.append(
+            f"Took out shading that {how} {low:.3g} to {high:.3g}. The errors take it as known."
+        )
     if blur and coupling is None:
         notes.append(
             f"To allow for blur, the labels use {1 - _EASING * blur:.0%} of the fitted coupling, "
-            f"and take {_POOLING * blur:.0%} of each value from its neighbours."
+            f"and take {pooling:.0%} of each value from its neighbours."
         )
-    if np.nanmax(values) - np.nanmin(values) < _FEW_LEVELS and not (values[:1000] % 1 > 0).any():
-        notes.append(
-            "These look like labels or counts: Hidden with LabelNoise or Poisson suits those."
-        )
+    is_whole = (
+        np.nanmax(values) - np.nanmin(values) < _FEW_LEVELS and not (values[:1000] % 1 > 0).any()
+    )
+    if is_whole and wishes.noise is None:
+        notes.append("These look like labels or counts: LabelNoise or Poisson suits those.")
     if run.budget.left <= 0:
         notes.append("The time ran out, so the probabilities rest on few sweeps.")
-    if not is_settled:
+    if not chosen.is_settled:
         notes.append("The estimates were still drifting: some classes may not be distinct.")
     labels = sites.in_shape(chances.argmax(axis=1).astype(np.int8))
-    hidden = Hidden(model, em.emission)
+    hidden = Hidden(chooser.model, em.emission)
     return Segmentation(
         labels=labels,
         coupling=float(labeller.theta[0]),
-        means=means,
-        deviations=deviations,
-        _posterior=Posterior(_by_cell(chances, labels >= 0), hidden, given),
+        means=np.array(means),
+        deviations=np.array(deviations),
+        noise=em.emission.describe(),
+        shading_kind=None
+        if chosen.shading is None
+        else "multiplicative"
+        if chosen.multiplies
+        else "additive",
+        evidence=evidence,
+        _posterior=Posterior(by_cell(chances, labels >= 0), sites, hidden, given, chosen.shading),
         notes=tuple(notes),
         seed=run.seed,
-        _measure=partial(_fit, hidden, em, values, run.seed, workers, run.budget.seconds),
+        _measure=partial(_fit, hidden, em, run.seed, workers, run.budget.seconds),
     )
 
 
-def _by_cell(chances: Array, inside: Booleans) -> Array:
-    cells = np.zeros((inside.size, chances.shape[1]), chances.dtype)
-    cells[np.flatnonzero(inside)] = chances
-    return cells.reshape(*inside.shape, -1)
+def _pooling(em: StochasticEM) -> float:
+    """The share to take from the neighbours: the more, the more the classes overlap."""
+    means, deviations = em.emission.moments(em.theta[1:], em.states)
+    scaled = means / (em.counts @ deviations / em.counts.sum())
+    gaps = np.linalg.norm(scaled[:, None] - scaled, axis=2) + np.diag(np.full(em.states, np.inf))
+    return float(
+        np.clip(1.4 / (gaps.min(axis=1).mean() + 1e-9) - 0.2, _LEAST_POOLING, _MOST_POOLING)
+    )
 
 
-def _blur(model: Model, em: StochasticEM, values: Floats) -> float:
-    """From 0 to 1, how plainly neighbours' residuals correlate.
-
-    They do where classes blend into each other. The pseudo-likelihood then feeds on its own smooth
-    labels, and wears thin structures away, while plain averaging does better.
-    """
-    residuals = Residuals(model, em.emission, em.theta[1:], values[None])
-    correlation, error = residuals.neighbor_correlation(em.chain.labels[None])
-    return float(np.clip((correlation - 3 * error) / _FULL_BLUR, 0, 1))
-
-
-def _is_patchy(model: Model, em: StochasticEM, values: Floats) -> bool:
-    """Whether the size of the residuals varies from place to place."""
-    residuals = Residuals(model, em.emission, em.theta[1:], values[None])
-    correlation, error = residuals.neighbor_correlation(em.chain.labels[None], of_sizes=True)
-    return correlation > 0.03 + 3 * error
-
-
-def _deviations_differ(em: StochasticEM, ratio: float) -> bool:
-    counts, deviations = em.counts, em.class_deviations
-    margins = 2 / np.sqrt(2 * np.maximum(counts, 0.1))[:, None]
-    logs = np.log(deviations)
-    return bool(((logs - margins).max(axis=0) - (logs + margins).min(axis=0)).max() > np.log(ratio))
-
-
-def _fit(
-    hidden: Hidden, em: StochasticEM, values: Floats, seed: int, workers: int | None, seconds: float
-) -> Fit:
+def _fit(hidden: Hidden, em: StochasticEM, seed: int, workers: int | None, seconds: float) -> Fit:
     with running(seed, workers, None, seconds) as run:
-        run.streams.spawn(100)  # Past the streams that made the labels.
+        run.streams.spawn(1000)  # Past the streams that made the labels.
         em.settle(run, closely=True)
-        return pseudo_fit(hidden, em, values[None], True, run)
+        # The check knows nothing of a prior, and would find it.
+        return pseudo_fit(hidden, em, em.values[None], em.prior is None, run)

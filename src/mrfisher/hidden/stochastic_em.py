@@ -33,6 +33,8 @@ _HUGE_IMAGE, _HUGE_WINDOW = 2e6, 3
 """So many sites leave no noise in the parameters to average away."""
 _MOST_WINDOWS = 24
 _NOISE = 4
+_TRUST = 1.0
+"""The log-odds that a first clustering is worth beside a prior."""
 _SETTLED = 0.012
 """A change between windows that moves no typical site's log-odds by more than this."""
 
@@ -94,6 +96,7 @@ class StochasticEM:
         if labels is None:
             random = np.random.default_rng(run.new_seed())
             labels = _seed(emission, values, copies.pairs, states, random)
+            labels = labels if prior is None else _as_in_prior(labels, prior)
         self._data = class_data(self.emission, self.words, values, states)
         self._restart(labels, run)
         self.window = int(np.clip(_SITES_PER_WINDOW / len(values), _LEAST_WINDOW, _MOST_WINDOW))
@@ -228,6 +231,16 @@ class StochasticEM:
         )
         relative = change[0] / max(abs(self.theta[0]), 1)
         return float(np.sqrt(relative**2 + own @ change[1:] ** 2))
+
+
+def _as_in_prior(labels: Integers, prior: Floats) -> Integers:
+    """The clusters, numbered as best suits the prior; or its own likeliest, if they do not suit."""
+    from scipy.optimize import linear_sum_assignment
+
+    chances, states = np.exp(prior), len(prior)
+    overlaps = np.array([np.bincount(labels, own - own.mean(), states) for own in chances]).T
+    renamed = linear_sum_assignment(overlaps, maximize=True)[1][labels]
+    return (prior + _TRUST * (renamed == np.arange(states)[:, None])).argmax(axis=0)
 
 
 def _seed(

@@ -8,10 +8,12 @@ import numpy as np
 from mrfisher.engines.draws import draw_data, draw_labels
 from mrfisher.engines.missing_information import Simulation
 from mrfisher.engines.planner import Request, compute_moments
+from mrfisher.estimators import acceptance
 from mrfisher.estimators.fit import methods_of
 from mrfisher.estimators.method import Method
 from mrfisher.estimators.model_data import DiscreteData, ModelData, with_data
 from mrfisher.exact.choice import is_exact
+from mrfisher.hidden.bayes import hidden_posterior
 from mrfisher.hidden.family import Hidden
 from mrfisher.hidden.fitting import fit_hidden, observed_values
 from mrfisher.models.emissions import LabelNoise
@@ -27,6 +29,10 @@ from mrfisher.runtime.resources import require_memory
 _METHODS = {
     "mle": Method(partial(fit_hidden, "mle"), ("penalty", "engine")),
     "pseudolikelihood": Method(partial(fit_hidden, "pseudolikelihood"), ("penalty",)),
+    **{
+        name: Method(partial(hidden_posterior, name), ("prior", "draws", "burn_in", "sweeps"))
+        for name in acceptance.METHODS
+    },
 }
 methods_of.register(Hidden, lambda hidden: _METHODS)
 

@@ -21,7 +21,7 @@ from mrfisher.mcmc.demand import Demand
 from mrfisher.mcmc.job import Job
 from mrfisher.mcmc.offers import offer_simd
 from mrfisher.models.model import Model
-from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.remote import Dispatch
 from mrfisher.runtime.resources import require_memory
@@ -69,10 +69,9 @@ class Simulator:
         )
         # Small fields are laid side by side, since each call of a kernel has a fixed cost.
         copies = labels.shape[1] if labels[0].size <= _MOST_SITES_AT_ONCE else 1
-        whole, labels = (
-            model.repeated(copies),
-            labels.reshape(len(labels), -1, copies * model.graph.size),
-        )
+        whole = model.repeated(copies)
+        self._shape = len(labels), labels.shape[1] // copies, whole.graph.size
+        labels = labels.reshape(self._shape)
         in_bits = _in_bits(job, whole, likely, sweeps) if len(labels) >= _LEAST_IN_BITS else None
         self._sampler: VaryingBits | VaryingSampler
         self._sampler, self._sweeps = in_bits or _in_lanes(job, whole, likely, sweeps)
@@ -86,10 +85,7 @@ class Simulator:
         self._chains = (np.arange(math.ceil(len(labels) / width) * width) % len(labels)).reshape(
             -1, width
         )
-        self._starts = [
-            [self._sampler.pack(fields) for fields in labels[chains].swapaxes(0, 1)]
-            for chains in self._chains
-        ]
+        self._starts = self._packed(labels)
         self._blocks = [
             self._sampler.start(run.new_seed(), np.zeros(width, int)) for _ in self._chains
         ]
@@ -100,21 +96,32 @@ class Simulator:
         shared = self._sampler, None if goes_on else self._starts, self._sweeps
         self._dispatch = Dispatch(run.executor, shared)
 
-    def __call__(self, thetas: Floats) -> Floats:
+    def _packed(self, labels: Integers) -> list[list[Array]]:
+        return [
+            [self._sampler.pack(fields) for fields in labels[chains].swapaxes(0, 1)]
+            for chains in self._chains
+        ]
+
+    def __call__(self, thetas: Floats, labels: Integers | None = None) -> Floats:
+        """`labels` are data to start from, in place of the first."""
+        starts = None if labels is None else self._packed(labels.reshape(self._shape))
         totals = np.zeros((*self._chains.shape, thetas.shape[1]))
         for index, block in enumerate(self._blocks):
-            self._dispatch.submit(index, _simulate, index, block, thetas[self._chains[index]])
+            own = thetas[self._chains[index]], starts and starts[index]
+            self._dispatch.submit(index, _simulate, index, block, *own)
         for index, (block, total) in self._dispatch.results():
             self._blocks[index], totals[index] = block, total[:, self._order]
         return totals.reshape(-1, thetas.shape[1])[: len(thetas)]
 
 
-def _simulate(shared: Any, index: int, block: Block, thetas: Floats) -> tuple[Block, Floats]:
+def _simulate(
+    shared: Any, index: int, block: Block, thetas: Floats, fresh: list[Array] | None
+) -> tuple[Block, Floats]:
     sampler, starts, sweeps = shared
     if starts is None:
         return block, sampler.advance_at(block, thetas, sweeps)
     total = 0
-    for start in starts[index]:
+    for start in fresh or starts[index]:
         block.labels[:] = start
         total += sampler.advance_at(block, thetas, sweeps)
     return block, np.asarray(total)

@@ -283,6 +283,9 @@ class StudentT(Emission):
         means, scales = np.split(psi[self.places(states)], 2, axis=1)
         return means, scales * (np.sqrt(self.df / (self.df - 2)) if self.df > 2 else np.inf)
 
+    def steadied(self, values: Floats) -> Floats:
+        return np.clip(values, *np.nanquantile(values[:: len(values) // 5000 + 1], [0.03, 0.97], 0))
+
     def start(self, values: Floats) -> dict[str, Any]:
         middle = np.median(values, axis=0)
         return {
@@ -316,6 +319,13 @@ class LabelNoise(ExponentialEmission):
     def natural(self, psi: Floats, states: int) -> Floats:
         table = np.where(np.eye(states), np.log(1 - psi), np.log(psi / (states - 1)))
         return np.column_stack([table[:, 0], table[:, 1:] - table[:, :1]])
+
+    def moments(self, psi: Floats, states: int) -> tuple[Floats, Floats]:
+        return np.arange(states, dtype=float)[:, None], np.zeros((states, 1))
+
+    def require_possible(self, values: Floats) -> None:
+        if (values % 1).any() or values.min() < 0:
+            raise ValueError("Label noise is for labels, which are whole numbers from 0 up.")
 
     def places(self, states: int) -> Integers:
         return np.zeros((states, len(self.names(states))), int)

@@ -1,6 +1,7 @@
 """Normal noise, in one channel or several."""
 
 import copy
+import functools
 from typing import Self
 
 import numpy as np
@@ -61,15 +62,7 @@ class Normal(ExponentialEmission):
         return means + deviations + [f"correlation{k}[{i},{j}]" for k in owners for i, j in pairs]
 
     def places(self, states: int) -> Integers:
-        owners, blocks, first = 1 if self.shared_sd else states, [], 0
-        for rows, width in (
-            (states, self.channels),
-            (owners, self.channels),
-            (owners, len(self._pairs[0])),
-        ):
-            block = np.arange(first, first := first + rows * width).reshape(rows, width)
-            blocks.append(np.broadcast_to(block, (states, width)))
-        return np.hstack(blocks)
+        return _places(states, self.shared_sd, self.channels, len(self._pairs[0]))
 
     def split(self, psi: Floats, states: int) -> tuple[Floats, Floats]:
         """The (K, channels) means and deviations."""
@@ -92,7 +85,7 @@ class Normal(ExponentialEmission):
         return ranges[:, 0], ranges[:, 1]
 
     def is_valid(self, psi: Floats, states: int) -> bool:
-        return bool(
+        return not len(self._pairs[0]) or bool(
             np.linalg.eigvalsh(self.correlations(psi, states)).min() > _LEAST_EIGENVALUE / 2
         )
 
@@ -191,3 +184,12 @@ class Normal(ExponentialEmission):
             *scaled**2,
             *(scaled[i] * scaled[j] for i, j in zip(*self._pairs, strict=True)),
         ]
+
+
+@functools.cache
+def _places(states: int, is_shared: bool, channels: int, pairs: int) -> Integers:
+    owners, blocks, first = 1 if is_shared else states, [], 0
+    for rows, width in (states, channels), (owners, channels), (owners, pairs):
+        block = np.arange(first, first := first + rows * width).reshape(rows, width)
+        blocks.append(np.broadcast_to(block, (states, width)))
+    return np.hstack(blocks)

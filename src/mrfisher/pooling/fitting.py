@@ -92,7 +92,12 @@ def by_posterior(method: str, pooled: Pooled, data: Any, options: Options, run: 
         top, likelihood, _ = fitting.top(1)
     start = top.theta + top.step, top.covariance
     estimate, more = bayes.posterior_of(
-        method, fitting.labels.parts, start, prior, options.posterior
+        method,
+        fitting.labels.parts,
+        start,
+        prior,
+        options.posterior,
+        fitting.parts if fitting.is_hidden or fitting.has_gaps else (),
     )
     result = fitting.result(method, *estimate, **more)
     return (
@@ -108,6 +113,7 @@ class PooledFitting:
         self.parts: Parts = with_data(pooled, data, options.coding)  # type: ignore[assignment]
         hidden = [own for own in self.parts if not isinstance(own[0].emission, NoNoise)]
         self.is_hidden, self._emitted = bool(hidden), np.zeros(len(pooled.names))
+        self.has_gaps = not all(is_seen(part.values).all() for part, _ in self.parts)
         guesses: dict[DiscreteData, Any] = {}
         if hidden:
             from mrfisher.pooling.hidden import first_guess
@@ -130,11 +136,10 @@ class PooledFitting:
         self.labels = PooledLabels(labels, pooled.names)
 
     def top(self, penalty: float) -> tuple[Point, IncompleteLikelihood, list[Piece]]:
-        has_gaps = not all(is_seen(part.values).all() for part, _ in self.parts)
         try:
             rough = self.labels.maximum(max(penalty, self.is_hidden))
         except Unbounded as failure:
-            if not has_gaps:
+            if not self.has_gaps:
                 self.labels.require_beaten(failure.direction)
             rough = self.labels.maximum(1)
         start, changes = (
@@ -142,7 +147,9 @@ class PooledFitting:
             self.labels.metric.largest_changes,
         )
         # If no site has all its neighbours, the start is 0, where the likelihood may have a dip.
-        start = np.divide(0.5, changes, out=start, where=has_gaps & (start == 0) & (changes > 0))
+        start = np.divide(
+            0.5, changes, out=start, where=self.has_gaps & (start == 0) & (changes > 0)
+        )
         pieces = _pieces(self.parts, start, self._options.engine, self._run)
         likelihood = IncompleteLikelihood(pieces, self._pooled.names)
         return likelihood.maximum(start, penalty), likelihood, pieces

@@ -138,8 +138,8 @@ def _methods(pooled: Pooled) -> Mapping[str, Method]:
         methods = {"mle": Method(fitting.by_likelihood, METHODS["mle"].arguments)}
         if all(isinstance(model, Model) for model in pooled.models):
             methods["pseudolikelihood"] = Method(fitting.by_pseudolikelihood, ("penalty",))
-            for name in acceptance.METHODS:
-                methods[name] = Method(partial(fitting.by_posterior, name), METHODS[name].arguments)
+        for name in acceptance.METHODS:
+            methods[name] = Method(partial(fitting.by_posterior, name), METHODS[name].arguments)
         return methods
     if not all(map(methods_of, pooled.models)):
         return {}

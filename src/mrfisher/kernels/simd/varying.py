@@ -69,8 +69,13 @@ class VaryingSampler(LaneSampler):
         """(chains, sites) labels, as a block holds them."""
         return np.ascontiguousarray(fields.T, np.uint8)
 
-    def advance_at(self, block: Block, thetas: Floats, sweeps: int) -> Floats:
-        """Advance with these (chains, M) values of θ, and return the last statistics."""
+    def advance_at(
+        self, block: Block, thetas: Floats, sweeps: int, evidence: Array | None = None
+    ) -> Floats:
+        """Advance with these (chains, M) values of θ, and return the last statistics.
+
+        `evidence` has (sites, K, chains) further log-odds. Cluster moves would not see it.
+        """
         assert self._near is not None
         if self._has_base:
             thetas = np.column_stack([thetas, np.full(len(thetas), _RULED_OUT)])
@@ -78,6 +83,11 @@ class VaryingSampler(LaneSampler):
             part.palette(single_precision(part.at(thetas)))
             for part in (self._unary, self._links, self._seats)
         )
+        if evidence is not None:
+            rows = unary.rows[unary.row_of] + (evidence - evidence[:, :1]).reshape(-1, len(thetas))
+            unary = Palette(
+                np.arange(len(rows), dtype=np.int32), np.ascontiguousarray(rows), LANE_NUMBERS
+            )
         near, bonds = (
             self._near._replace(unary=unary, coupling=links, seat_weight=seats),
             self._bonds,
