@@ -29,6 +29,7 @@ nav:
   - Tutorials:
       - tutorials/estimator.md
       - tutorials/brain.md
+      - tutorials/speckle.md
       - tutorials/survey.md
       - tutorials/questionnaire.md
       - tutorials/map.md

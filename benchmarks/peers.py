@@ -81,6 +81,17 @@ def nipy_labels(image, mask, repeats):
     return seconds(work, repeats) if repeats else None, work(0)
 
 
+def ants_labels(image, mask):
+    """N4 and then Atropos, as the ANTs manual has them."""
+    import ants
+
+    image, mask = ants.from_numpy(image.astype("f4")), ants.from_numpy(mask.astype("f4"))
+    started = time.perf_counter()
+    even = ants.n4_bias_field_correction(image, mask)
+    found = ants.atropos(a=even, x=mask, i="kmeans[3]", m="[0.2,1x1x1]", c="[5,0]")
+    return time.perf_counter() - started, found["segmentation"].numpy() - 1
+
+
 def agrum_marginals(path, evidence):
     """The time without reading the file, or None if 16 GB are not enough."""
     import pyagrum

@@ -1,4 +1,4 @@
-"""Hidden fields, beside nipy: python benchmarks/segmentation.py"""
+"""Hidden fields, beside nipy and ANTs: python benchmarks/segmentation.py"""
 
 import subprocess
 import sys
@@ -20,6 +20,8 @@ mrf.segment(image, 3, mask, seed=0).fit
 peak = open("/proc/self/status").read().split("VmHWM:")[1].split()[0]
 print(time.perf_counter() - started, int(peak) / 1e6)
 """
+PLAIN = {"shading": 0, "shared_sd": True}
+"""The peer neither corrects shading nor chooses a law."""
 
 
 def hidden(side):
@@ -37,7 +39,7 @@ def beside_peers():
     theirs = "bayesImageS (recorded, scaled)", 48 * machine_scale()
     versus("Hidden Potts iteration, 512×512, K = 3", ours, *theirs, "ms", 20)
     image, mask, _ = noisy_brain()
-    ours = seconds(lambda seed: mrf.segment(image, 3, mask, seed=seed, workers=1))
+    ours = seconds(lambda seed: mrf.segment(image, 3, mask, seed=seed, workers=1, **PLAIN))
     theirs = "nipy", peer("nipy_labels", image, mask, 3)[0]
     versus("Labels for the 2 mm brain", ours, *theirs, "s", 3)
 
@@ -48,6 +50,23 @@ def accuracy():
         image, mask, truth = noisy_brain(noise=noise)
         both = mrf.segment(image, 3, mask, seed=0).labels, peer("nipy_labels", image, mask, 0)[1]
         row(f"{noise:.0%}", *(f"{(labels == truth)[mask].mean():.4f}" for labels in both))
+
+
+def shaded():
+    header("shading", "mrfisher", "time", "N4 and Atropos", "time")
+    image, mask, truth = noisy_brain(noise=0.05)
+    x, y, z = np.meshgrid(*[np.linspace(-1, 1, side) for side in image.shape], indexing="ij")
+    bias = np.sin(2 * x + 1) * np.cos(1.5 * y) + 0.6 * z
+    bias = (bias - bias[mask].min()) / np.ptp(bias[mask]) - 0.5
+    for strength in 0, 0.4:
+        uneven, cells = image * (1 + strength * bias), []
+        ours = seconds(lambda seed, own=uneven: mrf.segment(own, 3, mask, seed=seed), 3)
+        for taken, labels in (
+            (ours, mrf.segment(uneven, 3, mask, seed=0).labels),
+            peer("ants_labels", uneven, mask),
+        ):
+            cells += [f"{(labels == truth)[mask].mean():.4f}", f"{taken:.2g} s"]
+        row(f"±{strength / 2:.0%}", *cells)
 
 
 def on_all_cores():
@@ -72,4 +91,5 @@ def on_all_cores():
 if __name__ == "__main__":
     beside_peers()
     accuracy()
+    shaded()
     on_all_cores()

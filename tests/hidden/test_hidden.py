@@ -195,7 +195,7 @@ def test_images_are_nan_outside_the_mask():
         (lambda h: mrf.bound(h, [0.5, 0, 1, 1], "exact"), mrf.OutOfReachError, "needs sampling"),
         (lambda h: mrf.fit(h, np.ones((2, 3))), ValueError, "constant"),
         (lambda h: mrf.fit(h, np.eye(3)), ValueError, "need shape"),
-        (lambda h: mrf.fit(h, np.eye(2, 3), "abc"), ValueError, "mle, pseudolikelihood"),
+        (lambda h: mrf.fit(h, np.eye(2, 3), "gibbs"), ValueError, "mle, pseudolikelihood"),
         (
             lambda h: mrf.fit(mrf.Hidden(ISING, mrf.Poisson()), np.eye(2, 3) / 2),
             ValueError,

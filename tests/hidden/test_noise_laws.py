@@ -86,6 +86,7 @@ def test_the_fit_maximises_the_exact_likelihood(emission, psi, density, engine):
     assert abs(result.log_likelihood - total(result.theta)) < 4 * result.log_likelihood_error + 1e-3
 
 
+@pytest.mark.slow
 def test_a_law_with_a_kink_is_fitted_and_bounded():
     hidden, theta = mrf.Hidden(mrf.potts(mrf.Lattice((40, 40)), 3), Laplace()), [0.7, 0, 2, 4, 0.5]
     bound, image = mrf.bound(hidden, theta, rtol=0.05, seed=0), mrf.sample(hidden, theta, seed=0)

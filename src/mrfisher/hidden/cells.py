@@ -20,7 +20,7 @@ class Cells:
     """`features` and `places` have the rows of all the slides, one slide after another."""
 
     def __init__(self, features: Any, coordinates: Any) -> None:
-        are_names = all(isinstance(own, str) for own in coordinates)
+        are_names = not is_frame(coordinates) and all(isinstance(own, str) for own in coordinates)
         self.is_list = isinstance(features, list | tuple) and (
             is_frame(features[0]) if are_names else np.ndim(coordinates[0]) == 2
         )

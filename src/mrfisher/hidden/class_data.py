@@ -15,7 +15,7 @@ from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.jit import kernel
 
 _BINS, _MOST_POINTS = 1024, 20_000
-_FIRST_STEPS, _MOST_HALVINGS = 12, 6
+_FIRST_STEPS, _MOST_HALVINGS, _RESOLUTION = 12, 6, 1e-10
 
 
 class Sufficient(NamedTuple):
@@ -119,8 +119,10 @@ def likeliest(
     classes = [(points[some], own[some]) for own, some in zip(weights, kept, strict=True)]
     steps = 1 if len(psi) else first_steps
     psi = psi if len(psi) else _rough(emission, classes)
+    # A class of equal values would shrink without end.
+    ceiling = -np.log(_RESOLUTION * np.ptp(points, axis=0) + 1e-300).sum()
     for _ in range(steps):
-        psi = _scored(emission, classes, psi)
+        psi = _scored(emission, classes, psi, ceiling)
     return psi
 
 
@@ -135,7 +137,9 @@ def _rough(emission: Emission, classes: list[tuple[Floats, Floats]]) -> Floats:
     return sums / totals
 
 
-def _scored(emission: Emission, classes: list[tuple[Floats, Floats]], psi: Floats) -> Floats:
+def _scored(
+    emission: Emission, classes: list[tuple[Floats, Floats]], psi: Floats, ceiling: float
+) -> Floats:
     """A step with the outer product of the scores for the information, halved until it gains."""
     places, (low, high) = emission.places(len(classes)), emission.limits(len(classes))
     gradient, information = np.zeros(len(psi)), np.zeros((len(psi), len(psi)))
@@ -146,16 +150,16 @@ def _scored(emission: Emission, classes: list[tuple[Floats, Floats]], psi: Float
 
     def total(psi: Floats) -> float:
         own = (emission._named(psi[where]) for where in places)
-        return sum(
-            w @ emission._logs(p, named).clip(-1e4)
-            for named, (p, w) in zip(own, classes, strict=True)
-        )
+        logs = [emission._logs(p, named) for named, (p, _) in zip(own, classes, strict=True)]
+        if max(each.max() for each in logs) > ceiling:
+            return -np.inf
+        return sum(w @ each.clip(-1e4) for each, (_, w) in zip(logs, classes, strict=True))
 
     step = np.linalg.solve(information + np.diag(1e-6 * np.diag(information) + 1e-200), gradient)
     now = total(psi)
     for _ in range(_MOST_HALVINGS):
         moved = np.clip(psi + step, (low + psi) / 2, (high + psi) / 2)
-        if total(moved) >= now:
+        if total(moved) > now:
             return moved
         step /= 2
     return psi

@@ -28,7 +28,7 @@ from mrfisher.runtime.execution import Run
 _PULL, _LEAST_FIELD, _MOST_NEIGHBORS = 8.0, 12, 30
 """The log-odds that a cell gains if all its neighbours agree; and how many those are."""
 _NEIGHBORS_PER_NOISE = 16
-_STARTS, _LEAST_STARTS, _CELLS_IN_ALL_STARTS = 16, 4, 400_000
+_STARTS, _LEAST_STARTS, _CELLS_IN_ALL_STARTS = 32, 4, 400_000
 _STEPS, _SETTLED, _DAMPING = 40, 0.002, 0.3
 _SAMPLE = 5000
 
@@ -63,11 +63,13 @@ class Domains:
         self.pull = _PULL if coupling is None else coupling * self.neighbors
 
     def consensus(self, classes: int) -> Found:
-        """Many peaks are nearly as high as each other, so the better half of them are averaged."""
+        """Many peaks are nearly as high as each other, so the best quarter are averaged."""
         count = int(np.clip(_CELLS_IN_ALL_STARTS / len(self._own), _LEAST_STARTS, _STARTS))
         tasks = [(classes, place % 2 == 1, self._run.new_seed()) for place in range(count)]
         found = self._run.map(lambda task: self._from_start(*task), tasks, "Trying starts")
-        best = [own.chances for own in sorted(found, key=lambda own: -own.score)[: count // 2]]
+        best = [
+            own.chances for own in sorted(found, key=lambda own: -own.score)[: max(count // 4, 2)]
+        ]
         aligned = [[_aligned(other, own) for other in best] for own in best]
         place = int(
             np.argmax([np.vdot(own, sum(row)) for own, row in zip(best, aligned, strict=True)])
@@ -102,7 +104,7 @@ class Domains:
         means, precision, log_det = _moments(features[self._seen], chances[self._seen])
         slopes = means @ precision
         fits = (features @ slopes.T - np.vecdot(slopes, means) / 2) * self._seen[:, None]
-        pulls = self.pull * (self._field @ chances) + np.log(chances.mean(axis=0) + 1e-9)
+        pulls = self.pull * (self._field @ chances)
         logs = fits + log_softmax(pulls, axis=1)
         totals = logsumexp(logs, axis=1)
         shared = (np.vdot(precision, features.T @ features) / len(features) + log_det) / 2

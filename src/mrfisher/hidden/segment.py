@@ -172,7 +172,7 @@ def _counts(classes: int | Iterable[int] | None) -> list[int]:
     counts = sorted({at_least(count, 2, "classes") for count in given})
     if not counts or counts[-1] > MAX_CLASSES:
         raise ValueError(
-            f"At least 2 and at most {MAX_CLASSES} classes can be learned, not {classes}."
+            f"At most {MAX_CLASSES} classes can be learned, and at least 2, not {classes}."
         )
     return counts
 
