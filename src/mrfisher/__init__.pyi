@@ -12,6 +12,7 @@ from .estimators.result import Fit as Fit
 from .gaussian.car import car as car
 from .gaussian.linear import Gaussian as Gaussian
 from .gaussian.linear import precision_graph as precision_graph
+from .gaussian.network import gaussian_network as gaussian_network
 from .graphs import Graph as Graph
 from .graphs import Lattice as Lattice
 from .hidden.family import Hidden as Hidden

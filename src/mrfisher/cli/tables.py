@@ -7,7 +7,7 @@ from mrfisher.cli.options import DataFlags, ModelFlags, column_names
 from mrfisher.data.cells import as_number
 from mrfisher.data.formulas import Formula
 from mrfisher.data.frames import column_named
-from mrfisher.data.labels import encode_present, is_missing, require_one_coding, thresholded
+from mrfisher.data.labels import encode_present, is_missing, thresholded
 from mrfisher.graphs.sites import counted
 from mrfisher.runtime.arrays import Array
 
@@ -85,7 +85,6 @@ def from_wide_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Datas
         )
     values = _thresholded(frame.to_numpy(), data)
     missing = is_missing(values, data.labels)
-    require_one_coding(frame.columns, values, missing, 2)
     gaps = missing.any(axis=1) & data.drop_missing
     if gaps.all():
         raise ValueError("Every row has a missing value.")

@@ -1,6 +1,6 @@
 """Turn users' values into labels 0..K−1, or say why they are not labels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -14,7 +14,7 @@ from mrfisher.data.rasters import as_raster, is_image
 from mrfisher.graphs.sites import counted
 from mrfisher.models.field import Field
 from mrfisher.models.model import Model
-from mrfisher.models.networks import Network
+from mrfisher.models.networks import Network, columns_of
 from mrfisher.runtime.arrays import Array, Booleans, Integers
 
 _MOST_MISSING_CODES = 3
@@ -37,6 +37,14 @@ class Observed:
 
 def observe(model: Model, data: Any, coding: Sequence[Any] | None) -> Observed:
     """Check data against a model: one field in the graph's shape, or a stack of them."""
+    if isinstance(model, Network):
+        from mrfisher.data.items import item_labels, ordered_categories
+
+        if coding is None and is_frame(data):
+            coding = ordered_categories(as_frame(data), model.variables) or None  # type: ignore[assignment]
+        plain, missing = _values(model, data, coding)
+        labels, shown = item_labels(model.variables, plain, missing, model.sizes, coding)
+        return with_gaps_filled(model, labels, missing, shown)
     if model.base is not None and coding is None:
         return _observe_states(model, model.base, data)
     plain, missing = _values(model, data, coding)
@@ -52,8 +60,12 @@ def shared_coding(parts: Sequence[tuple[Model, Any]]) -> dict[int, tuple[str, ..
             continue
         with suppress(ValueError):  # `observe` raises it again, where the caller can say for which.
             plain, missing = _values(model, data, None)
+            if isinstance(model, Network) and (
+                model.states > 2 or len(set(distinct_values(plain[~missing])[0])) > 2
+            ):
+                continue  # Its columns are coded one by one.
             for is_gap, own in (False, plain[~missing]), (True, negative_codes(plain[missing])):
-                some = own if is_gap else _distinct(np.asarray(own))[0]
+                some = own if is_gap else distinct_values(np.asarray(own))[0]
                 distinct.setdefault(model.states, []).extend((value, is_gap) for value in some)
     return {
         states: encode_present(
@@ -69,7 +81,7 @@ def shared_coding(parts: Sequence[tuple[Model, Any]]) -> dict[int, tuple[str, ..
 def _values(model: Model, data: Any, coding: Sequence[Any] | None) -> tuple[Array, Booleans]:
     """The user's (observations, sites) values, and which of them are missing."""
     if isinstance(model, Network) and is_frame(data):
-        data = model.columns_of(as_frame(data))
+        data = columns_of(as_frame(data), model.variables)
     elif is_image(data):
         raster = as_raster(data)
         data = raster.labels()
@@ -77,10 +89,11 @@ def _values(model: Model, data: Any, coding: Sequence[Any] | None) -> tuple[Arra
             data = np.ma.masked_array(data, raster.outside)
     values = on_sites(data, model.graph, model.has_covariates)[..., 0]
     plain = np.ma.getdata(values)
-    missing = np.ma.getmaskarray(values) | is_missing(plain, coding)
-    if isinstance(model, Network):
-        require_one_coding(model.variables, plain, missing, model.states)
-    return plain, missing
+    if isinstance(coding, Mapping):
+        if not isinstance(model, Network):
+            raise ValueError("Only a network's coding can be a dictionary.")
+        coding = [value for own in coding.values() for value in own]
+    return plain, np.ma.getmaskarray(values) | is_missing(plain, coding)
 
 
 def _observe_states(model: Model, base: Field, data: Any) -> Observed:
@@ -121,27 +134,6 @@ def with_gaps_filled(
     return Observed(labels.astype(np.uint8), shown, missing if missing.any() else None)
 
 
-def require_one_coding(names: Any, values: Array, missing: Booleans, states: int) -> None:
-    """Name the column of a network whose values are too many, or are not those of the others."""
-    keys, index = _distinct(values)
-    if len({keys[i] for i in np.flatnonzero(np.bincount(index[~missing]))}) <= states:
-        return
-    codings = [
-        frozenset(keys[i] for i in np.unique(column[~gaps]))
-        for column, gaps in zip(index.T, missing.T, strict=True)
-    ]
-    for name, coding in zip(names, codings, strict=True):
-        if len(coding) > states:
-            raise ValueError(
-                f'The column "{name}" has {len(coding)} different values, and a network needs '
-                f"{states}. Split scores at a threshold (--threshold), and set ids aside (--id)."
-            )
-    usual = max(codings, key=lambda coding: (len(coding), codings.count(coding)))
-    name, coding = next(own for own in zip(names, codings, strict=True) if not own[1] <= usual)
-    own, others = (" and ".join(sorted(map(_shown, each))) for each in (coding, usual))
-    raise ValueError(f'The column "{name}" holds {own}, but others hold {others}: recode it.')
-
-
 def thresholded(
     values: Array, threshold: float, listed: Sequence[Any] | None, allows_codes: bool
 ) -> Array:
@@ -153,7 +145,7 @@ def thresholded(
     """
     missing = is_missing(values, listed)
     if values.dtype.kind not in "biuf":
-        keys, index = _distinct(values)
+        keys, index = distinct_values(values)
         if words := [key for key in keys if isinstance(key, str) and not _is_gap(key)]:
             raise ValueError(f"--threshold needs numbers, not {quoted(words[0])}.")
         values = np.array([np.nan if isinstance(key, str) else key for key in keys])[index]
@@ -188,7 +180,7 @@ def is_missing(values: Array, coding: Sequence[Any] | None = None) -> Booleans:
     """
     if values.dtype.kind in "bu" or (values.dtype.kind == "i" and values.min(initial=0) >= 0):
         return np.zeros(values.shape, bool)
-    keys, index = _distinct(values)
+    keys, index = distinct_values(values)
     numbers = {key for key in keys if isinstance(key, float) and key == key}
     negatives = {number for number in numbers if number < 0}
     is_signed = numbers == {-1, 1} or len(negatives) > _MOST_MISSING_CODES
@@ -200,7 +192,7 @@ def is_missing(values: Array, coding: Sequence[Any] | None = None) -> Booleans:
 def _require_plain_codes(missing: Array, present: Array, states: int | None) -> None:
     """Refuse values such as −1, 0 and 1, where the negative one could as well be a label."""
     codes = negative_codes(missing)
-    if codes and (states is None or len(codes) + len(set(_distinct(present)[0])) == states):
+    if codes and (states is None or len(codes) + len(set(distinct_values(present)[0])) == states):
         raise ValueError(
             f"{codes[0]:g} could be a label, a missing value or a place outside the field. For a "
             "label, list them all in coding= (--coding). For a missing value, write NA or NaN. To "
@@ -210,7 +202,7 @@ def _require_plain_codes(missing: Array, present: Array, states: int | None) -> 
 
 def negative_codes(values: Array) -> list[float]:
     """The negative numbers, other than the usual codes for no data."""
-    numbers = {key for key in _distinct(values)[0] if isinstance(key, float)}
+    numbers = {key for key in distinct_values(values)[0] if isinstance(key, float)}
     return sorted(n for n in numbers - set(NO_DATA_CODES) if -np.inf < n < 0)
 
 
@@ -221,7 +213,7 @@ def encode(
 
     Others are numbered in rising or alphabetical order, whatever their letter case.
     """
-    keys, index = _distinct(values)
+    keys, index = distinct_values(values)
     order = list(map(_key, coding)) if coding is not None else _natural_order(set(keys), states)
     if strangers := [key for key in keys if key not in order]:
         raise ValueError(f"The value {_shown(strangers[0])!r} is not in the coding.")
@@ -262,7 +254,7 @@ def _natural_order(keys: set[float | str], states: int | None) -> list[float | s
     return [*numbers, *words]
 
 
-def _distinct(values: Array) -> tuple[list[float | str], Integers]:
+def distinct_values(values: Array) -> tuple[list[float | str], Integers]:
     """A key for each distinct value, and each value's place among them."""
     if values.dtype.kind in "biu" and values.size and 0 <= values.min() <= values.max() < 2**16:
         small = values.astype(np.uint16)

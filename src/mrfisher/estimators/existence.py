@@ -21,7 +21,9 @@ def require_interior(
 ) -> None:
     """Raise NoEstimateError for the common, certain cases: a statistic at the end of its range."""
     if isinstance(model, Network):
-        _require_full_tables(model, labels, coding)
+        _require_every_level(model, labels, coding, missing)
+        if model.states == 2:
+            _require_full_tables(model, labels, coding)
         return
     parameter = 0
     for part in model.features:
@@ -97,20 +99,36 @@ def unbounded_error(
     other = ' or with method="mle"' if method == "pseudolikelihood" else ""
     return NoEstimateError(
         f"No estimate exists: the fit keeps improving as {shown} without limit, because these "
-        f"terms predict some labels perfectly. Remove a term, or fit with penalty=1.0{other}.",
+        f"terms predict some labels perfectly. Remove a term, or fit with penalty=1.0{other}"
+        ' or with method="firth".',
         [names[i] for i in moving],
     )
 
 
-def _require_full_tables(network: Network, labels: Integers, coding: tuple[str, ...]) -> None:
-    names, ones = list(map(str, network.variables)), labels.sum(axis=0, dtype=np.int64)
-    if constant := [names[i] for i in np.flatnonzero((ones == 0) | (ones == len(labels)))]:
+def _require_every_level(
+    network: Network, labels: Integers, coding: tuple[str, ...], missing: Booleans | None
+) -> None:
+    names, seen = list(map(str, network.variables)), True if missing is None else ~missing
+    is_used = np.transpose([((labels == k) & seen).any(axis=0) for k in range(network.states)])
+    if constant := [names[i] for i in np.flatnonzero(is_used.sum(axis=1) == 1)]:
         listed = ", ".join(f'"{name}"' for name in constant)
         raise NoEstimateError(
             f"No estimate exists: {listed} {'is' if len(constant) == 1 else 'are'} constant. "
             "Drop such columns, or fit with penalty=1.0.",
             constant,
         )
+    is_lacking = ~is_used & (np.arange(network.states) < network.sizes[:, None])
+    if len(unused := np.argwhere(is_lacking & is_used.any(axis=1, keepdims=True))):
+        site, level = unused[0]
+        raise NoEstimateError(
+            f'No estimate exists: "{names[site]}" is never {coding[level]}. Give it fewer states, '
+            'or fit with method="firth" or penalty=1.0.',
+            dict.fromkeys(names[own] for own in unused[:, 0]),
+        )
+
+
+def _require_full_tables(network: Network, labels: Integers, coding: tuple[str, ...]) -> None:
+    names, ones = list(map(str, network.variables)), labels.sum(axis=0, dtype=np.int64)
     first, second = network.graph.edges.T
     both = (labels.T.astype(float) @ labels)[first, second]
     cells = (
@@ -129,6 +147,6 @@ def _require_full_tables(network: Network, labels: Integers, coding: tuple[str, 
         raise NoEstimateError(
             f"No estimate exists: {cause}, so their coupling runs to "
             f"{'minus' if x == y else 'plus'} infinity.{more} Drop one of them, or fit with "
-            "penalty=1.0.",
+            'method="firth" or penalty=1.0.',
             dict.fromkeys(names[site] for site in network.graph.edges[empty[:, 0]].ravel()),
         )

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from mrfisher.data.labels import observe
 from mrfisher.engines.planner import all_methods
 from mrfisher.estimators.bayes import by_posterior
+from mrfisher.estimators.firth import by_firth
 from mrfisher.estimators.fitting import Fitting
 from mrfisher.estimators.method import Method, Options
 from mrfisher.estimators.mle import by_likelihood
@@ -41,7 +42,7 @@ def on_labels(estimate: Callable[[Fitting, Options], Fit], *arguments: str) -> M
         fitting = Fitting(model, observe(model, data, options.coding), options.penalty, run)
         require_identifiable(model)
         result = estimate(fitting, options)
-        return fitting.checked(result) if options.check else result
+        return fitting.checked(result) if options.check and not result.check else result
 
     return Method(guarded, arguments)
 
@@ -50,6 +51,7 @@ _POSTERIOR = "prior", "draws", "burn_in", "sweeps"
 METHODS = {
     "mle": on_labels(by_likelihood, "penalty", "engine"),
     "pseudolikelihood": on_labels(by_pseudolikelihood, "penalty", "bootstrap"),
+    "firth": on_labels(by_firth),
     "exchange": on_labels(partial(by_posterior, "exchange"), *_POSTERIOR),
     "auxiliary": on_labels(partial(by_posterior, "auxiliary"), *_POSTERIOR, "guess"),
     "abc": on_labels(partial(by_posterior, "abc"), *_POSTERIOR, "tolerance"),
@@ -86,8 +88,10 @@ def fit(
         data: Labels in the graph's shape, with an optional leading axis. A network takes a table.
             NaN marks a missing value, which is integrated out. A hidden field takes noisy images,
             and pooled models a list with an entry for each.
-        method: "mle", "pseudolikelihood", or for a posterior "exchange", "auxiliary" or "abc".
+        method: "mle", "pseudolikelihood" or "firth"; or for a posterior "exchange", "auxiliary" or
+            "abc".
         coding: The data's value for each label. By default, values are taken in rising order.
+            For a network it may be a dictionary, with a list for each column.
         check: Test whether the data are a sample of the model, and if not give robust errors.
         penalty: Subtract ½ · penalty · |θ|² from the log-likelihood, so that an estimate exists.
         engine: A `method` of `bound`, to compute the likelihood. By default, exact where possible.

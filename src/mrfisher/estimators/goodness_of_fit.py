@@ -50,12 +50,17 @@ def check_fit(
     pseudo: Pseudolikelihood, top: Point, blocks: Blocks, gaps: Floats | None
 ) -> FitCheck:
     """Test terms that the model lacks, and any `gaps` between estimates, in standard errors."""
-    from scipy.special import stdtr
-
     sizes = _score_tests(pseudo, top, blocks)
     if gaps is not None:
         for name, gap in zip(pseudo.model.names, gaps, strict=True):
             sizes[f'the likelihood and the pseudo-likelihood disagree about "{name}"'] = abs(gap)
+    return verdict(sizes, blocks)
+
+
+def verdict(sizes: dict[str, float], blocks: Blocks) -> FitCheck:
+    """From |t| for each finding."""
+    from scipy.special import stdtr
+
     finding = max(sizes, key=sizes.__getitem__, default="")
     p_value = min(2 * len(sizes) * stdtr(blocks.count - 1, -sizes[finding]), 1) if sizes else 1
     return FitCheck(bool(p_value >= LEVEL), float(p_value), finding)
@@ -82,7 +87,7 @@ def _score_tests(pseudo: Pseudolikelihood, top: Point, blocks: Blocks) -> dict[s
     chances = [patch.chances(theta) for patch in pseudo.patches]
     pulls = [patch.pulls(own) for patch, own in zip(pseudo.patches, chances, strict=True)]
     fitted = top.covariance @ block_scores(pseudo, theta, blocks)
-    sizes = _drift_tests(pseudo.model, fitted, blocks)
+    sizes = drift_tests(pseudo.model, fitted, blocks)
     for finding, changes in _extra_changes(pseudo):
         sums, shared, whole = np.zeros((1, blocks.count)), np.zeros(len(theta)), 0.0
         for patch, chance, pull in zip(pseudo.patches, chances, pulls, strict=True):
@@ -98,7 +103,7 @@ def _score_tests(pseudo: Pseudolikelihood, top: Point, blocks: Blocks) -> dict[s
     return sizes
 
 
-def _drift_tests(model: Model, influences: Floats, blocks: Blocks) -> dict[str, float]:
+def drift_tests(model: Model, influences: Floats, blocks: Blocks) -> dict[str, float]:
     """|t| for each parameter's difference between two parts of the data.
 
     `influences` are the (M, blocks) parts of the estimate.
@@ -141,18 +146,23 @@ def _halves(graph: Sites, blocks: Blocks) -> dict[str, Booleans]:
     return halves
 
 
+def network_departures(labels: Integers, missing: Booleans | None) -> dict[str, Floats]:
+    """For each finding, (rows, variables) slopes of a statistic in each variable."""
+    values = labels * (1.0 if missing is None else ~missing.any(axis=1, keepdims=True))
+    others, squares = (own.sum(axis=1, keepdims=True) - own for own in (values, values**2))
+    return {
+        "variables that it leaves unjoined depend on each other": others,
+        "triples of variables interact, not only pairs": others**2 - squares,
+    }
+
+
 def _extra_changes(pseudo: Pseudolikelihood) -> Iterator[tuple[str, Floats]]:
     """Each finding, with the (K − 1, observations, sites) changes in a statistic that shows it."""
     model, labels, missing = pseudo.model, pseudo.labels, pseudo.missing
     if isinstance(model, Network):
-        others, sign = labels.sum(axis=1, keepdims=True) - labels, 1.0 - 2 * labels
-        if missing is not None:
-            sign[missing.any(axis=1)] = 0
-        yield "variables that it leaves unjoined depend on each other", (sign * others)[None]
-        yield (
-            "triples of variables interact, not only pairs",
-            (sign * others * (others - 1.0))[None],
-        )
+        shifted = (labels + np.arange(1, model.states)[:, None, None]) % model.states
+        for finding, slopes in network_departures(labels, missing).items():
+            yield finding, (shifted - labels) * slopes
         return
     parts: dict[str, Features] = {
         finding: term.features(model.graph, model.states)

@@ -6,7 +6,9 @@ from mrfisher.estimators import sandwich
 from mrfisher.estimators.existence import unbounded_error
 from mrfisher.estimators.fitting import Fitting
 from mrfisher.estimators.method import Options
+from mrfisher.estimators.network_fit import by_node_regressions, has_enough_rows
 from mrfisher.estimators.newton import Point, Unbounded
+from mrfisher.estimators.pseudolikelihood import fully_seen
 from mrfisher.estimators.result import Fit
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import NoEstimateError
@@ -28,7 +30,9 @@ def pseudo_estimate(fitting: Fitting) -> Floats:
 
 
 def by_pseudolikelihood(fitting: Fitting, options: Options) -> Fit:
-    replicates = options.bootstrap
+    if (replicates := options.bootstrap) is None and has_enough_rows(fitting):
+        fitting.require_interior()
+        return with_usable_rows(by_node_regressions(fitting, False, options.check), fitting)
     theta, top = pseudo_estimate(fitting), fitting.pseudo_top
     assert isinstance(top, Point)
     notes = []
@@ -46,11 +50,16 @@ def by_pseudolikelihood(fitting: Fitting, options: Options) -> Fit:
         engine = f"simulated sandwich, seed {fitting.run.seed}"
         covariance = sandwich.simulated(fitting.pseudo, theta, fitting.penalty, fitting.run)
     result = fitting.result("pseudolikelihood", engine, theta, covariance, notes=tuple(notes))
-    if (usable := fitting.pseudo.usable) is None:
+    return with_usable_rows(result, fitting)
+
+
+def with_usable_rows(result: Fit, fitting: Fitting) -> Fit:
+    if fitting.observed.missing is None:
         return result
+    usable = fully_seen(fitting.model.interactions, fitting.observed.missing)
     used = int(usable.any(axis=1).sum())
     note = (
         f"Only sites seen with all their neighbours count: {usable.mean():.0%} of them, in "
         f'{used:,} of {len(usable):,} observations. method="mle" uses all the data.'
     )
-    return replace(result, observations=used, notes=(*notes, note))
+    return replace(result, observations=used, notes=(*result.notes, note))

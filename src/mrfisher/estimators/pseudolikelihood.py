@@ -87,6 +87,19 @@ class Pseudolikelihood:
             )
         return Point(theta, gradient, information, None, "pseudolikelihood", tolerance=1e-3)
 
+    def with_log_determinant(self, theta: Floats) -> tuple[Floats, Floats, Floats]:
+        """The gradient, the information, and the gradient of the log of its determinant."""
+        point, slopes = self.at(theta), np.zeros(len(theta))
+        for patch in self.patches:
+            chances = patch.chances(theta)
+            chances = np.vstack([1 - chances.sum(axis=0), chances])
+            centered = np.pad(patch.changes, [(0, 0), (1, 0), (0, 0)])
+            centered += scores_of(centered, chances)[:, None]
+            inverse = point.covariance[np.ix_(patch.parameters, patch.parameters)]
+            squares = (centered * np.tensordot(inverse, centered, 1)).sum(axis=0)
+            slopes[patch.parameters] += np.tensordot(centered, chances * squares)
+        return point.gradient, point.information, slopes
+
     def maximum(
         self, penalty: float = 0, start: Floats | None = None, budget: Budget | None = None
     ) -> Point:

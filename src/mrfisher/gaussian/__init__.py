@@ -1,3 +1,3 @@
 """Gaussian fields: sparse precision matrices, their bounds, draws and fits."""
 
-from mrfisher.gaussian import verbs  # noqa: F401  It registers itself.
+from mrfisher.gaussian import network_verbs, verbs  # noqa: F401  They register themselves.

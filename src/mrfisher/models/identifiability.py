@@ -13,6 +13,7 @@ from mrfisher.graphs import Lattice
 from mrfisher.models.family import Family
 from mrfisher.models.features import Features
 from mrfisher.models.model import Model, per_model
+from mrfisher.models.networks import Network
 from mrfisher.models.terms import Agreement, Term
 from mrfisher.runtime.arrays import Array, Booleans, Floats
 from mrfisher.runtime.errors import NotIdentifiableError
@@ -23,8 +24,8 @@ _ROUNDING = 1e-12
 
 def require_identifiable(model: Family) -> None:
     """Raise NotIdentifiableError, naming the parameters at fault, unless all can be known."""
-    if not isinstance(model, Model):
-        return  # Its own engine finds that out.
+    if not isinstance(model, Model) or isinstance(model, Network):
+        return  # Another family's engine finds that out, and a network always is.
     information = information_at_zero(model)
     scale = np.sqrt(np.diag(information))
     if not scale.all():

@@ -45,7 +45,7 @@ class Model(Family):
         self.states = checked_states(int(np.max(states)) if np.ndim(states) else states)
         if base is not None:
             _check_base(base, self.graph, states)
-        self.base = base or (_base_with_states(self.graph, states) if np.ndim(states) else None)
+        self.base = base or (base_with_states(self.graph, states) if np.ndim(states) else None)
         self.terms = (terms,) if isinstance(terms, Term) else tuple(terms)
         if not self.terms or not all(isinstance(term, Term) for term in self.terms):
             raise ValueError("A model needs a list of terms, such as [Agreement(), Count(1)].")
@@ -210,7 +210,7 @@ def _check_base(base: Field, graph: Sites, states: Any) -> None:
         )
 
 
-def _base_with_states(graph: Sites, states: Any) -> Field | None:
+def base_with_states(graph: Sites, states: Any) -> Field | None:
     """The uniform field with a number of states for each site; None if they are all the same."""
     sizes = whole_numbers(states, "Numbers of states")
     if sizes.shape != graph.shape or (sizes := graph.on_sites(sizes)).min() < 1:

@@ -15,7 +15,6 @@ from mrfisher.models.family import Family, checked_family
 from mrfisher.models.identifiability import information_at_zero, require_full_rank
 from mrfisher.models.links import Link
 from mrfisher.models.model import Model
-from mrfisher.models.networks import Network
 from mrfisher.models.terms import Laid, Term
 from mrfisher.runtime.arrays import Floats
 
@@ -114,9 +113,11 @@ def pooled(models: Iterable[Family]) -> Pooled:
         raise ValueError("pooled takes a list of models, one for each data set.")
     if any(isinstance(model, Pooled) for model in given):
         raise ValueError("Some of these models are pooled already: list all their parts at once.")
-    networks = [model for model in given if isinstance(model, Network)]
+    networks: list[Any] = [model for model in given if hasattr(model, "variables")]
     pairs = {(n.variables[a], n.variables[b]) for n in networks for a, b in n.graph.edges.tolist()}
-    if len({model.spins for model in networks}) > 1 or any(pair[::-1] in pairs for pair in pairs):
+    if len({getattr(own, "spins", 0) for own in networks}) > 1 or any(
+        pair[::-1] in pairs for pair in pairs
+    ):
         raise ValueError("Pooled networks need their variables in the same order, and one coding.")
     return Pooled(given)
 

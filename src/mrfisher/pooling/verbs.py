@@ -143,6 +143,10 @@ def _methods(pooled: Pooled) -> Mapping[str, Method]:
         return methods
     if not all(map(methods_of, pooled.models)):
         return {}
+    from mrfisher.gaussian.network import GaussianNetwork
+    from mrfisher.gaussian.network_verbs import fit_networks
     from mrfisher.pooling.gaussian import fit_joined
 
+    if all(isinstance(model, GaussianNetwork) for model in pooled.models):
+        return {"mle": Method(fit_networks, ())}
     return {"mle": Method(fit_joined, ("engine",))}

@@ -207,6 +207,13 @@ def _has_same_zeros(own: Model, other: Model, sites: Integers) -> bool:
 
 
 def _gaussian_within(own: Any, other: Any, sites: Integers) -> list[Floats]:
+    if hasattr(own, "cells") or hasattr(other, "cells"):
+        if type(own) is not type(other):
+            raise NotNested
+        keys = [np.sort(cells) @ [len(sites), 1] for cells in (other.cells, sites[own.cells])]
+        if not np.isin(keys[1], keys[0]).all():
+            raise NotNested
+        return [np.eye(len(sites))[:, sites], 1.0 * np.equal.outer(*keys)]
     columns = np.hstack([other.covariates[sites], own.covariates])
     matrices = [*(q[sites][:, sites] for q in other.pencils.matrices), *own.pencils.matrices]
     products = np.array([[(a * b).sum() for a in matrices] for b in matrices])

@@ -1,0 +1,134 @@
+"""Which binary or ordinal variables are joined, by a lasso for each (van Borkulo et al., 2014)."""
+
+import math
+from functools import partial
+
+import numpy as np
+
+from mrfisher.estimators.network_pseudolikelihood import NetworkPseudolikelihood
+from mrfisher.estimators.node_regression import NodeRegression, wald_squares
+from mrfisher.gaussian.network_likelihood import Rows
+from mrfisher.graphs import Graph
+from mrfisher.learning.lasso import Room, lasso
+from mrfisher.learning.selection import Selection, Wishes, pruned
+from mrfisher.models.networks import Network
+from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.execution import Run
+
+RIDGE = 0.01
+"""It keeps a refitted coupling finite where a cell is empty."""
+_PENALTIES, _MOST_STEPS, _SETTLED = 100, 50, 1e-6
+_PATIENCE, _HOPELESS = 5, 6
+"""The path ends once its score has stayed so long, and by so many edges' cost, above the best."""
+
+
+class Items:
+    """(rows, variables) labels with −1 in the gaps. In `filled`, those are estimated."""
+
+    def __init__(self, labels: Integers, sizes: Integers, run: Run) -> None:
+        self.labels, self.sizes, self.seen = labels, sizes, labels >= 0
+        self.filled = np.where(self.seen, labels, np.nan)
+        if not self.seen.all():
+            rows = Rows(self.filled)
+            means, covariance = rows.moments(run.budget, 0.1 * len(sizes), 1e-3)
+            covariance += np.diag(np.diag(covariance)) * 0.1 * len(sizes) / rows.count
+            self.filled = means + rows.completed(means, np.linalg.inv(covariance))[0]
+        self.means, self.deviations = self.filled.mean(axis=0), self.filled.std(axis=0)
+        self.scaled = np.ascontiguousarray(((self.filled - self.means) / self.deviations).T)
+        self.single = self.scaled.astype(np.float32)
+
+    def regression(self, site: int, near: Integers) -> NodeRegression:
+        rows = slice(None) if self.seen[:, site].all() else self.seen[:, site]
+        return NodeRegression(self.scaled[near][:, rows], self.labels[rows, site], self.sizes[site])
+
+    def slopes(self, site: int, residuals: Floats) -> Floats:
+        """Of the log-likelihood, in the weight of every other variable."""
+        padded = np.zeros(len(self.seen), np.float32)
+        padded[self.seen[:, site]] = residuals
+        return np.where(np.arange(len(self.sizes)) == site, 0, self.single @ padded)
+
+
+def select_by_nodes(labels: Integers, sizes: Integers, wishes: Wishes, run: Run) -> Selection:
+    items, size = Items(labels, sizes, run), len(sizes)
+    found = run.spread(partial(_on_path, items, wishes, run), range(size), "Selecting neighbours")
+    weights = np.array([slopes for _, slopes in found]) / items.deviations
+    is_kept = (weights != 0) | (weights.T != 0) if wishes.refit else weights * weights.T != 0
+    edges: Integers = np.argwhere(np.triu(is_kept))
+    if not wishes.refit:
+        couplings = (weights + weights.T)[*edges.T] / 2
+        shifts = weights @ items.means
+        thresholds = [
+            cuts - np.arange(1, len(cuts) + 1) * shifts[i] for i, (cuts, _) in enumerate(found)
+        ]
+        return Selection(edges, np.concatenate([*thresholds, couplings]), couplings, wishes.penalty)
+
+    def squares(site: int, near: Integers) -> Floats:
+        node = items.regression(site, near)
+        theta = np.append(found[site][0], found[site][1][near])
+        theta = _maximum(node, theta, np.zeros(len(theta)), True)
+        return wald_squares(theta[node.cuts :], node.at(theta).information)
+
+    if wishes.penalty is None:
+        edges = pruned(
+            edges, size, squares, math.log(len(labels)) + 4 * wishes.gamma * math.log(size), run
+        )
+    network = Network(Graph.from_numbers(edges, range(size)), False, sizes)
+    pseudo = NetworkPseudolikelihood(network, labels, items.seen, run, items.filled)
+    theta = pseudo.to_theta @ pseudo.maximum(RIDGE, False)[0]
+    return Selection(network.graph.edges, theta, theta[len(theta) - len(edges) :], wishes.penalty)
+
+
+def _on_path(items: Items, wishes: Wishes, run: Run, site: int) -> tuple[Floats, Floats]:
+    """The intercepts and the standardised weights with the best extended BIC, on glmnet's path."""
+    size, near = len(items.sizes), np.empty(0, int)
+    node = items.regression(site, near)
+    rows, cuts, weights = len(node.labels), node.independent(), np.zeros(size)
+    fee = math.log(rows) + 2 * wishes.gamma * math.log(max(size - 1, 1))
+    slopes = items.slopes(site, node.labels - node.labels.mean())
+    penalties = abs(slopes).max() * np.geomspace(1, 1e-4 if rows >= size - 1 else 0.01, _PENALTIES)
+    if wishes.penalty is not None:
+        penalties = np.append(
+            penalties[penalties > rows * wishes.penalty][::4], rows * wishes.penalty
+        )
+    best, lowest, idle = (cuts, weights), np.inf, 0
+    for penalty in penalties.tolist():
+        run.budget.require("on the lasso's path")
+        is_active, joins = weights != 0, abs(slopes) > 0.9 * penalty
+        while True:
+            near = np.flatnonzero(is_active := is_active | joins)
+            node = items.regression(site, near)
+            costs = np.append(0 * cuts, np.full(len(near), penalty * (1 + 1e-6)))
+            theta = _maximum(node, np.append(cuts, weights[near]), costs)
+            cuts, weights = theta[: node.cuts], np.bincount(near, theta[node.cuts :], size)
+            value, chances = node.chances(theta)
+            slopes = items.slopes(site, node.labels - node.values @ chances)
+            if not (joins := ~is_active & (abs(slopes) > penalty)).any():
+                break
+        score = fee * np.count_nonzero(weights) - 2 * value
+        if score < lowest or wishes.penalty is not None:
+            best, lowest = (cuts, weights), score
+        idle = idle + 1 if score > lowest + _HOPELESS * fee else 0
+        if wishes.penalty is None and (
+            idle >= _PATIENCE or np.count_nonzero(weights) * fee > lowest
+        ):
+            break
+    return best
+
+
+def _maximum(node: NodeRegression, theta: Floats, costs: Floats, is_firth: bool = False) -> Floats:
+    """By proximal Newton steps, each a lasso."""
+    slopes = node.at(theta, is_firth)
+    for _ in range(_MOST_STEPS):
+        moved, matrix = theta.copy(), slopes.information + 1e-8 * np.eye(len(theta))
+        lasso(matrix, slopes.gradient.copy(), moved, costs, 1e-4, Room.of(len(theta)))
+        step, now = moved - theta, slopes.value - costs @ abs(theta)
+        # Newton's error is about the square of its step.
+        if (step @ matrix @ step) ** 2 < _SETTLED * len(node.labels):
+            return moved
+        for _ in range(_MOST_STEPS):
+            slopes = node.at(theta + step, is_firth)
+            if slopes.value - costs @ abs(theta + step) >= now:
+                break
+            step /= 2
+        theta = theta + step
+    return theta
