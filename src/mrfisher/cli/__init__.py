@@ -14,6 +14,7 @@ from mrfisher.cli import (
     efficiency,
     fit,
     infer,
+    network,
     plan,
     predict,
     sample,
@@ -41,6 +42,7 @@ app.command(compare.compare)
 app.command(predict.predict)
 app.command(segment.segment)
 app.command(segment.smooth)
+app.command(network.network)
 app.command(infer.infer)
 app.command(plan.plan)
 app.command(efficiency.efficiency)

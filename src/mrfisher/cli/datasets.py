@@ -22,6 +22,8 @@ from mrfisher.runtime.arrays import Array, Booleans, starts
 
 
 def load_dataset(paths: list[Path], flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
+    if data.gaussian and not data.network:
+        raise ValueError("--gaussian goes with --network. For a Gaussian field, use --car.")
     if data.coordinates or data.network or data.formula or data.groups or flags.graph:
         first = mrf.read_table(paths[0], text=data.id or ())
     else:

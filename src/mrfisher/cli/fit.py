@@ -42,7 +42,7 @@ def fit(
     Args:
         files: Label images (PNG, TIFF, NIfTI, .npy, .mat) or matrices, each an independent field;
             or one table, with a row for each site or a column for each variable.
-        method: mle, pseudolikelihood, exchange, auxiliary or abc.
+        method: mle, pseudolikelihood, firth, exchange, auxiliary or abc.
         aic: Give the log-likelihood, AIC and BIC even where that takes more sampling.
         json: Print JSON, not a table.
         out: Also write the table to a .csv file, or the whole result to a .json file.

@@ -136,7 +136,10 @@ class DataFlags:
     groups: str | None = None
     """The column that names each row's plot. Plots are independent, with the same parameters."""
     network: bool = False
-    """The table has a column for each binary variable. --graph limits the pairs."""
+    """The table has a column for each variable, binary unless you give --states or --gaussian.
+    --graph limits the pairs."""
+    gaussian: bool = False
+    """The network's variables are measurements."""
     spins: bool = False
     """Give the network's parameters for ±1 variables, not 0/1."""
     stack: bool = False

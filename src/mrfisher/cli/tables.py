@@ -2,12 +2,15 @@
 
 from typing import Any
 
+import numpy as np
+
 import mrfisher as mrf
 from mrfisher.cli.options import DataFlags, ModelFlags, column_names
-from mrfisher.data.cells import as_number
+from mrfisher.data.cells import NO_DATA_CODES, as_number
 from mrfisher.data.formulas import Formula
 from mrfisher.data.frames import column_named
-from mrfisher.data.labels import encode_present, is_missing, thresholded
+from mrfisher.data.items import item_labels
+from mrfisher.data.labels import is_missing, thresholded
 from mrfisher.graphs.sites import counted
 from mrfisher.runtime.arrays import Array
 
@@ -73,6 +76,34 @@ def from_wide_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Datas
     flags.refuse("a network", *_LATTICE_FLAGS, "field", "car", "matrices", "noise")
     if data.groups:
         raise ValueError("--groups is for a table with a row for each site.")
+    names, values = variables_in(frame, data)
+    edges = None
+    if flags.graph:
+        graph = mrf.read_graph(flags.graph)
+        nodes = [column_named(frame, str(node)) for node in graph.nodes]
+        edges = [(nodes[a], nodes[b]) for a, b in graph.edges.tolist()]
+    if data.gaussian:
+        if flags.states or data.spins or data.coding or values.dtype.kind not in "biuf":
+            raise ValueError("--gaussian needs numbers, and no --states, --spins or --coding.")
+        missing = np.isnan(values) | np.isin(values, NO_DATA_CODES)
+    else:
+        missing = is_missing(values, data.labels)
+    gaps = missing.any(axis=1) & data.drop_missing
+    if gaps.all():
+        raise ValueError("Every row has a missing value.")
+    notes = (f"Left out {counted(int(gaps.sum()), 'incomplete row')}.",) if gaps.any() else ()
+    if data.gaussian:
+        model = mrf.gaussian_network(names, edges)
+        return mrf.Dataset(model, np.where(missing, np.nan, values)[~gaps], (), notes)
+    network = mrf.network(names, edges, data.spins, flags.states or 2)
+    labels, coding = item_labels(names, values[~gaps], missing[~gaps], network.sizes, data.labels)
+    if data.threshold is not None:
+        coding = _sides_of_threshold(frame[names].to_numpy()[~missing], values[~missing]) or coding
+    return mrf.Dataset(network, labels, coding, notes)
+
+
+def variables_in(frame: Any, data: DataFlags) -> tuple[list[Any], Array]:
+    """The names of a network's columns, and their values after any threshold."""
     if data.id:
         frame = frame.drop(columns=column_named(frame, data.id))
     _require_no_ids(frame)
@@ -83,21 +114,7 @@ def from_wide_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Datas
             f'The column "{odd}" differs from the rest in holding text or numbers. Correct it, '
             "remove it, or set it aside with --id."
         )
-    values = _thresholded(frame.to_numpy(), data)
-    missing = is_missing(values, data.labels)
-    gaps = missing.any(axis=1) & data.drop_missing
-    if gaps.all():
-        raise ValueError("Every row has a missing value.")
-    labels, coding = encode_present(values[~gaps], missing[~gaps], 2, data.labels)
-    edges = None
-    if flags.graph:
-        graph = mrf.read_graph(flags.graph)
-        names = [column_named(frame, str(node)) for node in graph.nodes]
-        edges = [(names[a], names[b]) for a, b in graph.edges.tolist()]
-    notes = (f"Left out {counted(int(gaps.sum()), 'incomplete row')}.",) if gaps.any() else ()
-    if data.threshold is not None:
-        coding = _sides_of_threshold(frame.to_numpy()[~missing], values[~missing]) or coding
-    return mrf.Dataset(mrf.network(frame.columns, edges, data.spins), labels, coding, notes)
+    return list(frame.columns), _thresholded(frame.to_numpy(), data)
 
 
 def _require_no_ids(frame: Any) -> None:

@@ -24,7 +24,7 @@ def item_labels(
     present = {keys[i] for i in np.flatnonzero(np.bincount(index[~missing], minlength=1))}
     is_shared = not (isinstance(coding, Mapping) or np.ptp(sizes)) and len(present) <= sizes[0]
     if is_shared:
-        _require_order(names[0], present, sizes[0], coding)
+        require_order(names[0], present, sizes[0], coding)
         return encode_present(values, missing, int(sizes[0]), coding)
     labels, shown = (
         np.full(values.shape, -1, np.int16),
@@ -35,11 +35,11 @@ def item_labels(
             continue
         listed = own.get(name)
         present = {keys[i] for i in np.unique(index[~gaps, site])}
-        _require_order(name, present, size, listed)
+        require_order(name, present, size, listed)
         if listed is None and len(present) != size:
             few = ", ".join(sorted(f"{k:g}" if isinstance(k, float) else k for k in present)[:8])
             advice = (
-                "Split scores at a threshold (--threshold), or set ids aside (--id)."
+                "Give the states, split scores (--threshold), or set ids aside (--id)."
                 if len(present) > size
                 else "Give each column its number of states, or list its values in coding=."
             )
@@ -64,10 +64,10 @@ def ordered_categories(frame: Any, names: Sequence[Any]) -> dict[Any, list[Any]]
     }
 
 
-def _require_order(name: Any, present: set[Any], size: int, coding: Any) -> None:
+def require_order(name: Any, present: set[Any], size: int, coding: Any) -> None:
     words = sorted(key for key in present if isinstance(key, str) and as_number(key) is None)
     if words and size > 2 and coding is None:
         raise ValueError(
             f'The column "{name}" holds words such as "{words[0]}", whose order is not known. '
-            "List them in order, in coding= (--coding)."
+            "Use numbers or an ordered categorical, or list them in order as the fit's coding."
         )

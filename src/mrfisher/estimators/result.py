@@ -13,11 +13,11 @@ import numpy as np
 from mrfisher.estimators.goodness_of_fit import FitCheck
 from mrfisher.estimators.intervals import USUAL_LEVEL, Intervals, Limit, Saved
 from mrfisher.estimators.model_data import Source
+from mrfisher.estimators.network_report import Edges, as_networkx
 from mrfisher.graphs import Graph
 from mrfisher.graphs.sites import counted
 from mrfisher.models.family import Family
 from mrfisher.models.model import made_distinct
-from mrfisher.models.networks import Network
 from mrfisher.models.records import sites_from, sites_record
 from mrfisher.plot.estimates import draw_estimates
 from mrfisher.plot.graphs import draw_couplings
@@ -26,7 +26,15 @@ from mrfisher.runtime.errors import ConvergenceError, OutOfReachError, TooLargeE
 from mrfisher.runtime.execution import running
 from mrfisher.runtime.extras import optional_module
 from mrfisher.runtime.records import plain
-from mrfisher.runtime.reporting import MOST_ROWS, Result, Table, as_p, check_json_path, with_error
+from mrfisher.runtime.reporting import (
+    MOST_ROWS,
+    Result,
+    Table,
+    as_data_frame,
+    as_p,
+    check_json_path,
+    with_error,
+)
 from mrfisher.runtime.version import __version__
 
 _WANTED_LOG_ERROR = 0.5
@@ -79,6 +87,7 @@ class Fit(Result):
     _sampled_likelihood: tuple[float, float] | None = None
     _source: Source | None = None
     _network: Graph | None = None
+    _is_gaussian: bool = False
 
     @classmethod
     def of(
@@ -104,7 +113,8 @@ class Fit(Result):
             observations=observations,
             model=model.describe(),
             seed=seed,
-            _network=model.graph if isinstance(model, Network) else None,
+            _network=model.network_graph,
+            _is_gaussian=not model.states,
             **more,
         )
 
@@ -208,7 +218,11 @@ class Fit(Result):
         super().save(path)
 
     def to_dict(self) -> dict[str, Any]:
-        network = {"network": sites_record(self._network)} if self._network else {}
+        network = (
+            {"network": sites_record(self._network), "is_gaussian": self._is_gaussian}
+            if self._network
+            else {}
+        )
         interval = self.interval()
         is_known = "_likelihood" in vars(self) or self._exact_likelihood or self._sampled_likelihood
         value, error = (is_known and self._likelihood) or (None, None)
@@ -231,7 +245,41 @@ class Fit(Result):
             _exact_likelihood=None if error else value,
             _sampled_likelihood=(value, error) if error else None,
             _network=sites_from(record["network"]) if "network" in record else None,
+            _is_gaussian=record.get("is_gaussian", False),
         )
+
+    @property
+    def _edges(self) -> Edges:
+        if self._network is None:
+            raise ValueError("This is for the fit of a network.")
+        return Edges(
+            self._network,
+            self._is_gaussian,
+            self.theta,
+            self.covariance,
+            self._error,
+            self.observations,
+        )
+
+    def partial_correlations(self, level: float = 0.95) -> Any:
+        """A data frame of a Gaussian network's edges, with errors and limits at this level."""
+        if not self._edges.is_gaussian:
+            raise ValueError("Only a Gaussian network has partial correlations. Use the couplings.")
+        return as_data_frame(self._edges.partial_correlations(level), 2)
+
+    def node_strengths(self, level: float = 0.95) -> Any:
+        """A data frame of each variable's total absolute coupling, or partial correlation.
+
+        Its limits at this level allow for the upward bias of such a sum, and are cautious.
+        """
+        return as_data_frame(self._edges.strengths(level), 1)
+
+    def to_networkx(self) -> Any:
+        """A network as a graph. Each edge has its `weight` and its `p_value`."""
+        graph, weights = self._edges.graph, self._edges.weights
+        pairs = [(graph.nodes[a], graph.nodes[b]) for a, b in graph.edges.tolist()]
+        p_values = self.p_values[len(self.theta) - len(pairs) :]
+        return as_networkx(graph.nodes, pairs, {"weight": weights, "p_value": p_values})
 
     def plot(self, path: str | os.PathLike[str] | None = None, ax: Any = None) -> Any:
         """Draw the estimates with their 95% intervals and any posterior; return the Axes.
@@ -243,10 +291,11 @@ class Fit(Result):
         if self._network is None:
             return draw_estimates(self.names, self.theta, limits, self.draws, title, ax, target)
         names, edges = self._network.nodes, self._network.edges
-        is_clear = limits[len(names) :].prod(axis=1) > 0
+        is_clear = limits[len(limits) - len(edges) :].prod(axis=1) > 0
         pairs = [(names[a], names[b]) for a, b in edges[is_clear].tolist()]
-        title = f"The {len(pairs)} of {len(edges)} couplings whose 95% intervals exclude 0"
-        strengths = self.theta[len(names) :][is_clear].tolist()
+        kind = "partial correlations" if self._is_gaussian else "couplings"
+        title = f"The {len(pairs)} of {len(edges)} {kind} whose 95% intervals exclude 0"
+        strengths = self._edges.weights[is_clear].tolist()
         return draw_couplings(names, pairs, strengths, title, ax, target)
 
     def table(self) -> Table:

@@ -33,6 +33,10 @@ class GaussianNetwork(Family):
         own = [f"{kind}({node})" for kind in ("mean", "precision") for node in self.variables]
         return made_distinct(own + pair_names(self.graph))
 
+    @property
+    def network_graph(self) -> Graph:
+        return self.graph
+
     def describe(self) -> str:
         return (
             f"a Gaussian network of {self.graph.size} variables and {len(self.graph.edges):,} pairs"

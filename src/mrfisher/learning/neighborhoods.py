@@ -7,7 +7,7 @@ import numpy as np
 
 from mrfisher.estimators.network_pseudolikelihood import NetworkPseudolikelihood
 from mrfisher.estimators.node_regression import NodeRegression, wald_squares
-from mrfisher.gaussian.network_likelihood import Rows
+from mrfisher.gaussian.network_likelihood import Rows, require_variation
 from mrfisher.graphs import Graph
 from mrfisher.learning.lasso import Room, lasso
 from mrfisher.learning.selection import Selection, Wishes, pruned
@@ -28,6 +28,7 @@ class Items:
     def __init__(self, labels: Integers, sizes: Integers, run: Run) -> None:
         self.labels, self.sizes, self.seen = labels, sizes, labels >= 0
         self.filled = np.where(self.seen, labels, np.nan)
+        require_variation(list(map(str, range(len(sizes)))), self.filled)
         if not self.seen.all():
             rows = Rows(self.filled)
             means, covariance = rows.moments(run.budget, 0.1 * len(sizes), 1e-3)
@@ -48,7 +49,7 @@ class Items:
         return np.where(np.arange(len(self.sizes)) == site, 0, self.single @ padded)
 
 
-def select_by_nodes(labels: Integers, sizes: Integers, wishes: Wishes, run: Run) -> Selection:
+def select_by_nodes(sizes: Integers, labels: Integers, wishes: Wishes, run: Run) -> Selection:
     items, size = Items(labels, sizes, run), len(sizes)
     found = run.spread(partial(_on_path, items, wishes, run), range(size), "Selecting neighbours")
     weights = np.array([slopes for _, slopes in found]) / items.deviations

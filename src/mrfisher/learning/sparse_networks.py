@@ -1,40 +1,63 @@
-"""Which binary variables are coupled, by the pseudo-likelihood with a lasso penalty."""
+"""Select a network with few edges."""
 
-import math
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from mrfisher.learning.stepwise import RIDGE, Stepwise
+from mrfisher.data.cells import NO_DATA_CODES
+from mrfisher.graphs.sites import counted
+from mrfisher.learning.gaussian_selection import select_gaussian
+from mrfisher.learning.joint_lasso import select_jointly
+from mrfisher.learning.neighborhoods import select_by_nodes
+from mrfisher.learning.selection import Selection, Wishes
 from mrfisher.learning.structure import Structure
-from mrfisher.learning.tables import Categories
+from mrfisher.learning.tables import Categories, columns_in
+from mrfisher.models.field import Field
 from mrfisher.models.markov_networks import markov_network
-from mrfisher.runtime import progress
-from mrfisher.runtime.arrays import Array, Booleans
-from mrfisher.runtime.execution import one_blas_thread
+from mrfisher.runtime.arrays import Array, Floats, Integers, starts
+from mrfisher.runtime.calls import Seed
+from mrfisher.runtime.errors import NoEstimateError, require_choice
+from mrfisher.runtime.execution import Run, at_least, one_blas_thread, running
 
-_PATH_RATIO, _LONGEST_PATH, _PATIENCE = 0.75, 25, 3
-_MOST_ITERATIONS, _SETTLED = 2000, 2e-4
+_MOST_LEVELS = 11
 
 
-def sparse_network(data: Any, penalty: float | None = None) -> Structure:
-    """Learn a binary network with few edges, by the pseudo-likelihood with a lasso penalty.
+def sparse_network(
+    data: Any,
+    penalty: float | None = None,
+    *,
+    kind: str = "binary",
+    gamma: float | None = None,
+    refit: bool = True,
+    resamples: int | None = None,
+    seed: Seed = None,
+    workers: int | None = None,
+    max_seconds: float = 600,
+) -> Structure:
+    """Learn a network with few edges, by the lasso and the extended BIC (Chen and Chen, 2008).
 
-    The lasso chooses the edges (Höfling and Tibshirani, 2009), and their couplings are then fitted
-    without it. For standard errors, fit `network(result.variables, result.edges)`.
+    For standard errors, fit the result's `model`. They will not allow for the selection.
 
     Args:
-        data: A column of two values for each variable: a data frame, a dictionary or an array.
-        penalty: The cost of a unit of coupling, against the mean log pseudo-likelihood of a row.
-            By default it is chosen by the extended BIC (Chen and Chen, 2008), which then also
-            drops and adds single edges.
+        data: A column for each variable: a data frame, a dictionary or an array. Rows with missing
+            values are used too.
+        penalty: The lasso's, against the mean log-likelihood of a row, in place of the BIC's.
+        kind: "binary", "ordinal" or "gaussian".
+        gamma: The extended BIC's; a larger one gives fewer edges. By default 0.5 for Gaussian data.
+            For the others it is 0.75, or without `refit` 0.25.
+        refit: Judge the edges, and fit them, without the penalty. False gives the penalised fit
+            itself, by the rule of qgraph's EBICglasso or of IsingFit.
+        resamples: Count how often each pair is joined in so many bootstrap samples.
+        seed, workers, max_seconds: As for `bound`.
 
     Returns:
-        A `Structure`, with the `edges` and the fitted `field`. Its `strengths` are the couplings
-        for 0/1 variables.
+        A `Structure`. Its `strengths` are the couplings, or for Gaussian data partial correlations.
 
     Raises:
-        ValueError: If a column does not have exactly two different values.
+        ValueError: If a column is constant, or its values do not suit the kind.
 
     Examples:
         >>> a = np.repeat([0, 0, 1, 1], [80, 20, 20, 80])
@@ -42,131 +65,111 @@ def sparse_network(data: Any, penalty: float | None = None) -> Structure:
         >>> mrf.sparse_network({"a": a, "b": b, "unrelated": np.tile([0, 1], 100)}).edges
         [('a', 'b')]
     """
-    table = Categories(data)
-    for name, size in zip(table.names, table.sizes, strict=True):
-        if size != 2:
-            raise ValueError(
-                f'The column "{name}" needs 2 different values, but has {size}. Split scores '
-                "first, as in data >= 4, and leave out ids."
-            )
+    require_choice("kind", kind, ["binary", "ordinal", "gaussian"])
     if penalty is not None and not 0 < penalty < np.inf:
         raise ValueError(f"penalty must be positive, not {penalty}.")
-    fitter = _Fitter(table.labels.T)
-    with one_blas_thread():
-        if penalty is None:
-            weights = _best_on_path(fitter)
-        else:
-            weights = fitter.refit(fitter.lasso(fitter.independent, penalty))
-    names, edges = table.names, np.argwhere(np.triu(weights, 1)).tolist()
-    couplings = [float(weights[a, b]) for a, b in edges]
-    thresholds = np.diag(weights) - fitter.means @ (weights - np.diag(np.diag(weights)))
-    pairs = [(names[a], names[b]) for a, b in edges]
-    factors: list[Any] = [([name], [0, tau]) for name, tau in zip(names, thresholds, strict=True)]
-    factors += [(pair, [[0, 0], [0, beta]]) for pair, beta in zip(pairs, couplings, strict=True)]
-    field = markov_network(dict(zip(names, table.states, strict=True)), factors, log=True)
+    gamma = (0.5 if kind == "gaussian" else 0.75 if refit else 0.25) if gamma is None else gamma
+    if not 0 <= gamma < np.inf:
+        raise ValueError(f"gamma must be 0 or more, not {gamma}.")
+    count = 0 if resamples is None else at_least(resamples, 1, "resamples")
+    wishes, table = Wishes(penalty, gamma, refit), None
+    select: Callable[..., Selection]
+    if kind == "gaussian":
+        names, values = _measurements(data)
+        gaps, method = np.isnan(values), "graphical lasso"
+        select, notes = partial(select_gaussian, list(map(str, names))), []
+    else:
+        table = Categories(data, allows_gaps=True, is_ordered=kind == "ordinal")
+        names, values, notes = table.names, table.labels.T, _notes_on_levels(table, kind)
+        gaps = values < 0
+        is_joint = kind == "binary" and refit and not gaps.any()
+        select = select_jointly if is_joint else partial(select_by_nodes, table.sizes)
+        method = "lasso pseudo-likelihood" if is_joint else "a lasso for each variable"
+    values = values[~gaps.all(axis=1)]
+    if gaps.any():
+        notes.append(
+            f"{counted(int(gaps.sum()), 'missing value')} estimated from the other columns."
+        )
+    with running(seed, workers, None, max_seconds) as run, one_blas_thread():
+        found = select(values, wishes, run)
+        stability = (
+            _stability(partial(select, wishes=wishes), values, count, run) if count else None
+        )
     return Structure(
-        field,
+        _field(table, found) if table else None,
         names,
-        pairs,
-        couplings,
+        [(names[a], names[b]) for a, b in found.edges.tolist()],
+        found.strengths.tolist(),
         None,
         None,
-        len(factors),
-        table.rows,
-        "lasso pseudo-likelihood",
+        len(found.theta),
+        len(values),
+        method + ", refitted" * (refit and "pseudo" not in method),
+        kind=kind,
+        theta=found.theta,
+        penalty=found.penalty,
+        criterion=found.criterion,
+        stability=stability,
+        notes=(*notes, *[f"{count:,} resamples; seed {run.seed}."] * bool(count)),
     )
 
 
-class _Fitter:
-    """The log pseudo-likelihood of binary data, and its penalised maximum.
+def _measurements(data: Any) -> tuple[list[Any], Floats]:
+    columns, found = columns_in(data), []
+    for name, column in columns.items():
+        try:
+            found.append(np.array(column, float))
+        except TypeError, ValueError:
+            raise ValueError(f'The column "{name}" needs numbers, or blanks.') from None
+    values = np.transpose(found)
+    if np.isinf(values).any():
+        raise ValueError("Some values are infinite. Make them blank.")
+    return list(columns), np.where(np.isin(values, NO_DATA_CODES), np.nan, values)
 
-    `weights` is a symmetric matrix: couplings of the centred variables, with intercepts on the
-    diagonal.
-    """
 
-    def __init__(self, labels: Array) -> None:
-        self.rows, self.size = labels.shape
-        # Equal rows count once, which also keeps the sums in single precision short.
-        packed = np.ascontiguousarray(np.packbits(labels.astype(bool), axis=1))
-        _, first, counts = np.unique(packed.view(f"V{packed.shape[1]}"), True, return_counts=True)
-        self.values = np.ascontiguousarray(labels[first], np.float32)
-        self.counts = counts[:, None].astype(np.float32)
-        self.means = labels.mean(axis=0, dtype=float).astype(np.float32)
-        self._centered, self._off = self.values - self.means, ~np.eye(self.size, dtype=bool)
-        self.independent = np.diag(np.log(self.means / (1 - self.means)))
-        variances = self.means * (1 - self.means)
-        self._curvature = np.where(self._off, 2 * np.outer(variances, variances), variances)
-        self._pace = 1.0
-
-    def value(self, weights: Array) -> float:
-        odds = self._odds(weights)
-        return float((self.counts * (self.values * odds - np.logaddexp(0, odds))).sum(dtype=float))
-
-    def gradient(self, weights: Array) -> Array:
-        """The mean gradient per row, with a weak ridge."""
-        misses = self.counts * (self.values - 0.5 - 0.5 * np.tanh(self._odds(weights) / 2))
-        slopes = self._centered.T @ misses
-        return (
-            np.where(
-                self._off, slopes + slopes.T - RIDGE * weights, misses.sum(axis=0, dtype=float)
+def _notes_on_levels(table: Categories, kind: str) -> list[str]:
+    """Refuses a column with too few or too many, and names those that skip one."""
+    skipping = []
+    for name, states in zip(table.names, table.states, strict=True):
+        if len(states) < 2:
+            raise ValueError(
+                f'The column "{name}" needs 2 different values, but is constant. Drop it.'
             )
-            / self.rows
-        )
-
-    def lasso(self, start: Array, penalty: float, allowed: Booleans | bool = True) -> Array:
-        """Maximise by FISTA (Beck and Teboulle, 2009), restarting the momentum on an overshoot."""
-        weights = ahead = start
-        momentum, slopes = 0, self.gradient(start)
-        for _ in range(_MOST_ITERATIONS):
-            step = self._pace / self._curvature
-            new = ahead + step * slopes
-            new = np.sign(new) * np.maximum(abs(new) - step * penalty * self._off, 0) * allowed
-            move = new - ahead
-            if (abs(move) * np.sqrt(self._curvature)).max() < _SETTLED * self._pace:
-                return new
-            momentum = 0 if np.vdot(move / step, new - weights) < 0 else momentum + 1
-            further = new + max(momentum - 1, 0) / (momentum + 2) * (new - weights)
-            further_slopes, leap = self.gradient(further), further - ahead
-            if np.vdot(slopes - further_slopes, leap) > np.vdot(leap / step, leap):
-                self._pace *= 0.7
-                continue
-            weights, ahead, slopes = new, further, further_slopes
-        return weights
-
-    def refit(self, weights: Array) -> Array:
-        return self.lasso(weights, 0, (weights != 0) | ~self._off)
-
-    def evidence(self, weights: Array) -> Array:
-        """A Wald approximation to the log-likelihood that removing each coupling would lose."""
-        spreads = self.counts * (1 - np.tanh(self._odds(weights) / 2) ** 2) / 4
-        information = (self._centered**2).T @ spreads
-        return weights**2 * (information + information.T) / 4
-
-    def _odds(self, weights: Array) -> Array:
-        return self._centered @ (weights * self._off).astype(np.float32) + np.diag(weights).astype(
-            np.float32
-        )
+        if len(states) > (2 if kind == "binary" else _MOST_LEVELS):
+            wanted = "2" if kind == "binary" else f"at most {_MOST_LEVELS}"
+            raise ValueError(
+                f'The column "{name}" needs {wanted} different values, but has {len(states)}. Give '
+                "another kind, or split scores as in data >= 4, and leave out ids."
+            )
+        if len(states) > 2 and not isinstance(states[0], str) and np.ptp(np.diff(states)) > 1e-9:
+            skipping.append(f'"{name}" has {", ".join(f"{own:g}" for own in states)}')
+    return [f"Levels are taken as evenly spaced, but {'; '.join(skipping)}."] * bool(skipping)
 
 
-def _best_on_path(fitter: _Fitter) -> Array:
-    """The refitted weights with the best extended BIC, along a path of falling penalties."""
-    fee = math.log(fitter.rows) / 2 + 1.5 * math.log(fitter.size)
-    weights = best = fitter.independent
-    penalty, best_score, idle = abs(fitter.gradient(weights)).max(), fitter.value(weights) / 2, 0
-    noise = 0.5 * math.sqrt(fee / fitter.rows)
-    for step in range(_LONGEST_PATH):
-        progress.report("Following the lasso's path", step / _LONGEST_PATH)
-        weights = fitter.lasso(weights, penalty := penalty * _PATH_RATIO)
-        refitted = fitter.refit(weights)
-        refitted = fitter.refit(
-            refitted * ((fitter.evidence(refitted) > fee) | np.eye(fitter.size, dtype=bool))
-        )
-        # The pseudo-likelihood counts each edge's gain at both of its ends.
-        score = fitter.value(refitted) / 2 - fee * np.count_nonzero(np.triu(refitted, 1))
-        best, best_score, idle = (
-            (refitted, score, 0) if score > best_score + 0.1 else (best, best_score, idle + 1)
-        )
-        if idle >= _PATIENCE and penalty < noise:
-            break
-    edges = (best != 0) & ~np.eye(fitter.size, dtype=bool)
-    return fitter.refit(Stepwise(fitter.values, fitter.counts[:, 0], fee).best(edges))
+def _field(table: Categories, found: Selection) -> Field:
+    names, sizes = table.names, table.sizes
+    *thresholds, couplings = np.split(found.theta, starts(sizes - 1)[1:])
+    factors: list[Any] = [([n], [0, *own]) for n, own in zip(names, thresholds, strict=True)]
+    factors += [
+        ((names[a], names[b]), own * np.outer(range(sizes[a]), range(sizes[b])))
+        for (a, b), own in zip(found.edges.tolist(), couplings, strict=True)
+    ]
+    return markov_network(dict(zip(names, table.states, strict=True)), factors, log=True)
+
+
+def _stability(select: Callable[..., Selection], values: Array, count: int, run: Run) -> Floats:
+    """For each pair, the share of the bootstrap samples that join it."""
+
+    def edges_in(seed: np.random.SeedSequence) -> Integers | None:
+        rows = values[np.random.default_rng(seed).integers(len(values), size=len(values))]
+        with suppress(NoEstimateError), running(0, 1, None, max(run.budget.left, 1e-3)) as own:
+            return select(rows, run=own).edges
+        return None
+
+    seeds, totals = [run.new_seed() for _ in range(count)], np.zeros((values.shape[1],) * 2)
+    found = [own for own in run.spread(edges_in, seeds, "Resampling") if own is not None]
+    if not found:
+        raise NoEstimateError("No resample has an estimate: some column hardly varies.")
+    for edges in found:
+        totals[*edges.T] += 1
+    return (totals + totals.T) / len(found)

@@ -9,7 +9,8 @@ import numpy as np
 from scipy.special import xlogy
 
 from mrfisher.data.frames import as_frame, is_frame
-from mrfisher.data.labels import encode, is_missing
+from mrfisher.data.items import require_order
+from mrfisher.data.labels import encode_present, is_missing
 from mrfisher.runtime.arrays import Floats, Integers, starts
 from mrfisher.runtime.resources import require_memory
 
@@ -18,27 +19,16 @@ class Categories:
     """From a data frame, a dictionary of columns, or a (rows, variables) array.
 
     Attributes:
-        labels: (variables, rows).
+        labels: (variables, rows), with −1 in any gaps.
         states: The values of each variable, in the order of its labels.
     """
 
-    def __init__(self, data: Any) -> None:
-        if is_frame(data):
-            data = as_frame(data)
-        elif not hasattr(data, "keys"):
-            if np.ndim(data) != 2:
-                raise ValueError(
-                    "The data need a row for each observation and a column for each variable."
-                )
-            data = dict(enumerate(np.asarray(data).T))
-        self.names: list[Hashable] = list(data.keys())
-        if len(self.names) < 2 or len(set(self.names)) < len(self.names):
-            raise ValueError("The data need two or more columns, with different names.")
+    def __init__(self, data: Any, allows_gaps: bool = False, is_ordered: bool = False) -> None:
+        given = columns_in(data)
+        self.names: list[Hashable] = list(given)
         columns, self.states = zip(
-            *(_encoded(name, data[name]) for name in self.names), strict=True
+            *(_encoded(*own, allows_gaps, is_ordered) for own in given.items()), strict=True
         )
-        if len(set(map(len, columns))) > 1:
-            raise ValueError("The columns have different lengths.")
         self.labels, self.sizes = np.array(columns), np.array(list(map(len, self.states)))
         self.rows = self.labels.shape[1]
         self.log_likelihood = functools.cache(self._log_likelihood)
@@ -65,15 +55,42 @@ class Categories:
         return float(np.sum(xlogy(counts, counts / self.rows)))
 
 
-def _encoded(name: Hashable, column: Any) -> tuple[Integers, tuple[Any, ...]]:
-    values = np.asarray(column)
-    if (missing := is_missing(values)).any():
+def columns_in(data: Any) -> dict[Hashable, Any]:
+    """Of a data frame, a dictionary, or a (rows, variables) array."""
+    if is_frame(data):
+        data = as_frame(data)
+    elif not hasattr(data, "keys"):
+        if np.ndim(data) != 2:
+            raise ValueError(
+                "The data need a row for each observation and a column for each variable."
+            )
+        data = dict(enumerate(np.asarray(data).T))
+    names = list(data.keys())
+    if len(names) < 2 or len(set(names)) < len(names):
+        raise ValueError("The data need two or more columns, with different names.")
+    if len({len(data[name]) for name in names}) > 1:
+        raise ValueError("The columns have different lengths.")
+    return {name: data[name] for name in names}
+
+
+def _encoded(
+    name: Hashable, column: Any, allows_gaps: bool, is_ordered: bool
+) -> tuple[Integers, tuple[Any, ...]]:
+    whole, coding = np.asarray(column), None
+    if (missing := is_missing(whole)).any() and not allows_gaps:
         raise ValueError(
             f'The column "{name}" has {missing.sum():,} missing values: drop those rows.'
         )
+    values, labels = whole[~missing], np.where(missing, -1, 0).astype(np.int16)
+    if is_ordered and getattr(getattr(column, "dtype", None), "ordered", False):
+        coding = [own for own in column.dtype.categories if (values == own).any()]
     try:
-        is_constant = len(values) and (values == values[0]).all()
-        labels = np.zeros(len(values), np.uint8) if is_constant else encode(values, None)[0]
+        if len(values) and (values != values[0]).any():
+            present, shown = encode_present(whole, missing, None, coding)
+            labels = present.astype(np.int16)
+            if is_ordered:
+                require_order(name, set(shown), len(shown), coding)
     except ValueError as error:
         raise ValueError(f'The column "{name}" cannot be used. {error}') from None
-    return labels, tuple(values[np.unique(labels, return_index=True)[1]].tolist())
+    firsts = np.unique(labels[~missing], return_index=True)[1]
+    return labels if allows_gaps else labels.astype(np.uint8), tuple(values[firsts].tolist())

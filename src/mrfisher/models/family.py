@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfisher.graphs import Sites
+from mrfisher.graphs import Graph, Sites
 from mrfisher.graphs.sites import counted
 from mrfisher.models.terms import LARGEST_NUMBER
 from mrfisher.runtime.arrays import Floats
@@ -39,6 +39,11 @@ class Family(ABC):
     @property
     def label_model(self) -> Model | None:
         """The discrete field within, if any. Its parameters come first."""
+        return None
+
+    @property
+    def network_graph(self) -> Graph | None:
+        """If it is a network. Its last parameters are then those of this graph's edges."""
         return None
 
     def require_recoverable(self, theta: Floats) -> None:  # noqa: B027

@@ -75,6 +75,10 @@ class Network(Model):
         field = independent_field(self.graph, unary)
         return replace(field, pairs=edges[couplings != 0], couplings=couplings[couplings != 0])
 
+    @property
+    def network_graph(self) -> Graph:
+        return self.graph
+
     def describe(self) -> str:
         values = "±1" if self.spins else "0/1" if self.states == 2 else "ordinal"
         return (

@@ -1,5 +1,6 @@
 """Small graphs: with factors as squares, or with signed couplings."""
 
+import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mrfisher.plot.canvas import canvas, plain
+from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.extras import optional_module
 
 _MOST_NODES, _MOST_NAMED = 1000, 60
@@ -41,21 +43,48 @@ def draw_couplings(
     axes: Any,
     path: Path | None,
 ) -> Any:
-    """Variables on a circle, so that no edge passes through a third. Negative edges are red."""
-    angles = np.pi / 2 - 2 * np.pi * np.arange(len(names)) / len(names)
-    places = dict(zip(names, np.column_stack([np.cos(angles), np.sin(angles)]), strict=True))
-    largest = max(map(abs, strengths), default=0)
+    """In a spring layout, with each edge as wide as its strength. Negative edges are red."""
+    position, largest = (
+        {name: at for at, name in enumerate(names)},
+        max(map(abs, strengths), default=0),
+    )
+    ends = np.array([[position[end] for end in pair] for pair in pairs], int).reshape(-1, 2)
+    shares = np.abs(strengths) / (largest or 1)
+    places = spring_layout(len(names), ends, shares)
     if largest:
-        title += f"\nBlue is positive and red negative. The widest is {largest:.3g}."
+        title += f"\nBlue is positive; red and dashed is negative. The widest is {largest:.3g}."
     with canvas(axes, path, title, height=6.4) as axes:
-        for pair, strength in sorted(zip(pairs, strengths, strict=True), key=lambda e: abs(e[1])):
-            share, color = abs(strength) / (largest or 1), "C0" if strength > 0 else "C3"
-            ends = np.transpose([places[end] for end in pair])
-            axes.plot(*ends, color=color, linewidth=0.4 + 5 * share, alpha=0.35 + 0.6 * share)
-        axes.plot(*np.transpose(list(places.values())), "o", color="black", markersize=5)
-        for name, (x, y) in places.items() if len(names) <= _MOST_NAMED else ():
-            side = "center" if abs(x) < 0.2 else "left" if x > 0 else "right"
-            axes.text(1.07 * x, 1.07 * y, plain(str(name)), ha=side, va="center", fontsize=9)
-        axes.set(xlim=(-1.4, 1.4), ylim=(-1.2, 1.2), aspect=1)
+        for at in np.argsort(shares):
+            style = {"color": "C0"} if strengths[at] > 0 else {"color": "C3", "linestyle": "--"}
+            width, alpha = 0.3 + 6 * shares[at], 0.3 + 0.65 * shares[at]
+            axes.plot(*places[ends[at]].T, linewidth=width, alpha=alpha, **style)
+        axes.plot(*places.T, "o", color="black", markersize=4)
+        box = {"boxstyle": "round,pad=0.35", "facecolor": "white", "edgecolor": "0.3"}
+        size = 9 if len(names) <= 30 else 7
+        for name, (x, y) in zip(names, places, strict=True) if len(names) <= _MOST_NAMED else ():
+            label = textwrap.fill(plain(str(name)), 14, max_lines=3, placeholder="...")
+            axes.text(x, y, label, ha="center", va="center", fontsize=size, bbox=box)
+        axes.set(xlim=(-1.15, 1.15), ylim=(-1.08, 1.08))
         axes.set_axis_off()
     return axes
+
+
+def spring_layout(size: int, ends: Integers, weights: Floats) -> Floats:
+    """(size, 2) places within ±1, by Fruchterman and Reingold (1991), with room for the names."""
+    if size > _MOST_NODES:
+        raise ValueError(f"{size:,} variables are past the {_MOST_NODES:,} that can be drawn.")
+    springs = np.zeros((size, size))
+    springs[*ends.T] = springs[*ends.T[::-1]] = weights
+    laplacian = np.diag((springs + 0.01 / size).sum(axis=1)) - springs - 0.01 / size
+    places = np.random.default_rng(0).normal(0, 0.02, (size, 2)) @ np.array([1, 1j])
+    start = np.linalg.eigh(laplacian)[1][:, 1:3]
+    places += start @ np.array([1, 1j])[: start.shape[1]]
+    gap = 2 / np.sqrt(size)
+    for heat in np.geomspace(0.3, 0.003, 300 if size <= _MOST_NAMED else 80):
+        apart = places[:, None] - places
+        lengths = abs(apart) + np.eye(size)
+        pushes = (gap / lengths) ** 3 / 2 + gap / lengths / 4 - 4 * springs * lengths / gap
+        forces = (apart / lengths * pushes).sum(axis=1) - places / gap
+        places += forces * heat / np.maximum(abs(forces), 2)
+    points = np.column_stack([places.real, places.imag])
+    return 2 * (points - points.min(axis=0)) / np.maximum(np.ptp(points, axis=0), 1e-9) - 1

@@ -68,6 +68,11 @@ class Pooled(Family):
     def identity(self) -> tuple[Any, ...]:
         return self.models
 
+    @property
+    def network_graph(self) -> Graph | None:
+        is_shared = all(model.names == self.names for model in self.models)
+        return self.models[0].network_graph if is_shared else None
+
     def describe(self) -> str:
         return f"{counted(len(self.models), 'pooled field')} of {self.graph.size:,} sites in all"
 
@@ -113,7 +118,7 @@ def pooled(models: Iterable[Family]) -> Pooled:
         raise ValueError("pooled takes a list of models, one for each data set.")
     if any(isinstance(model, Pooled) for model in given):
         raise ValueError("Some of these models are pooled already: list all their parts at once.")
-    networks: list[Any] = [model for model in given if hasattr(model, "variables")]
+    networks: list[Any] = [model for model in given if model.network_graph]
     pairs = {(n.variables[a], n.variables[b]) for n in networks for a, b in n.graph.edges.tolist()}
     if len({getattr(own, "spins", 0) for own in networks}) > 1 or any(
         pair[::-1] in pairs for pair in pairs

@@ -51,9 +51,7 @@ class Result(ABC):
 
     def to_frame(self) -> Any:
         """The result as a pandas data frame, with every row and every digit."""
-        frame = optional_module("pandas", "tables").DataFrame(self._columns())
-        index = list(frame.columns[: self._index_columns])
-        return frame.set_index(index) if index else frame
+        return as_data_frame(self._columns(), self._index_columns)
 
     def to_csv(self, path: FilePath | None = None) -> str:
         """The table of `to_frame` as CSV, which is also written to `path` if there is one."""
@@ -92,6 +90,11 @@ class Result(ABC):
             f'<div class="tex2jax_ignore mathjax_ignore"><table><caption>{html.escape(table.title)}'
             f"</caption>{body}</table>{notes}</div>"
         )
+
+
+def as_data_frame(columns: dict[str, Any], index_columns: int) -> Any:
+    frame = optional_module("pandas", "tables").DataFrame(columns)
+    return frame.set_index(list(columns)[:index_columns]) if index_columns else frame
 
 
 def write_columns(columns: dict[str, Any], path: FilePath | None) -> str:

@@ -1,0 +1,68 @@
+"""`mrfisher network`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
+
+import mrfisher as mrf
+from mrfisher.cli.output import check_outputs, check_saved_format, show
+from mrfisher.cli.progress import progress_bar
+
+
+def network(
+    table: Path,
+    /,
+    *,
+    kind: str = "binary",
+    id: str | None = None,
+    threshold: float | None = None,
+    gamma: float | None = None,
+    penalty: float | None = None,
+    refit: Annotated[bool, Parameter(negative="--no-refit")] = True,
+    resamples: int | None = None,
+    out: Path | None = None,
+    plot: Path | None = None,
+    json: bool = False,
+    seed: int | None = None,
+    workers: int | None = None,
+    max_seconds: float = 600,
+) -> None:
+    """Select a sparse network. For errors on given edges, use `fit --network`.
+
+    Args:
+        table: A row for each person, and a column for each variable.
+        kind: binary, ordinal or gaussian.
+        id: A column to set aside.
+        threshold: Make the values binary: 1 from this number up.
+        gamma: The extended BIC's. A larger one gives fewer edges.
+        penalty: The lasso's, in place of the extended BIC's choice.
+        refit: With --no-refit, the penalised fit itself, as qgraph and IsingFit give it.
+        resamples: Count how often each edge is chosen in so many bootstrap samples.
+        out: Write the edges to a .csv file, or the whole result to a .json file.
+        plot: Draw the network in a .png, .svg or .pdf file.
+        json: Print JSON, not a table.
+        seed: Fixes the resamples.
+        workers: The number of threads. By default, one for each core.
+        max_seconds: The time limit.
+    """
+    from mrfisher.cli.options import DataFlags
+    from mrfisher.cli.tables import variables_in
+
+    check_outputs(out, plot, [table])
+    check_saved_format(out)
+    flags, kind = DataFlags(id=id, threshold=threshold), kind.lower()
+    names, values = variables_in(mrf.read_table(table, text=id or ()), flags)
+    with progress_bar():
+        result = mrf.sparse_network(
+            dict(zip(names, values.T, strict=True)),
+            penalty,
+            kind=kind,
+            gamma=gamma,
+            refit=refit,
+            resamples=resamples,
+            seed=seed,
+            workers=workers,
+            max_seconds=max_seconds,
+        )
+    show(result, json, out, plot)
