@@ -42,6 +42,7 @@ nav:
       - efficiency.md
       - hidden.md
       - segmentation.md
+      - networks.md
       - gaussian.md
       - any-family.md
       - inference.md

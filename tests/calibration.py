@@ -262,6 +262,47 @@ def gaussian_fit(case, how):
     return Outcome(bool(low <= theta[at] <= high))
 
 
+def ordinal_fit(case, how):
+    random = case.random
+    sizes = random.integers(2, 5, random.integers(3, 6))
+    model, method = (
+        mrf.network(len(sizes), states=sizes),
+        ["mle", "firth", "pseudolikelihood"][case.seed % 3],
+    )
+    rows = np.array(list(itertools.product(*map(range, sizes))))
+    first, second = np.triu_indices(len(sizes), 1)
+    couplings = random.normal(0.1, 0.25, len(first))
+    thresholds = [-0.2 * np.arange(1, size) + random.normal(0, 0.4, size - 1) for size in sizes]
+    logs = sum(np.append(0, own)[column] for own, column in zip(thresholds, rows.T, strict=True))
+    chances = softmax(logs + (rows[:, first] * rows[:, second]) @ couplings)
+    data = rows[random.choice(len(rows), random.choice([100, 400]), p=chances)]
+    theta = np.concatenate([*thresholds, couplings])
+    coding = {site: range(size) for site, size in enumerate(sizes)}
+    at = random.integers(len(theta))
+    low, high = mrf.fit(model, data, method, coding=coding, **how).interval()[at]
+    return Outcome(bool(low <= theta[at] <= high))
+
+
+def gaussian_network_fit(case, how):
+    random, graph = case.random, case.model.graph
+    model, units = (
+        mrf.gaussian_network(graph.size, graph.edges),
+        np.exp(random.normal(0, 2, graph.size)),
+    )
+    pairs = random.normal(size=len(graph.edges))
+    diagonal = 0.3 + np.bincount(graph.edges.ravel(), abs(pairs).repeat(2))
+    theta = np.concatenate(
+        [1 / units, diagonal * units**2, pairs * units[graph.edges].prod(axis=1)]
+    )
+    data = random.multivariate_normal(
+        1 / units, np.linalg.inv(model.precision(theta)), random.choice([40, 200])
+    )
+    data[random.random(data.shape) < random.choice([0, 0.05])] = np.nan
+    at = random.integers(len(theta))
+    low, high = mrf.fit(model, data, **how).interval()[at]
+    return Outcome(bool(low <= theta[at] <= high))
+
+
 def pooled_fit(case, how):
     """With a second model that shares the coupling, and has an external field of its own."""
     other, at = Case(case.seed + 10**6), case.seed % 3
@@ -304,6 +345,8 @@ VERBS = {
     "fit, mle": fitted_by("mle"),
     "fit, pseudolikelihood": fitted_by("pseudolikelihood"),
     "fit, Gaussian": gaussian_fit,
+    "fit, ordinal network": ordinal_fit,
+    "fit, Gaussian network": gaussian_network_fit,
     "fit, pooled": pooled_fit,
 }
 SLOW_VERBS = {

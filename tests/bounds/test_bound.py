@@ -22,6 +22,7 @@ def test_sampled_bound_matches_enumeration(name):
 
 
 @pytest.mark.parametrize("theta, runs", [(0.3, 200), (mrf.critical_theta(2), 200), (1.5, 500)])
+@pytest.mark.slow
 def test_intervals_cover(theta, runs):
     results = [mrf.bound(ISING, theta, "monte-carlo", seed=seed) for seed in range(runs)]
     covered = [abs(r.fisher[0, 0] - TORUS_32[theta]) < 1.96 * r.fisher_error[0, 0] for r in results]

@@ -2,6 +2,7 @@ import json
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 
 def test_built_in_and_own_estimators(run):
@@ -23,6 +24,7 @@ def test_estimates_from_a_file(run):
     assert (row["estimator"], row["failures"], round(row["variance"], 9)) == ("ours", 1, 0.02)
 
 
+@pytest.mark.slow
 def test_the_quick_reproduction(run):
     assert run("reproduce --out paper --quick").status == 0
     assert len(list(Path("paper").glob("figure*.png"))) == 4

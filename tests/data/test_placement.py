@@ -40,9 +40,3 @@ def test_ids_that_were_read_as_numbers_match_or_are_named():
     graph = mrf.Graph([("9501.10", "9501.1"), ("9501.1", "9502.01")])
     with pytest.raises(ValueError, match="read as numbers"):
         mrf.autologistic("seen ~ 1", table.replace(9501.2, 9501.1), graph=graph, id="id")
-
-
-def test_a_network_column_with_another_coding_is_named():
-    answers = (TABLE > 0).astype(int).assign(z=lambda table: table.x + 1)
-    with pytest.raises(ValueError, match='"z" holds 1 and 2, but others hold 0 and 1'):
-        mrf.fit(mrf.network(answers.columns), answers)

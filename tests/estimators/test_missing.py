@@ -66,8 +66,8 @@ def test_every_other_cell_is_enough():
     assert abs(result.theta - 0.7) < 4 * result.stderr < 0.15
     with pytest.raises(mrf.NoEstimateError, match="all their neighbours"):
         mrf.fit(model, data, "pseudolikelihood")
-    with pytest.raises(ValueError, match="integrates them out"):
-        mrf.fit(model, data, "exchange")
+    with pytest.raises(ValueError, match="every label to be seen"):
+        mrf.fit(model, data, "abc", tolerance=0.01)
 
 
 def test_a_missing_response_is_unseen_unless_it_is_dropped():

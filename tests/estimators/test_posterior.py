@@ -101,6 +101,7 @@ def test_the_mode_of_a_skewed_law():
 
 
 @pytest.mark.parametrize("method, breaks", [("exchange", 1), ("exchange", 3), ("auxiliary", 0)])
+@pytest.mark.slow
 def test_a_loosely_known_coupling_gets_its_exact_posterior(method, breaks):
     labels, prior = np.arange(31) * (breaks + 1) // 31 % 2, stats.norm(0, 10)
     thetas = np.linspace(-10, 60, 7001)

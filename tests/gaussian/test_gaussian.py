@@ -263,6 +263,7 @@ def test_bad_input_is_named(call, message):
 
 
 @pytest.mark.parametrize("share, observations", [(0.5, 1), (0.95, 1), (0.5, 40)])
+@pytest.mark.slow
 def test_a_fit_by_probes_is_within_its_monte_carlo_error(share, observations):
     model = mrf.car(mrf.Lattice((8, 8, 8)))
     data = mrf.sample(model, [1, share * model.rho_range[1], 2], observations, seed=0)

@@ -139,6 +139,7 @@ def test_the_fit_maximises_the_likelihood(name, engine):
     "terms, states, theta",
     [([], 3, [1.15, 0, 1, 2, 0.4]), ([mrf.Count(1)], 2, [0.6, -1.2, 0, 1, 0.3])],
 )
+@pytest.mark.slow
 def test_rare_classes_are_found(terms, states, theta):
     model = mrf.Model(mrf.Lattice((32, 32)), states, [mrf.Agreement(), *terms])
     hidden = mrf.Hidden(model, mrf.Normal(shared_sd=True))

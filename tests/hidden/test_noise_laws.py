@@ -70,7 +70,7 @@ def test_the_bound_is_the_variance_of_the_exact_score(emission, psi, density):
     assert (abs(found.fisher - products.mean(0)) < 4.5 * np.hypot(found.fisher_error, noise)).all()
 
 
-@pytest.mark.parametrize("engine", ["exact", "monte-carlo"])
+@pytest.mark.parametrize("engine", ["exact", pytest.param("monte-carlo", marks=pytest.mark.slow)])
 @every_law
 def test_the_fit_maximises_the_exact_likelihood(emission, psi, density, engine):
     hidden = mrf.Hidden(BLOCK, emission)

@@ -133,6 +133,7 @@ def test_small_distant_and_noisy_classes_are_found(image, truth):
     assert min((labels[truth == k] == k).mean() for k in range(truth.max() + 1)) > 0.9
 
 
+@pytest.mark.slow
 def test_a_class_may_empty(tmp_path):
     rng = np.random.default_rng(1)
     result = mrf.segment(10 * (TRUTH > 0) + rng.normal(size=TRUTH.shape), 6, coupling=3, seed=0)

@@ -27,6 +27,7 @@ def sampled_and_exact(model, theta, **options):
     return sampled
 
 
+@pytest.mark.slow
 def test_slope_intervals_cover():
     model = mrf.ising(torus(400))
     exact = {theta: mrf.bound(model, theta) for theta in (0.3, 0.6)}
@@ -53,6 +54,7 @@ def test_the_sweeps_needed_fall_as_the_field_grows():
         (mrf.potts(Lattice((300, 300)), 3), 1.4),
     ],
 )
+@pytest.mark.slow
 def test_slope_with_several_parameters_and_in_order(model, theta):
     assert "slope" in sampled_and_exact(model, theta).method
 

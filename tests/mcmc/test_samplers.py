@@ -12,7 +12,6 @@ from zoo import ZOO
 
 import mrfisher as mrf
 from mrfisher.hidden.chain import Chain, in_words
-from mrfisher.hidden.layout import lay_out
 from mrfisher.hidden.stochastic_em import Copies
 from mrfisher.inference.population import Annealer, Strength, as_rows
 from mrfisher.kernels.columns import columns_of
@@ -112,7 +111,7 @@ def annealer_series(model, theta):
 
 def image_series(model, theta):
     """The sampler of `segment` has one chain, so it gets 256 copies of the field."""
-    words = lay_out(*Copies.of(model.graph, model.graph.edges, None, 256))
+    words = Copies.of(model.graph, model.graph.edges, None, 256).layout
     size, natural = 256 * model.graph.size, np.zeros((model.states, 1))
     features = in_words(words, np.ones((1, size), np.float32))
     chain = Chain(words, features, np.zeros(size, int), np.random.SeedSequence(0))

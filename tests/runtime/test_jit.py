@@ -37,6 +37,7 @@ def output(process):
     return process.communicate()[0].split()
 
 
+@pytest.mark.slow
 def test_processes_that_compile_together_leave_a_sound_cache(start):
     assert list(map(output, [start("1.5"), start("1")])) == [["3.0", "4.5", "0"], ["2", "3", "0"]]
     assert list(map(output, [start("1.5"), start("1")])) == [["3.0", "4.5", "1"], ["2", "3", "1"]]

@@ -53,6 +53,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(call, tmp_path, monkeypat
         assert call(checkpoint=tmp_path / "c.npz").to_json() == expected
 
 
+@pytest.mark.slow
 def test_a_study_that_is_killed_at_random_moments(tmp_path, capsys):
     (tmp_path / "slow.py").write_text(
         "import time\ndef slow(z):\n    time.sleep(0.004)\n    return z.mean()\n"

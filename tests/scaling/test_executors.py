@@ -84,7 +84,7 @@ def test_what_tasks_share_is_unpacked_once_in_each_worker(client):
             assert len(copies) == 20 and len(set(copies)) <= 2
 
 
-@pytest.mark.parametrize("name", ["bound", "study"])
+@pytest.mark.parametrize("name", ["bound", pytest.param("study", marks=pytest.mark.slow)])
 def test_a_killed_worker_changes_nothing(client, name):
     client.wait_for_workers(2)
     victim, reports = min(client.run(os.getpid).values()), []

@@ -150,6 +150,7 @@ def test_replicates_with_no_mle_are_failures_and_are_not_averaged(graph):
     assert abs(row["variance"] - variance) < 4 * row["variance_error"] < variance / 2
 
 
+@pytest.mark.slow
 def test_estimates_near_the_kink_between_two_phases_are_those_of_fit():
     model = mrf.Model(mrf.Lattice((60, 60)), 2, [mrf.Agreement(), mrf.Count(1)])
     with running(0, 1, None, 600) as run:

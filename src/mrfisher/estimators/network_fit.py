@@ -39,7 +39,7 @@ def by_node_regressions(fitting: Fitting, is_firth: bool, check: bool) -> Fit:
     )
     try:
         point, slopes, information = pseudo.maximum(penalty, is_firth)
-        influences, inverse = pseudo.influences(slopes, information, is_firth)
+        influences, inverse = pseudo.influences(slopes, information)
     except Unbounded as failure:
         direction = failure.direction
         raise unbounded_error(

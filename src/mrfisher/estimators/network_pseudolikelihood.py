@@ -22,7 +22,7 @@ from mrfisher.runtime.resources import require_memory
 _MOST_STEPS, _MOST_HALVINGS, _SETTLED, _LONGEST_STEP = 80, 20, 1e-7, 3.0
 _VANISHING_GAIN, _LARGE_STEP = 1e-5, 0.3
 _MOST_DENSE, _MOST_DOUBLE = 400, 2000
-_MOST_LEVERAGE, _LEVERAGE_POWER = 0.9, 0.5
+_MOST_LEVERAGE = 0.9
 
 
 class NetworkPseudolikelihood:
@@ -90,12 +90,11 @@ class NetworkPseudolikelihood:
             point, value = point + step, higher
         raise Unbounded(self.to_theta @ step)
 
-    def influences(
-        self, slopes: list[Slopes], information: Any, is_firth: bool
-    ) -> tuple[Array, Array]:
+    def influences(self, slopes: list[Slopes], information: Any) -> tuple[Array, Array]:
         """Each row's (M, rows) part in the centred estimate, and the inverse information.
 
-        A fit leaves its residuals too small, so they are scaled up by their leverage.
+        A fit leaves its residuals too small, so they are scaled up by their leverage (MacKinnon
+        and White, 1985).
         """
         kind = float if self._size <= _MOST_DOUBLE else np.float32
         rows = self._labels.shape[1]
@@ -104,7 +103,7 @@ class NetworkPseudolikelihood:
         for site, (node, own) in enumerate(zip(self._nodes(), slopes, strict=True)):
             chances = own.chances
             leverages = node.leverages(chances, own.information).sum(axis=0) / node.cuts
-            misses = own.misses / (1 - leverages.clip(0, _MOST_LEVERAGE)) ** _LEVERAGE_POWER
+            misses = own.misses / np.sqrt(1 - leverages.clip(0, _MOST_LEVERAGE))
             where = self.places[site], self.rows[site]
             scores[where if isinstance(where[1], slice) else np.ix_(*where)] += node.scores(misses)
         inverse = _inverse(information.astype(kind).toarray())

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csgraph
 
+from mrfisher.gaussian.dense import Dense
 from mrfisher.gaussian.pencil import Pencil
 from mrfisher.gaussian.spectral import diagonalized, likely_shapes
 from mrfisher.gaussian.stochastic import Stochastic
@@ -19,7 +20,7 @@ _BYTES_PER_ENTRY = 110
 _FEW_OPERATIONS, _MOST_OPERATIONS, _MOST_PER_NONZERO = 3e9, 4e10, 2e4
 """Between the first two, the factor must not be far dearer than products with the matrix."""
 _WIDEST_FRONT = 8000
-_WORTH_GUESSING = 1000
+_WORTH_GUESSING, _MOST_DENSE = 1000, 100
 
 
 class Pencils:
@@ -70,6 +71,9 @@ class Pencils:
         )
 
     def _factorized(self) -> Pencil:
+        # The sparse traces take two factorisations for every pair of parameters.
+        if len(self.matrices) > 2 and self.matrices[0].shape[0] <= _MOST_DENSE:
+            return Dense(self.matrices)
         from mrfisher.gaussian.factorized import Factorized
 
         pencil = Factorized(self.matrices, most := free_bytes() / _BYTES_PER_ENTRY)

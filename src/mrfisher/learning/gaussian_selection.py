@@ -28,7 +28,7 @@ def select_gaussian(names: list[str], values: Floats, wishes: Wishes, run: Run) 
     correlations = covariance / np.outer(scale, scale)
     np.fill_diagonal(correlations, 1)
     fee = math.log(rows.count) + 4 * wishes.gamma * math.log(size)
-    penalty, precision, criterion = _on_path(correlations, rows.count, fee, wishes.penalty, run)
+    penalty, precision, criterion = _on_path(correlations, rows.count, wishes, run)
     edges: Integers = np.argwhere(np.triu(precision, 1))
     if wishes.refit and wishes.penalty is None:
 
@@ -52,9 +52,14 @@ def select_gaussian(names: list[str], values: Floats, wishes: Wishes, run: Run) 
 
 
 def _on_path(
-    correlations: Floats, rows: int, fee: float, given: float | None, run: Run
+    correlations: Floats, rows: int, wishes: Wishes, run: Run
 ) -> tuple[float, Floats, float]:
-    """The best penalty, its precision and its extended BIC (Foygel and Drton, 2010)."""
+    """The best penalty, its precision and its extended BIC (Foygel and Drton, 2010).
+
+    Before a refit the choice is generous, since the penalty understates what an edge gains.
+    """
+    given, fee = wishes.penalty, math.log(rows)
+    fee += 0 if wishes.refit else 4 * wishes.gamma * math.log(len(correlations))
 
     def criterion(precision: Floats) -> float:
         sign, log_det = np.linalg.slogdet(precision)
@@ -76,6 +81,9 @@ def _on_path(
         progress.report("Following the lasso's path", done / len(penalties))
         run.budget.require("on the lasso's path")
         score = criterion(precision := path.at(penalty, _ROUGH * penalty))
+        degree = np.count_nonzero(precision, axis=0).max()
+        if wishes.refit and given is None and kept and degree > rows / 2:
+            break
         best = min([score, *(own for own, _, _ in kept)]) if given is None else -np.inf
         kept = [own for own in kept if own[0] < best + _CLOSE * fee]
         if given is not None or score <= best + _CLOSE * fee:
