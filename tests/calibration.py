@@ -248,11 +248,11 @@ def noise_law_fit(case, how):
     return Outcome(bool(low <= theta[at] <= high))
 
 
-def gaussian_fit(case, how):
+def gaussian_fit(case, how, structure="proper"):
     random, sites = case.random, int(case.random.integers(30, 80))
     shape = random.choice(["chain", "random", "hubs"])
     covariates = np.c_[np.ones(sites), random.normal(size=(sites, random.integers(6)))]
-    model = mrf.car(mrf.Graph(SHAPES[shape](sites, random), sites), covariates)
+    model = mrf.car(mrf.Graph(SHAPES[shape](sites, random), sites), covariates, structure)
     rho = random.choice([0, 0.5, 0.9, 0.99]) * model.rho_range[int(random.random() < 0.8)]
     theta, at = np.array([*random.normal(size=covariates.shape[1]), rho, 2]), random.integers(3) - 2
     noise = np.linalg.solve(
@@ -345,6 +345,9 @@ VERBS = {
     "fit, mle": fitted_by("mle"),
     "fit, pseudolikelihood": fitted_by("pseudolikelihood"),
     "fit, Gaussian": gaussian_fit,
+    "fit, other structures": lambda case, how: gaussian_fit(
+        case, how, ["degree", "leroux", "sar"][case.seed % 3]
+    ),
     "fit, ordinal network": ordinal_fit,
     "fit, Gaussian network": gaussian_network_fit,
     "fit, pooled": pooled_fit,

@@ -10,6 +10,7 @@ from .engines.draws import sample as sample
 from .estimators.fit import fit as fit
 from .estimators.result import Fit as Fit
 from .gaussian.car import car as car
+from .gaussian.car import sar as sar
 from .gaussian.linear import Gaussian as Gaussian
 from .gaussian.linear import precision_graph as precision_graph
 from .gaussian.network import gaussian_network as gaussian_network

@@ -110,4 +110,4 @@ def _on_its_own(model: Any) -> Any:
     if not isinstance(model, Autoregression):
         return part_of(model, Link.whole(len(model.names))).model
     kept = independent_columns(model.covariates.T @ model.covariates)
-    return Autoregression(model.graph, {model.names[at]: model.covariates[:, at] for at in kept})
+    return model.with_covariates({model.names[at]: model.covariates[:, at] for at in kept})

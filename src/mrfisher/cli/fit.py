@@ -20,6 +20,8 @@ class MethodFlags:
     """What computes the likelihood: any --method of `bound`."""
     bootstrap: int | None = None
     """Take the pseudo-likelihood's errors from this many simulated data sets."""
+    reml: bool = False
+    """With --car, maximise the restricted likelihood."""
     check: Annotated[bool, Parameter(negative="--no-check")] = True
     """Test whether the data are a sample of the model."""
 

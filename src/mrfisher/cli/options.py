@@ -33,11 +33,21 @@ class ModelFlags:
     """Add an external field: a parameter for the count of each label but 0."""
     car: bool = False
     """A Gaussian conditional autoregression, with the parameters mean, rho and variance."""
+    structure: str | None = None
+    """With --car: proper, degree, leroux or sar. By default, proper."""
     matrices: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None
     """A Gaussian field whose precision is θ times these .mtx, .npz, .npy or CSV matrices."""
     noise: str | None = None
     """The labels are hidden, and seen through this law: normal, normal:shared, student,
     student:DF, gamma, gamma:LOOKS, rayleigh, rician, poisson or labels."""
+
+    def __post_init__(self) -> None:
+        if self.structure and not self.car:
+            raise ValueError("--structure goes with --car.")
+
+    @property
+    def car_structure(self) -> str:
+        return (self.structure or "proper").lower()
 
     def model(self) -> Any:
         if self.matrices and not (self.shape or self.mask or self.graph):
@@ -77,7 +87,7 @@ class ModelFlags:
         ):
             raise ValueError("--car and --matrices go neither together nor with flags for labels.")
         if not self.matrices:
-            return mrf.car(graph)
+            return mrf.car(graph, structure=self.car_structure)
         return mrf.Gaussian(
             list(map(read_matrix, self.matrices)), [path.stem for path in self.matrices], graph
         )

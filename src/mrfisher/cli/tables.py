@@ -57,7 +57,7 @@ def from_long_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Datas
     where["drop_missing"] = data.drop_missing or (data.drop_missing_covariates and "covariates")
     if flags.is_gaussian:
         flags.refuse("a table of measurements", "matrices", "states", "field", "anisotropic")
-        return mrf.autonormal(formula, frame, coordinates, **where)
+        return mrf.autonormal(formula, frame, coordinates, structure=flags.car_structure, **where)
     dataset = mrf.autologistic(formula, frame, coordinates, coding=data.labels, **where)
     if flags.states not in (None, len(dataset.coding)):
         raise ValueError(

@@ -69,6 +69,7 @@ def fit(
     penalty: float | None = None,
     engine: str | None = None,
     bootstrap: int | None = None,
+    reml: bool = False,
     prior: Any = None,
     draws: int | None = None,
     burn_in: int | None = None,
@@ -96,6 +97,8 @@ def fit(
         penalty: Subtract ½ · penalty · |θ|² from the log-likelihood, so that an estimate exists.
         engine: A `method` of `bound`, to compute the likelihood. By default, exact where possible.
         bootstrap: Take the errors from this many simulated data sets, not from the sandwich.
+        reml: For a Gaussian field, maximise the restricted likelihood, which allows for the fitted
+            coefficients. Such a fit has no AIC, and cannot be compared.
         prior: A scipy.stats distribution, or one for each parameter. By default, flat.
         draws: Posterior draws over all chains. By default, enough for an ESS of 300.
         burn_in: Steps that each chain discards first.
@@ -121,7 +124,7 @@ def fit(
     """
     given = {"penalty": penalty, "engine": engine, "bootstrap": bootstrap, "prior": prior}
     given |= {"draws": draws, "burn_in": burn_in, "sweeps": sweeps}
-    given |= {"tolerance": tolerance, "guess": guess}
+    given |= {"tolerance": tolerance, "guess": guess} | ({"reml": True} if reml else {})
     chosen = _chosen(model, method, [name for name, value in given.items() if value is not None])
     require_choice("engine", engine or "auto", all_methods())
     if not 0 <= (penalty or 0) < np.inf:
@@ -130,13 +133,20 @@ def fit(
     guess = None if guess is None else model.checked_theta(guess)
     posterior = Settings.checked(draws, burn_in, sweeps, tolerance, guess)
     options = Options(
-        coding, check, float(penalty or 0), engine or "auto", replicates, prior, posterior
+        coding,
+        check,
+        float(penalty or 0),
+        engine or "auto",
+        replicates,
+        prior,
+        posterior,
+        bool(reml),
     )
     settings = {"model": model, "method": method, "coding": coding, "check": check} | given
     result = Call(seed, workers, executor, max_seconds, checkpoint).run(
         partial(chosen.estimate, model, data, options), Fit, call="fit", data=Data(data), **settings
     )
-    if method != "mle":
+    if result.method != "mle":
         return result
     source = Source(model, with_data(model, data, coding), options.engine, workers, max_seconds)
     size = sum(part.sample_size for part, _ in source.parts)

@@ -20,6 +20,7 @@ class Options:
     bootstrap: int | None = None
     prior: Any = None
     posterior: Settings = field(default_factory=Settings)
+    reml: bool = False
 
 
 class Method(NamedTuple):

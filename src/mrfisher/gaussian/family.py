@@ -43,12 +43,16 @@ class GaussianField(Family):
         """For a message about a precision that is not positive definite."""
 
     @abstractmethod
-    def maximum(self, likelihood: Likelihood) -> tuple[Floats, Any]:
+    def maximum(self, likelihood: Likelihood, reml: bool = False) -> tuple[Floats, Any]:
         """The likeliest of those parameters, and their profile.
 
         Its `limit` takes how much Monte Carlo error widens each interval, θ and its covariance,
         and is then a `Limit`.
         """
+
+    def notes_on(self, own: Floats) -> tuple[str, ...]:
+        """What a reader should know of this estimate."""
+        return ()
 
     def identity(self) -> tuple[Any, ...]:
         return (

@@ -97,7 +97,8 @@ class Gaussian(GaussianField):
             else "No one parameter can mend it."
         )
 
-    def maximum(self, likelihood: Likelihood) -> tuple[Floats, Any]:
+    def maximum(self, likelihood: Likelihood, reml: bool = False) -> tuple[Floats, Any]:
+        """With no coefficients, the restricted likelihood is the likelihood."""
         nearest = np.linalg.solve(
             self._products, [matrix.trace() for matrix in self.pencils.matrices]
         )

@@ -35,30 +35,53 @@ class Restricted(NamedTuple):
 class RhoProfile:
     """The likelihood at its best for each ρ, against the logit of ρ's place in its range."""
 
-    def __init__(self, likelihood: Likelihood, low: float, high: float) -> None:
-        self._likelihood, self._low, self._high = likelihood, low, high
+    def __init__(self, likelihood: Likelihood, low: float, high: float, has_low: bool) -> None:
+        """`has_low` says that the lower limit is itself valid."""
+        self._likelihood, self._low, self._high, self._has_low = likelihood, low, high, has_low
+        self._powers = np.arange(len(likelihood.pencil.matrices))
         self._known: dict[float, tuple[float, float]] = {}
         self._limits_at: dict[float, Floats] = {}
         self._restricted_at: dict[float, Restricted] = {}
-        self.top = optimize.minimize_scalar(
-            lambda logit: -self.at(logit)[0], (0, 1.5), method="brent", options={"xtol": 1e-5}
+        self.top = self._peak(self._value)
+
+    def _peak(self, profile: Callable[[float], float]) -> float:
+        top = optimize.minimize_scalar(
+            lambda logit: -self._along(profile, 0, 1, logit),
+            (0, 1.5),
+            method="brent",
+            options={"xtol": 1e-5},
         ).x
-        if abs(self.top) > _FARTHEST_LOGIT - 1:
+        if self._has_low and profile(-_FARTHEST_LOGIT) > profile(max(top, -_FARTHEST_LOGIT)) - 1e-7:
+            return -_FARTHEST_LOGIT
+        if abs(top) > _FARTHEST_LOGIT - 1:
             raise NoEstimateError(
-                f'No estimate exists: "rho" runs to its limit of {self.rho(self.top):.6g}, as when '
+                f'No estimate exists: "rho" runs to its limit of {self.rho(top):.6g}, as when '
                 "the data are one smooth trend. Put the trend among the covariates.",
                 ["rho"],
             )
+        return float(top)
+
+    def estimate(self, reml: bool) -> Floats:
+        """ρ and the variance."""
+        if not reml:
+            return np.array([self.rho(self.top), self.at(self.top)[1]])
+        own = self._restricted(top := self._peak(self._restricted_value))
+        return np.array([self.rho(top), own.squares / (self._likelihood.seen - len(own.errors))])
 
     def rho(self, logit: float) -> float:
+        if self._has_low and logit <= -_FARTHEST_LOGIT:
+            return self._low
         return self._low + (self._high - self._low) * float(special.expit(logit))
+
+    def _phi(self, logit: float) -> Floats:
+        return np.power(self.rho(logit), self._powers, dtype=float)
 
     def at(self, logit: float) -> tuple[float, float]:
         """The log-likelihood, and the variance that gives it."""
         if abs(logit) > _FARTHEST_LOGIT:
             return self.at(np.sign(logit) * _FARTHEST_LOGIT)[0] - abs(logit), np.nan
         if logit not in self._known:
-            phi, own = np.array([1, self.rho(logit)]), self._likelihood
+            phi, own = self._phi(logit), self._likelihood
             try:
                 log_det, variance = own.log_det(phi), phi @ own.regression(phi).squares / own.seen
                 self._known[logit] = (
@@ -89,7 +112,8 @@ class RhoProfile:
             len(theta) - 2,
             self._likelihood.seen,
         )
-        unit = errors[-2] * (1 / (theta[-2] - self._low) + 1 / (self._high - theta[-2]))
+        above = max(theta[-2] - self._low, errors[-2] * self._has_low)
+        unit = errors[-2] * (1 / above + 1 / (self._high - theta[-2]))
         is_biased = coefficients > _FEW_COEFFICIENTS * np.sqrt(2 * seen) and seen > coefficients + 2
         if index == coefficients:
             return self._rho_limit(side * unit, widening[index] * z, is_biased)
@@ -110,6 +134,11 @@ class RhoProfile:
                 bounds=(-_FARTHEST_LOGIT, _FARTHEST_LOGIT),
                 options={"xatol": 0.02 * min(abs(unit), 1)},
             ).x
+        if self._has_low:  # The profile is flat in the logit near that end, so it is bracketed.
+            level, end = profile(top) - z**2 / 2, np.sign(unit) * _FARTHEST_LOGIT
+            if profile(end) > level:
+                return self.rho(end)
+            return self.rho(optimize.brentq(lambda at: profile(at) - level, top, end, xtol=1e-3))
         steps = root_of_drop(partial(self._along, profile, top, unit), z)
         return self.rho(np.clip(top + unit * steps, -_FARTHEST_LOGIT, _FARTHEST_LOGIT))
 
@@ -128,12 +157,14 @@ class RhoProfile:
 
     def _restricted(self, logit: float) -> Restricted:
         if logit not in self._restricted_at:
-            phi, likelihood = np.array([1, self.rho(logit)]), self._likelihood
+            phi, likelihood = self._phi(logit), self._likelihood
             try:
                 log_det, fitted = likelihood.log_det(phi), likelihood.regression(phi)
             except NotPositive:
                 return Restricted(-1e100, np.empty(0), np.empty(0), np.nan)
             squares, freedom = phi @ fitted.squares, likelihood.seen - len(fitted.coefficients)
+            if squares <= 0:  # Rounding, beside a singular precision.
+                return Restricted(-1e100, np.empty(0), np.empty(0), np.nan)
             value = log_det - np.linalg.slogdet(fitted.information)[1] - freedom * np.log(squares)
             errors = np.sqrt(abs(np.diag(np.linalg.inv(fitted.information))) * squares / freedom)
             self._restricted_at[logit] = Restricted(value / 2, fitted.coefficients, errors, squares)

@@ -89,7 +89,7 @@ def _fit(field: GaussianField, data: Any, options: Options, run: Run) -> Fit:
     if likelihood.seen < len(field.names) or likelihood.spread <= 1e-13 * np.nanmax(abs(values)):
         raise NoEstimateError("No estimate exists: the data are too few, or have no variance left.")
     likelihood.budget = run.budget
-    own, profile = field.maximum(likelihood)
+    own, profile = field.maximum(likelihood, options.reml)
     likelihood.budget = None  # Intervals may be asked for at any later time.
     phi, slopes = field.precision_weights(own)
     fitted = likelihood.regression(phi)
@@ -104,14 +104,15 @@ def _fit(field: GaussianField, data: Any, options: Options, run: Run) -> Fit:
     theta = np.append(fitted.coefficients, own)
     return Fit.of(
         field,
-        "mle",
+        "reml" if options.reml else "mle",
         likelihood.pencil.name,
         theta,
         covariance,
         noise,
         len(values),
         run.seed,
-        _exact_likelihood=None if len(scatter) else value,
+        _exact_likelihood=None if len(scatter) or options.reml else value,
+        notes=field.notes_on(own),
         missing=int(np.isnan(values).sum()),
         _profile=partial(
             profile.limit, np.sqrt(1 + noise**2 / np.diag(covariance)), theta, covariance
@@ -119,7 +120,7 @@ def _fit(field: GaussianField, data: Any, options: Options, run: Run) -> Fit:
     )
 
 
-methods_of.register(GaussianField, lambda field: {"mle": Method(_fit, ("engine",))})
+methods_of.register(GaussianField, lambda field: {"mle": Method(_fit, ("engine", "reml"))})
 
 
 class GaussianData(ModelData):

@@ -65,8 +65,14 @@ def joined(models: Sequence[Any]) -> GaussianField:
     for model, first in zip(models, firsts, strict=False):
         for name, column in zip(model.names, model.covariates.T, strict=False):
             covariates.setdefault(name, np.zeros(firsts[-1]))[first : first + len(column)] = column
-    links = sparse.block_diag([-model.pencils.matrices[1] for model in models], "csr")
-    return Autoregression(Graph(links), covariates).checked()
+    links = sparse.block_diag([model.links for model in models], "csr")
+    if len({model.structure for model in models}) > 1:
+        raise ValueError("Pooled autoregressions need the same structure.")
+    weights = None
+    if any(model.weights is not None for model in models):
+        each = (np.ones(m.graph.size) if m.weights is None else m.weights for m in models)
+        weights = np.concatenate(list(each))
+    return Autoregression(Graph(links), covariates, models[0].structure, weights).checked()
 
 
 def _reordered(limit: Limit, order: list[int], index: int, *rest: Any) -> float:

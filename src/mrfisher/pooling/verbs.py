@@ -149,4 +149,4 @@ def _methods(pooled: Pooled) -> Mapping[str, Method]:
 
     if all(isinstance(model, GaussianNetwork) for model in pooled.models):
         return {"mle": Method(fit_networks, ())}
-    return {"mle": Method(fit_joined, ("engine",))}
+    return {"mle": Method(fit_joined, ("engine", "reml"))}

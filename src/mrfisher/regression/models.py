@@ -83,6 +83,7 @@ def autonormal(
     id: str | None = None,
     *,
     groups: str | None = None,
+    structure: str = "proper",
     drop_missing: Dropping = False,
     **lattice: Any,
 ) -> Dataset:
@@ -98,6 +99,7 @@ def autonormal(
         id: The column that names each row's node in the graph.
         groups: The column that names each row's plot. Plots are independent fields with the same
             parameters, and may each have coordinates of their own.
+        structure: As for `car`, or "sar".
         drop_missing: What to do with rows that lack a value, as in `autologistic`.
         lattice: `neighbors`, `offsets` or `periodic` for the grid.
 
@@ -117,7 +119,8 @@ def autonormal(
     require_symmetric(graph)
     placement = Placement(coordinates, graph, id, groups, lattice)
     table = read_site_table(formula, data, placement, drop_missing, NUMBERS)
-    dataset = Dataset.of(Survey(table, table.numbers(), Autoregression), ())
+    build = partial(Autoregression, structure=structure)
+    dataset = Dataset.of(Survey(table, table.numbers(), build), ())
     if isinstance(dataset.model, Autoregression):
         dataset.model.checked()
     else:

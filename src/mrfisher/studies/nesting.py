@@ -214,6 +214,9 @@ def _gaussian_within(own: Any, other: Any, sites: Integers) -> list[Floats]:
         if not np.isin(keys[1], keys[0]).all():
             raise NotNested
         return [np.eye(len(sites))[:, sites], 1.0 * np.equal.outer(*keys)]
+    # The precisions of two structures can span the same matrices, and still be different families.
+    if len({getattr(model, "structure", None) for model in (own, other)} - {None}) > 1:
+        raise NotNested
     columns = np.hstack([other.covariates[sites], own.covariates])
     matrices = [*(q[sites][:, sites] for q in other.pencils.matrices), *own.pencils.matrices]
     products = np.array([[(a * b).sum() for a in matrices] for b in matrices])
