@@ -155,3 +155,9 @@ def test_smoothing_keeps_a_rare_class_rare_and_leaves_pure_noise_alone():
     assert (labels == truth).mean() > 0.993
     chances = softmax(noise((40, 40, 3)), axis=-1)
     assert mrf.smooth(chances, seed=0).probabilities == pytest.approx(chances, abs=1e-3)
+
+
+def test_a_plain_image_of_labels_or_of_one_chance_is_smoothed():
+    for classes, reduce in (2, lambda own: own[..., 1]), (3, lambda own: own.argmax(axis=-1)):
+        truth = blobs(classes)
+        assert (mrf.smooth(reduce(classified(truth, 1.3)), seed=0).labels == truth).mean() > 0.9

@@ -113,3 +113,31 @@ def test_the_commands_select_and_fit_a_questionnaire(tmp_path, monkeypatch):
     ):
         assert main(["fit", "q.csv", "--network", "--id", "id", flag, "--out", "fit.json"]) == 0
         assert mrf.load("fit.json").theta == pytest.approx(mrf.fit(model, table).theta)
+
+
+def test_a_refit_on_a_long_scale_is_the_pseudolikelihood_estimate():
+    data = np.clip(np.round(5 + 2 * chain(300, 4, pull=0.85)), 0, 10)
+    found = mrf.sparse_network(data, kind="ordinal")
+    assert found.theta == pytest.approx(mrf.fit(found.model, data, "pseudolikelihood").theta, 1e-3)
+
+
+def test_tables_as_users_have_them_give_the_same_network_or_name_the_cause():
+    scores = pd.DataFrame(1 + np.digitize(chain(300, 3), [-1, 0, 1]), columns=list("abc"))
+    high = 1 * (scores > 2)
+    words = pd.Categorical(np.where(high.b, "high", "low"), ["low", "high"], ordered=True)
+    assert mrf.sparse_network(high.assign(b=words)).strengths == mrf.sparse_network(high).strengths
+    signed, plain = (
+        mrf.fit(mrf.network(list("abc")), own) for own in (high.assign(b=2 * high.b - 1), high)
+    )
+    assert signed.theta == pytest.approx(plain.theta) and not signed.missing
+    gappy, model = scores.mask(np.eye(300, 3) > 0), mrf.gaussian_network(list("abc"))
+    assert mrf.fit(model, gappy.convert_dtypes()).theta == pytest.approx(
+        mrf.fit(model, gappy).theta
+    )
+    for data, kind, cause in [
+        (gappy.fillna(-99), "gaussian", '"a", -99 looks like a code'),
+        (scores - 3, "ordinal", "no answer is negative"),
+        (scores.assign(copy=scores.b), "gaussian", "b, copy determine each other"),
+    ]:
+        with pytest.raises(ValueError, match=cause):
+            mrf.sparse_network(data, kind=kind)

@@ -17,6 +17,7 @@ def network(
     kind: str = "binary",
     id: str | None = None,
     threshold: float | None = None,
+    coding: str | None = None,
     gamma: float | None = None,
     penalty: float | None = None,
     refit: Annotated[bool, Parameter(negative="--no-refit")] = True,
@@ -35,6 +36,7 @@ def network(
         kind: binary, ordinal or gaussian.
         id: A column to set aside.
         threshold: Make the values binary: 1 from this number up.
+        coding: With --threshold, the negative values that are answers, such as -2,-1.
         gamma: The extended BIC's. A larger one gives fewer edges.
         penalty: The lasso's, in place of the extended BIC's choice.
         refit: With --no-refit, the penalised fit itself, as qgraph and IsingFit give it.
@@ -48,11 +50,16 @@ def network(
     """
     from mrfisher.cli.options import DataFlags
     from mrfisher.cli.tables import variables_in
+    from mrfisher.data.items import require_no_codes
 
     check_outputs(out, plot, [table])
     check_saved_format(out)
-    flags, kind = DataFlags(id=id, threshold=threshold), kind.lower()
-    names, values = variables_in(mrf.read_table(table, text=id or ()), flags)
+    flags, kind = DataFlags(id=id, threshold=threshold, coding=coding), kind.lower()
+    frame = mrf.read_table(table, text=id or ())
+    names, values = variables_in(frame, flags)
+    if threshold is not None:  # The result would not show a code that had become a 1.
+        numbers = frame[names].select_dtypes("number")
+        require_no_codes(numbers.columns, numbers.to_numpy(float))
     with progress_bar():
         result = mrf.sparse_network(
             dict(zip(names, values.T, strict=True)),

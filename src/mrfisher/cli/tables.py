@@ -9,8 +9,8 @@ from mrfisher.cli.options import DataFlags, ModelFlags, column_names
 from mrfisher.data.cells import NO_DATA_CODES, as_number
 from mrfisher.data.formulas import Formula
 from mrfisher.data.frames import column_named
-from mrfisher.data.items import item_labels
-from mrfisher.data.labels import is_missing, thresholded
+from mrfisher.data.items import item_gaps, item_labels
+from mrfisher.data.labels import thresholded
 from mrfisher.graphs.sites import counted
 from mrfisher.runtime.arrays import Array
 
@@ -87,7 +87,7 @@ def from_wide_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Datas
             raise ValueError("--gaussian needs numbers, and no --states, --spins or --coding.")
         missing = np.isnan(values) | np.isin(values, NO_DATA_CODES)
     else:
-        missing = is_missing(values, data.labels)
+        missing = item_gaps(values, data.labels)
     gaps = missing.any(axis=1) & data.drop_missing
     if gaps.all():
         raise ValueError("Every row has a missing value.")

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from mrfisher.data.cells import as_number
-from mrfisher.data.labels import distinct_values, encode_present
-from mrfisher.runtime.arrays import Array, Booleans, Integers
+from mrfisher.data.labels import distinct_values, encode_present, is_missing, negative_codes
+from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
+
+_CODES, _FAR = [9, 88, 99, 888, 999, 9999], 5
 
 
 def item_labels(
@@ -54,6 +56,29 @@ def item_labels(
         for each, word in zip(shown, words, strict=False):
             each[word] = None
     return labels, tuple("/".join(each) for each in shown)
+
+
+def item_gaps(values: Array, coding: Any) -> Booleans:
+    """As `is_missing`, but a column may hold ±1 beside others that have no −1."""
+    missing = is_missing(values, coding)
+    if coding is None and missing.any():
+        alone = np.transpose([is_missing(column) for column in values.T])
+        if not negative_codes(values[alone]):
+            return missing & alone
+    return missing
+
+
+def require_no_codes(names: Sequence[Any], values: Floats) -> None:
+    """Refuse a value such as 99 or −99 that lies far from the rest of its column."""
+    for site in np.flatnonzero(np.isin(abs(values), _CODES).any(axis=0)).tolist():
+        column = values[~np.isnan(values[:, site]), site]
+        rest = column[~np.isin(abs(column), _CODES)]
+        reach = _FAR * np.ptp(rest) if len(rest) else 0
+        if reach and (far := column[abs(column - rest.mean()) > reach]).size:
+            raise ValueError(
+                f'In the column "{names[site]}", {far[0]:g} looks like a code for a missing value. '
+                "Make it blank."
+            )
 
 
 def ordered_categories(frame: Any, names: Sequence[Any]) -> dict[Any, list[Any]]:

@@ -93,7 +93,10 @@ def _values(model: Model, data: Any, coding: Sequence[Any] | None) -> tuple[Arra
         if not isinstance(model, Network):
             raise ValueError("Only a network's coding can be a dictionary.")
         coding = [value for own in coding.values() for value in own]
-    return plain, np.ma.getmaskarray(values) | is_missing(plain, coding)
+    from mrfisher.data.items import item_gaps
+
+    gaps = item_gaps if isinstance(model, Network) else is_missing
+    return plain, np.ma.getmaskarray(values) | gaps(plain, coding)
 
 
 def _observe_states(model: Model, base: Field, data: Any) -> Observed:

@@ -64,9 +64,10 @@ class NetworkPseudolikelihood:
         predictors = self._centered[self.neighbors[site]][:, rows]
         return NodeRegression(predictors, self._labels[site, rows], levels, self._step)
 
-    def maximum(self, penalty: float, is_firth: bool) -> tuple[Floats, list[Slopes], Any]:
+    def maximum(self, penalty: float | Floats, is_firth: bool) -> tuple[Floats, list[Slopes], Any]:
         """The centred parameters, each variable's slopes there, and the sparse information."""
-        ridge, point = penalty * self.to_theta.T @ self.to_theta, np.zeros(self._size)
+        point = np.zeros(self._size)
+        ridge = self.to_theta.T @ sparse.diags_array(penalty + point) @ self.to_theta
         for site, places in enumerate(self.places):
             point[places] = self.node(site).independent()
         value, slopes = self._at(point, ridge, is_firth)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mrfisher.data.frames import as_frame, is_frame
+from mrfisher.data.items import require_no_codes
 from mrfisher.data.observations import measured_on_sites
 from mrfisher.graphs import Graph
 from mrfisher.models.family import Family
@@ -73,8 +74,11 @@ class GaussianNetwork(Family):
 
     def observed(self, data: Any) -> Floats:
         """(rows, variables), with NaN for unseen."""
-        data = columns_of(as_frame(data), self.variables) if is_frame(data) else data
-        return measured_on_sites(data, self.graph, False)[..., 0]
+        if is_frame(data):
+            data = columns_of(as_frame(data), self.variables)
+        values = measured_on_sites(data, self.graph, False)[..., 0]
+        require_no_codes(self.variables, values)
+        return values
 
 
 def is_positive(matrix: Floats) -> bool:

@@ -105,20 +105,18 @@ def _start(parts: Parts, is_plain: bool, run: Run) -> Floats:
         means, precision = np.nanmean(rows.values, 0), np.diag(1 / np.nanvar(rows.values, 0))
         if is_plain:
             covariance = rows.moments(run.budget)[1]
-            _require_regular(network, covariance)
+            require_regular(list(map(str, network.variables)), covariance)
             precision = np.linalg.inv(covariance)
         sums += link.vector(np.append(means, precision[*network.cells.T]))
         counts[link.where] += 1
     return sums / counts
 
 
-def _require_regular(network: GaussianNetwork, covariance: Floats) -> None:
+def require_regular(variables: list[str], covariance: Floats, least: float = _SINGULAR) -> None:
     scale = np.sqrt(np.diag(covariance))
     values, vectors = np.linalg.eigh(covariance / np.outer(scale, scale))
-    if values[0] < _SINGULAR:
-        names = [
-            str(network.variables[at]) for at in np.flatnonzero(abs(vectors[:, 0]) > 1e-4).tolist()
-        ]
+    if values[0] < least:
+        names = [variables[at] for at in np.flatnonzero(abs(vectors[:, 0]) > 1e-4).tolist()]
         raise NoEstimateError(
             f"No estimate exists: {', '.join(names[:6])}{', ...' * (len(names) > 6)} determine "
             "each other. Drop a total or a copy; or if rows are few, use sparse_network.",

@@ -83,7 +83,10 @@ class RhoProfile:
         if logit not in self._known:
             phi, own = self._phi(logit), self._likelihood
             try:
-                log_det, variance = own.log_det(phi), phi @ own.regression(phi).squares / own.seen
+                log_det, variance = (
+                    own.log_det(phi),
+                    float(phi @ own.regression(phi).squares) / own.seen,
+                )
                 self._known[logit] = (
                     own.value(log_det - own.seen * np.log(variance), own.seen),
                     variance,
@@ -162,7 +165,10 @@ class RhoProfile:
                 log_det, fitted = likelihood.log_det(phi), likelihood.regression(phi)
             except NotPositive:
                 return Restricted(-1e100, np.empty(0), np.empty(0), np.nan)
-            squares, freedom = phi @ fitted.squares, likelihood.seen - len(fitted.coefficients)
+            squares, freedom = (
+                float(phi @ fitted.squares),
+                likelihood.seen - len(fitted.coefficients),
+            )
             if squares <= 0:  # Rounding, beside a singular precision.
                 return Restricted(-1e100, np.empty(0), np.empty(0), np.nan)
             value = log_det - np.linalg.slogdet(fitted.information)[1] - freedom * np.log(squares)

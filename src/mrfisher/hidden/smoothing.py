@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import Executor
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,7 @@ from scipy.special import softmax
 
 from mrfisher.data.rasters import as_raster, is_image
 from mrfisher.graphs import Sites
-from mrfisher.hidden.chain import Chain, in_words, on_sites
+from mrfisher.hidden.chain import MAX_CLASSES, Chain, in_words, on_sites
 from mrfisher.hidden.images import Image, by_cell, guide_on, log_chances, on_lattice
 from mrfisher.hidden.layout import neighbor_counts
 from mrfisher.hidden.outlook import some_of
@@ -53,6 +54,7 @@ def smooth(
 
     Args:
         probabilities: An image or a volume, with the classes on a last axis. Any weights will do.
+            A plain 2-D image may hold labels, or the chance of the second of two classes.
         guide: An image of the same cells, in grey or colour. Labels may change along its edges.
         mask, spacing, neighbors: As for `segment`.
         coupling: Use this coupling, and do not learn one.
@@ -70,7 +72,7 @@ def smooth(
     """
     if coupling is not None and not 0 <= coupling < 1e3:
         raise ValueError(f"coupling must be 0 or more, and of moderate size, not {coupling}.")
-    image = on_lattice(probabilities, mask, True, spacing, neighbors, is_whole=True)
+    image = on_lattice(_with_classes(probabilities), mask, True, spacing, neighbors, is_whole=True)
     logs = log_chances(
         np.moveaxis(image.graph.in_shape(image.values.T, 0), 0, -1), image.graph, "probabilities"
     )
@@ -84,6 +86,22 @@ def smooth(
     return Call(seed, workers, executor, max_seconds, checkpoint).run(
         lambda run: run.as_one_task(task, "Smoothing"), Segmentation, call="smooth", **settings
     )
+
+
+def _with_classes(given: Any) -> Any:
+    """A plain 2-D image holds labels, or one class's chance, unless its rows are probabilities."""
+    raster = as_raster(given)
+    values = np.asarray(raster)
+    if values.ndim != 2 or values.dtype.kind not in "biuf" or np.allclose(values.sum(axis=1), 1):
+        return given
+    seen = values[np.isfinite(values)].astype(float)
+    if ((seen >= 0) & (seen <= 1)).all():
+        layers = np.stack([1.0 - values, values], axis=-1)
+    elif ((seen >= 0) & (seen % 1 == 0) & (seen < MAX_CLASSES)).all():
+        layers = (values[..., None] == np.arange(seen.max() + 1)) + 0.0 * values[..., None]
+    else:
+        raise ValueError("A 2-D image needs chances from 0 to 1, or labels that count from 0.")
+    return replace(raster, values=layers, has_channels=True, missing=None)
 
 
 def _likeness(guide: Floats, sites: Sites) -> Floats:

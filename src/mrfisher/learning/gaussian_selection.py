@@ -6,13 +6,14 @@ import numpy as np
 
 from mrfisher.gaussian.network import GaussianNetwork
 from mrfisher.gaussian.network_likelihood import Rows, require_variation
-from mrfisher.gaussian.network_verbs import maximum
+from mrfisher.gaussian.network_verbs import maximum, require_regular
 from mrfisher.graphs import Graph
 from mrfisher.learning.lasso import GraphicalLasso
 from mrfisher.learning.selection import Selection, Wishes, pruned
 from mrfisher.models.links import Link
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.errors import NoEstimateError
 from mrfisher.runtime.execution import Run
 
 _PENALTIES, _LEAST_SHARE = 100, 0.01
@@ -43,7 +44,14 @@ def select_gaussian(names: list[str], values: Floats, wishes: Wishes, run: Run) 
     precision = precision if not wishes.refit else np.eye(size)
     theta = np.append(means, (precision / np.outer(scale, scale))[*network.cells.T])
     if wishes.refit:
-        theta = maximum([(network, rows, Link.whole(len(theta)))], theta, run)[0]
+        try:
+            theta = maximum([(network, rows, Link.whole(len(theta)))], theta, run)[0]
+        except NoEstimateError:
+            if rows.count > size:
+                require_regular(names, covariance, 1e-6)
+            raise NoEstimateError(
+                "These edges have no MLE. Use refit=False (--no-refit)."
+            ) from None
     roots = np.sqrt(theta[size : 2 * size])
     strengths = -theta[2 * size :] / roots[network.graph.edges].prod(axis=1)
     return Selection(

@@ -75,7 +75,8 @@ def select_by_nodes(sizes: Integers, labels: Integers, wishes: Wishes, run: Run)
         )
     network = Network(Graph.from_numbers(edges, range(size)), False, sizes)
     pseudo = NetworkPseudolikelihood(network, labels, items.seen, run, items.filled)
-    theta = pseudo.to_theta @ pseudo.maximum(RIDGE, False)[0]
+    ridge = np.repeat([0, RIDGE], [int((sizes - 1).sum()), len(edges)])
+    theta = pseudo.to_theta @ pseudo.maximum(ridge, False)[0]
     return Selection(network.graph.edges, theta, theta[len(theta) - len(edges) :], wishes.penalty)
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mrfisher.data.cells import NO_DATA_CODES
+from mrfisher.data.items import require_no_codes
 from mrfisher.graphs.sites import counted
 from mrfisher.learning.gaussian_selection import select_gaussian
 from mrfisher.learning.joint_lasso import select_jointly
@@ -124,7 +125,10 @@ def _measurements(data: Any) -> tuple[list[Any], Floats]:
     values = np.transpose(found)
     if np.isinf(values).any():
         raise ValueError("Some values are infinite. Make them blank.")
-    return list(columns), np.where(np.isin(values, NO_DATA_CODES), np.nan, values)
+    require_no_codes(
+        list(columns), values := np.where(np.isin(values, NO_DATA_CODES), np.nan, values)
+    )
+    return list(columns), values
 
 
 def _notes_on_levels(table: Categories, kind: str) -> list[str]:

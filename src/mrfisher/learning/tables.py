@@ -10,7 +10,7 @@ from scipy.special import xlogy
 
 from mrfisher.data.frames import as_frame, is_frame
 from mrfisher.data.items import require_order
-from mrfisher.data.labels import encode_present, is_missing
+from mrfisher.data.labels import encode_present, is_missing, negative_codes
 from mrfisher.runtime.arrays import Floats, Integers, starts
 from mrfisher.runtime.resources import require_memory
 
@@ -81,8 +81,13 @@ def _encoded(
         raise ValueError(
             f'The column "{name}" has {missing.sum():,} missing values: drop those rows.'
         )
+    if codes := negative_codes(whole[missing]):
+        raise ValueError(
+            f'In the column "{name}", {codes[0]:g} could be an answer or a code for a missing one. '
+            "Make missing ones blank, and add a number so that no answer is negative."
+        )
     values, labels = whole[~missing], np.where(missing, -1, 0).astype(np.int16)
-    if is_ordered and getattr(getattr(column, "dtype", None), "ordered", False):
+    if getattr(getattr(column, "dtype", None), "ordered", False):
         coding = [own for own in column.dtype.categories if (values == own).any()]
     try:
         if len(values) and (values != values[0]).any():

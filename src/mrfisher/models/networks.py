@@ -129,8 +129,10 @@ def pair_names(graph: Graph) -> list[str]:
 
 def columns_of(frame: Any, variables: Sequence[Hashable]) -> Array:
     """A data frame's columns, in the order of the variables if those have names."""
-    if isinstance(variables, range):
-        return np.asarray(frame)
-    if absent := [name for name in variables if name not in frame.columns]:
-        raise ValueError(f"The table has no column {absent[0]!r}.")
-    return np.asarray(frame[list(variables)])
+    if not isinstance(variables, range):
+        if absent := [name for name in variables if name not in frame.columns]:
+            raise ValueError(f"The table has no column {absent[0]!r}.")
+        frame = frame[list(variables)]
+    values = np.asarray(frame)
+    is_nullable = values.dtype == object and all(own.kind in "biuf" for own in frame.dtypes)
+    return frame.to_numpy(float, na_value=np.nan) if is_nullable else values
