@@ -17,9 +17,12 @@ from mrfisher.runtime.execution import Run
 
 RIDGE = 0.01
 """It keeps a refitted coupling finite where a cell is empty."""
+_WORTH_THREADS = 500_000
 _PENALTIES, _MOST_STEPS, _SETTLED = 100, 50, 1e-6
 _PATIENCE, _HOPELESS = 5, 6
 """The path ends once its score has stayed so long, and by so many edges' cost, above the best."""
+_SLIGHT, _STEPS_LEFT = 0.25, 30
+"""It also ends if the penalty is far below the noise, and so many more such gains would not do."""
 
 
 class Items:
@@ -51,7 +54,11 @@ class Items:
 
 def select_by_nodes(sizes: Integers, labels: Integers, wishes: Wishes, run: Run) -> Selection:
     items, size = Items(labels, sizes, run), len(sizes)
-    found = run.spread(partial(_on_path, items, wishes, run), range(size), "Selecting neighbours")
+    task = partial(_on_path, items, wishes, run)
+    if labels.size < _WORTH_THREADS:
+        found = list(map(task, range(size)))
+    else:
+        found = run.spread(task, range(size), "Selecting neighbours")
     weights = np.array([slopes for _, slopes in found]) / items.deviations
     is_kept = (weights != 0) | (weights.T != 0) if wishes.refit else weights * weights.T != 0
     edges: Integers = np.argwhere(np.triu(is_kept))
@@ -92,9 +99,11 @@ def _on_path(items: Items, wishes: Wishes, run: Run, site: int) -> tuple[Floats,
         penalties = np.append(
             penalties[penalties > rows * wishes.penalty][::4], rows * wishes.penalty
         )
-    best, lowest, idle = (cuts, weights), np.inf, 0
+    best, lowest, idle, value = (cuts, weights), np.inf, 0, -np.inf
+    slight = _SLIGHT * node.labels.std() * math.sqrt(rows * fee)
     for penalty in penalties.tolist():
         run.budget.require("on the lasso's path")
+        before = value
         is_active, joins = weights != 0, abs(slopes) > 0.9 * penalty
         while True:
             near = np.flatnonzero(is_active := is_active | joins)
@@ -109,7 +118,8 @@ def _on_path(items: Items, wishes: Wishes, run: Run, site: int) -> tuple[Floats,
         score = fee * np.count_nonzero(weights) - 2 * value
         if score < lowest or wishes.penalty is not None:
             best, lowest = (cuts, weights), score
-        idle = idle + 1 if score > lowest + _HOPELESS * fee else 0
+        is_spent = penalty < slight and score - _STEPS_LEFT * (value - before) > lowest
+        idle = idle + 1 if is_spent or score > lowest + _HOPELESS * fee else 0
         if wishes.penalty is None and (
             idle >= _PATIENCE or np.count_nonzero(weights) * fee > lowest
         ):
