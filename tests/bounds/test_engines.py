@@ -42,6 +42,7 @@ def test_a_tighter_rtol_makes_a_dear_exact_engine_the_cheapest():
     assert mrf.bound(model, 0.5, rtol=1e-5).method == "elimination"
 
 
+@pytest.mark.slow
 def test_near_a_first_order_transition_auto_hands_over_to_sampling():
     model = mrf.potts(Lattice((32, 32)), 10)
     assert mrf.bound(model, 1.47, rtol=0.05, seed=0).samples > 0

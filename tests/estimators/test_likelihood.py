@@ -30,6 +30,7 @@ def test_the_estimate_matches_the_mean_and_has_the_exact_errors(name):
 
 
 @pytest.mark.parametrize("shape, observations", [((16, 16), 1), ((6, 6), 300), ((200, 200), 1)])
+@pytest.mark.slow
 def test_the_monte_carlo_error_is_true_and_apart(shape, observations):
     model = autologistic_on(shape)
     data = mrf.sample(model, [-0.2, 0.5], observations, seed=1)

@@ -196,6 +196,7 @@ def test_a_lone_channel_is_grey():
 @pytest.mark.parametrize(
     "means, deviations", [([0, 1.5, 12], [0.4, 0.4, 5]), ([-20, -5, -2], [6, 1.2, 0.4])]
 )
+@pytest.mark.slow
 def test_a_wide_class_is_not_split_at_the_cost_of_two_narrow_ones(means, deviations):
     truth = mrf.sample(mrf.potts(mrf.Lattice((64, 64)), 3), 0.85, seed=1)[0]
     image = np.random.default_rng(1).normal(np.take(means, truth), np.take(deviations, truth))

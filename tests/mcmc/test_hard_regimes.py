@@ -59,6 +59,7 @@ def test_slope_with_several_parameters_and_in_order(model, theta):
     assert "slope" in sampled_and_exact(model, theta).method
 
 
+@pytest.mark.slow
 def test_the_slope_may_cross_a_field_of_zero():
     model = Model(torus(256), 2, [Agreement(), Count(1)])
     result, exact = (
