@@ -8,7 +8,6 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import softmax
 
 from mrfisher.estimators import sandwich
 from mrfisher.estimators.fitting import Fitting
@@ -64,6 +63,8 @@ def _maximum(fitting: Fitting, slopes: Slopes) -> Point:
 
 
 def _by_listing(fitting: Fitting) -> Slopes:
+    from scipy.special import softmax
+
     model, seen, count = fitting.model, fitting.statistics.mean(axis=0), len(fitting.statistics)
     listed = model.statistics(model.graph.in_shape(_labellings(model)))
 

@@ -19,11 +19,11 @@ from mrfisher.estimators.existence import (
 from mrfisher.estimators.goodness_of_fit import check_fit, statistic_sums
 from mrfisher.estimators.likelihood import EXACT_SECONDS
 from mrfisher.estimators.newton import Point, Unbounded
-from mrfisher.estimators.pseudolikelihood import Pseudolikelihood
+from mrfisher.estimators.pseudolikelihood import Pseudolikelihood, fully_seen
 from mrfisher.estimators.result import Fit
 from mrfisher.models.model import Model
 from mrfisher.models.networks import Network
-from mrfisher.runtime.arrays import Floats
+from mrfisher.runtime.arrays import Booleans, Floats
 from mrfisher.runtime.execution import Run
 
 _NEARLY_COMPLETE = 0.8
@@ -72,6 +72,12 @@ class Fitting:
         return self.model.statistics(
             self.model.graph.in_shape(self.observed.labels.astype(np.int16))
         )
+
+    @cached_property
+    def usable(self) -> Booleans | None:
+        """The sites that were seen with all their neighbours. None means all."""
+        missing = self.observed.missing
+        return None if missing is None else fully_seen(self.model.interactions, missing)
 
     @cached_property
     def pseudo(self) -> Pseudolikelihood:

@@ -146,14 +146,16 @@ def _halves(graph: Sites, blocks: Blocks) -> dict[str, Booleans]:
     return halves
 
 
-def network_departures(labels: Integers, missing: Booleans | None) -> dict[str, Floats]:
+def network_departures(
+    graph: Sites, labels: Integers, missing: Booleans | None
+) -> dict[str, Floats]:
     """For each finding, (rows, variables) slopes of a statistic in each variable."""
     values = labels * (1.0 if missing is None else ~missing.any(axis=1, keepdims=True))
     others, squares = (own.sum(axis=1, keepdims=True) - own for own in (values, values**2))
-    return {
-        "variables that it leaves unjoined depend on each other": others,
-        "triples of variables interact, not only pairs": others**2 - squares,
-    }
+    departures = {}
+    if 2 * len(graph.edges) < graph.size * (graph.size - 1):
+        departures["variables that it leaves unjoined depend on each other"] = others
+    return departures | {"triples of variables interact, not only pairs": others**2 - squares}
 
 
 def _extra_changes(pseudo: Pseudolikelihood) -> Iterator[tuple[str, Floats]]:
@@ -161,7 +163,7 @@ def _extra_changes(pseudo: Pseudolikelihood) -> Iterator[tuple[str, Floats]]:
     model, labels, missing = pseudo.model, pseudo.labels, pseudo.missing
     if isinstance(model, Network):
         shifted = (labels + np.arange(1, model.states)[:, None, None]) % model.states
-        for finding, slopes in network_departures(labels, missing).items():
+        for finding, slopes in network_departures(model.graph, labels, missing).items():
             yield finding, (shifted - labels) * slopes
         return
     parts: dict[str, Features] = {

@@ -8,7 +8,6 @@ from mrfisher.estimators.fitting import Fitting
 from mrfisher.estimators.method import Options
 from mrfisher.estimators.network_fit import by_node_regressions, has_enough_rows
 from mrfisher.estimators.newton import Point, Unbounded
-from mrfisher.estimators.pseudolikelihood import fully_seen
 from mrfisher.estimators.result import Fit
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import NoEstimateError
@@ -54,9 +53,8 @@ def by_pseudolikelihood(fitting: Fitting, options: Options) -> Fit:
 
 
 def with_usable_rows(result: Fit, fitting: Fitting) -> Fit:
-    if fitting.observed.missing is None:
+    if (usable := fitting.usable) is None:
         return result
-    usable = fully_seen(fitting.model.interactions, fitting.observed.missing)
     used = int(usable.any(axis=1).sum())
     note = (
         f"Only sites seen with all their neighbours count: {usable.mean():.0%} of them, in "

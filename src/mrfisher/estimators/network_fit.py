@@ -1,6 +1,7 @@
 """`fit` for a network by its pseudo-likelihood, with or without Firth's penalty."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,35 +9,32 @@ from mrfisher.estimators.blocks import ENOUGH_BLOCKS, Blocks, scatter
 from mrfisher.estimators.existence import unbounded_error
 from mrfisher.estimators.fitting import Fitting
 from mrfisher.estimators.goodness_of_fit import FitCheck, drift_tests, network_departures, verdict
-from mrfisher.estimators.network_pseudolikelihood import NetworkPseudolikelihood
 from mrfisher.estimators.newton import Unbounded
 from mrfisher.estimators.node_regression import Slopes
-from mrfisher.estimators.pseudolikelihood import fully_seen
 from mrfisher.estimators.result import Fit
 from mrfisher.models.networks import Network
-from mrfisher.runtime.arrays import Array, Booleans
+from mrfisher.runtime.arrays import Array
 
-
-def usable_in(fitting: Fitting) -> Booleans | None:
-    missing = fitting.observed.missing
-    return None if missing is None else fully_seen(fitting.model.graph.edges, missing)
+if TYPE_CHECKING:
+    from mrfisher.estimators.network_pseudolikelihood import NetworkPseudolikelihood
 
 
 def has_enough_rows(fitting: Fitting) -> bool:
     """Whether this is a network whose rows' scatter can show the errors."""
     if not isinstance(fitting.model, Network):
         return False
-    usable = usable_in(fitting)
+    usable = fitting.usable
     rows = len(fitting.observed.labels) if usable is None else usable.sum(axis=0).min()
     return bool(rows >= ENOUGH_BLOCKS)
 
 
 def by_node_regressions(fitting: Fitting, is_firth: bool, check: bool) -> Fit:
+    # It needs SciPy's sparse algebra, which is slow to import.
+    from mrfisher.estimators.network_pseudolikelihood import NetworkPseudolikelihood
+
     network, penalty = fitting.model, fitting.penalty
     assert isinstance(network, Network)
-    pseudo = NetworkPseudolikelihood(
-        network, fitting.observed.labels, usable_in(fitting), fitting.run
-    )
+    pseudo = NetworkPseudolikelihood(network, fitting.observed.labels, fitting.usable, fitting.run)
     try:
         point, slopes, information = pseudo.maximum(penalty, is_firth)
         influences, inverse = pseudo.influences(slopes, information)
@@ -72,7 +70,7 @@ def _check(
     seen, graph = fitting.observed, fitting.model.graph
     blocks = Blocks(len(seen.labels), 1, 0 * graph.numbers)
     sizes = drift_tests(fitting.model, influences, blocks)
-    for finding, extra in network_departures(seen.labels, seen.missing).items():
+    for finding, extra in network_departures(graph, seen.labels, seen.missing).items():
         sums, shared, whole = np.zeros(blocks.count), [], 0.0
         for site, own in enumerate(slopes):
             node, rows = pseudo.node(site), pseudo.rows[site]
@@ -83,8 +81,6 @@ def _check(
             shared.append(node.total(own.chances * gaps * extra[rows, site]))
         sums -= pseudo.joined(shared).astype(influences.dtype) @ influences
         # Otherwise the model has this term already.
-        if (variance := scatter(sums[None])[0, 0]) > 1e-3 * whole > 0 and (
-            "unjoined" not in finding or 2 * len(graph.edges) < graph.size * (graph.size - 1)
-        ):
+        if (variance := scatter(sums[None])[0, 0]) > 1e-3 * whole > 0:
             sizes[finding] = abs(sums.sum()) / np.sqrt(variance)
     return verdict(sizes, blocks)

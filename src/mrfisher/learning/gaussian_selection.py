@@ -28,7 +28,7 @@ def select_gaussian(names: list[str], values: Floats, wishes: Wishes, run: Run) 
     scale = np.sqrt(np.diag(covariance))
     correlations = covariance / np.outer(scale, scale)
     np.fill_diagonal(correlations, 1)
-    fee = math.log(rows.count) + 4 * wishes.gamma * math.log(size)
+    fee = wishes.edge_cost(rows.count, size)
     penalty, precision, criterion = _on_path(correlations, rows.count, wishes, run)
     edges: Integers = np.argwhere(np.triu(precision, 1))
     if wishes.refit and wishes.penalty is None:
@@ -66,8 +66,8 @@ def _on_path(
 
     Before a refit the choice is generous, since the penalty understates what an edge gains.
     """
-    given, fee = wishes.penalty, math.log(rows)
-    fee += 0 if wishes.refit else 4 * wishes.gamma * math.log(len(correlations))
+    given = wishes.penalty
+    fee = math.log(rows) if wishes.refit else wishes.edge_cost(rows, len(correlations))
 
     def criterion(precision: Floats) -> float:
         sign, log_det = np.linalg.slogdet(precision)

@@ -21,7 +21,7 @@ def select_jointly(labels: Array, wishes: Wishes, run: Run) -> Selection:
         raise NoEstimateError("A column is constant.")
     fitter = _Fitter(labels, run.budget)
     if wishes.penalty is None:
-        weights = _best_on_path(fitter, wishes.gamma)
+        weights = _best_on_path(fitter, wishes)
     else:
         weights = fitter.refit(fitter.lasso(fitter.independent, wishes.penalty))
     edges = np.argwhere(np.triu(weights, 1))
@@ -103,9 +103,9 @@ class _Fitter:
         )
 
 
-def _best_on_path(fitter: _Fitter, gamma: float) -> Array:
+def _best_on_path(fitter: _Fitter, wishes: Wishes) -> Array:
     """The refitted weights with the best extended BIC, along a path of falling penalties."""
-    fee = math.log(fitter.rows) / 2 + 2 * gamma * math.log(fitter.size)
+    fee = wishes.edge_cost(fitter.rows, fitter.size) / 2
     weights = best = fitter.independent
     penalty, best_score, idle = abs(fitter.gradient(weights)).max(), fitter.value(weights) / 2, 0
     noise = 0.5 * math.sqrt(fee / fitter.rows)

@@ -77,9 +77,7 @@ def select_by_nodes(sizes: Integers, labels: Integers, wishes: Wishes, run: Run)
         return wald_squares(theta[node.cuts :], node.at(theta).information)
 
     if wishes.penalty is None:
-        edges = pruned(
-            edges, size, squares, math.log(len(labels)) + 4 * wishes.gamma * math.log(size), run
-        )
+        edges = pruned(edges, size, squares, wishes.edge_cost(len(labels), size), run)
     network = Network(Graph.from_numbers(edges, range(size)), False, sizes)
     pseudo = NetworkPseudolikelihood(network, labels, items.seen, run, items.filled)
     ridge = np.repeat([0, RIDGE], [int((sizes - 1).sum()), len(edges)])

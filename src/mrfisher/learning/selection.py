@@ -1,5 +1,6 @@
 """What the ways to select a network's edges share."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -14,6 +15,10 @@ class Wishes(NamedTuple):
     penalty: float | None
     gamma: float
     refit: bool
+
+    def edge_cost(self, rows: int, variables: int) -> float:
+        """What one more edge adds to the extended BIC of the whole graph."""
+        return math.log(rows) + 4 * self.gamma * math.log(variables)
 
 
 class Selection(NamedTuple):

@@ -74,10 +74,11 @@ def sparse_network(
         raise ValueError(f"gamma must be 0 or more, not {gamma}.")
     count = 0 if resamples is None else at_least(resamples, 1, "resamples")
     wishes, table = Wishes(penalty, gamma, refit), None
+    refitted = ", refitted" if refit else ""
     select: Callable[..., Selection]
     if kind == "gaussian":
         names, values = _measurements(data)
-        gaps, method = np.isnan(values), "graphical lasso"
+        gaps, method = np.isnan(values), "graphical lasso" + refitted
         select, notes = partial(select_gaussian, list(map(str, names))), []
     else:
         table = Categories(data, allows_gaps=True, is_ordered=kind == "ordinal")
@@ -85,7 +86,7 @@ def sparse_network(
         gaps = values < 0
         is_joint = kind == "binary" and refit and not gaps.any()
         select = select_jointly if is_joint else partial(select_by_nodes, table.sizes)
-        method = "lasso pseudo-likelihood" if is_joint else "a lasso for each variable"
+        method = "lasso pseudo-likelihood" if is_joint else "a lasso for each variable" + refitted
     values = values[~gaps.all(axis=1)]
     if gaps.any():
         notes.append(
@@ -105,7 +106,7 @@ def sparse_network(
         None,
         len(found.theta),
         len(values),
-        method + ", refitted" * (refit and "pseudo" not in method),
+        method,
         kind=kind,
         theta=found.theta,
         penalty=found.penalty,

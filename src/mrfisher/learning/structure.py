@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, Self
 
 from mrfisher.estimators.network_report import as_networkx
-from mrfisher.gaussian.network import gaussian_network
 from mrfisher.graphs.sites import counted
 from mrfisher.learning.log_linear import log_linear
 from mrfisher.models.family import Family
@@ -71,6 +70,8 @@ class Structure(Result):
         if self.kind is None:
             return log_linear(self.field).model
         if self.kind == "gaussian":
+            from mrfisher.gaussian.network import gaussian_network
+
             return gaussian_network(self.variables, self.edges)
         return network(self.variables, self.edges, states=self.field.sizes)
 

@@ -75,6 +75,10 @@ class Network(Model):
         field = independent_field(self.graph, unary)
         return replace(field, pairs=edges[couplings != 0], couplings=couplings[couplings != 0])
 
+    @cached_property
+    def interactions(self) -> Integers:
+        return self.graph.edges
+
     @property
     def network_graph(self) -> Graph:
         return self.graph
