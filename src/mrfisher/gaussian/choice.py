@@ -16,8 +16,8 @@ from mrfisher.runtime.errors import OutOfReachError
 from mrfisher.runtime.resources import free_bytes
 
 METHODS = "auto", "exact", "monte-carlo"
-_BYTES_PER_ENTRY = 110
-_FEW_OPERATIONS, _MOST_OPERATIONS, _MOST_PER_NONZERO = 3e9, 4e10, 2e4
+_BYTES_PER_ENTRY = 24
+_FEW_OPERATIONS, _MOST_OPERATIONS, _MOST_PER_NONZERO = 1e10, 1e11, 1e5
 """Between the first two, the factor must not be far dearer than products with the matrix."""
 _WIDEST_FRONT = 8000
 _WORTH_GUESSING, _MOST_DENSE = 1000, 100
@@ -78,6 +78,8 @@ class Pencils:
 
         pencil = Factorized(self.matrices, most := free_bytes() / _BYTES_PER_ENTRY)
         fair = _MOST_PER_NONZERO * sum(matrix.nnz for matrix in self.matrices)
-        self._is_cheap = pencil.operations <= np.clip(fair, _FEW_OPERATIONS, _MOST_OPERATIONS)
-        self._fits = pencil.entries <= most
+        self._is_cheap = pencil.analysis.operations <= np.clip(
+            fair, _FEW_OPERATIONS, _MOST_OPERATIONS
+        )
+        self._fits = pencil.analysis.stored <= most
         return pencil

@@ -25,7 +25,7 @@ class Dense(Pencil):
     def log_det(self, phi: Floats) -> float:
         return 2 * float(np.log(np.diag(self._root(phi))).sum())
 
-    def traces(self, phi: Floats, rtol: float = 0.01) -> Traces:
+    def traces(self, phi: Floats, rtol: float = 0.01, is_rough: bool = False) -> Traces:
         inverse = np.linalg.inv(self._root(phi))
         whitened = inverse @ self._stack @ inverse.T
         flat = whitened.reshape(len(phi), -1)

@@ -3,7 +3,8 @@
 Unseen sites take their conditional means, which leaves only their own log determinant to subtract.
 """
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from mrfisher.gaussian.choice import Pencils
 from mrfisher.gaussian.pencil import Pencil
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import Budget
+
+_MOST_TERMS = 2**18
 
 
 class Pattern(NamedTuple):
@@ -39,11 +42,11 @@ class Pattern(NamedTuple):
 
 
 class Regression(NamedTuple):
-    """At one φ. `squares[i]` is the sum of rᵀqᵢr over each pattern's `residuals`."""
+    """At one φ. `squares[i]` sums rᵀqᵢr over the residuals, which are kept if there are gaps."""
 
     coefficients: Floats
     information: Floats
-    residuals: list[Floats]
+    residuals: list[Any]
     squares: Floats
 
 
@@ -55,6 +58,7 @@ class Likelihood:
     """
 
     budget: Budget | None = None
+    _of_whole: tuple[Any, ...] = ()
 
     def __init__(self, pencil: Pencil, values: Floats, covariates: Floats, engine: str, seed: int):
         self.pencil, self.seen = pencil, int(np.count_nonzero(~np.isnan(values)))
@@ -74,23 +78,47 @@ class Likelihood:
     def regression(self, phi: Floats) -> Regression:
         if self.budget:
             self.budget.require(f"before the maximum was found by {self.pencil.name}")
-        size, matrices = self._basis.shape[1], self.pencil.matrices
-        information, pull, parts = np.zeros((size, size)), np.zeros(size), []
-        for own in self._patterns:
-            both = own.completed(self.pencil, phi, np.hstack([self._basis, own.values]))
-            weighted = sum(
-                w * (matrix @ both[:, :size]) for w, matrix in zip(phi, matrices, strict=True)
-            )
-            information += own.values.shape[1] * np.dot(both[:, :size].T, weighted)
-            pull += np.dot(both[:, size:].sum(axis=1), weighted)
-            parts.append(both)
-        shift = np.linalg.solve(information, pull)
-        residuals = [both[:, size:] - (both[:, :size] @ shift)[:, None] for both in parts]
-        squares = [sum(np.vdot(own, matrix @ own) for own in residuals) for matrix in matrices]
+        size = self._basis.shape[1]
+        parts = [self._products(own, phi) for own in self._patterns]
+        gram, pull, squares = (sum(own) for own in list(zip(*parts, strict=True))[1:])
+        information = np.tensordot(phi, gram, 1)
+        shift = np.linalg.solve(information, phi @ pull)
+        squares = squares + (gram @ shift - 2 * pull) @ shift
+        residuals = [
+            both[:, size:] - (both[:, :size] @ shift)[:, None] if own.pencil else None
+            for own, (both, *_) in zip(self._patterns, parts, strict=True)
+        ]
         coefficients = np.linalg.solve(self._root, self._plain + shift)
-        return Regression(
-            coefficients, self._root.T @ information @ self._root, residuals, np.array(squares)
-        )
+        return Regression(coefficients, self._root.T @ information @ self._root, residuals, squares)
+
+    def _products(self, pattern: Pattern, phi: Floats) -> tuple[Any, ...]:
+        """[X, y] completed, then XᵀqX, Xᵀqy and yᵀqy for each matrix q, summed over the y."""
+        if pattern.pencil is None and self._of_whole:
+            return self._of_whole
+        size, count = self._basis.shape[1], pattern.values.shape[1]
+        both = pattern.completed(self.pencil, phi, np.hstack([self._basis, pattern.values]))
+        (basis, values), found = np.hsplit(both, [size]), []
+        for matrix in self.pencil.matrices:
+            pulled = matrix @ basis
+            squares = np.vdot(values, matrix @ values)
+            found.append((count * basis.T @ pulled, values.sum(axis=1) @ pulled, squares))
+        products = both, *map(np.array, zip(*found, strict=True))
+        if pattern.pencil is None:  # They are then the same for every φ.
+            self._of_whole = products
+        return products
+
+    def pseudolikelihood(self) -> Callable[[Floats], float]:
+        """Its log at the best multiple of φ, with unseen values at the mean. It is only a start."""
+        values = self._patterns[0].values[:, 0]
+        chosen = slice(None, None, len(values) // _MOST_TERMS + 1)
+        pulls = np.array([(matrix @ values)[chosen] for matrix in self.pencil.matrices])
+        diagonals = np.array([matrix.diagonal()[chosen] for matrix in self.pencil.matrices])
+
+        def value(phi: Floats) -> float:
+            own = phi @ diagonals
+            return float(np.log(own).mean() - np.log(np.mean((phi @ pulls) ** 2 / own) + 1e-300))
+
+        return value
 
     def log_det(self, phi: Floats) -> float:
         """Of the precision of all that was seen."""
@@ -99,9 +127,11 @@ class Likelihood:
     def value(self, log_det: float, square: float) -> float:
         return float(log_det - square - self.seen * np.log(2 * np.pi)) / 2
 
-    def slopes(self, phi: Floats, fitted: Regression) -> tuple[float, Floats, Floats, Floats]:
+    def slopes(
+        self, phi: Floats, fitted: Regression, is_rough: bool = False
+    ) -> tuple[float, Floats, Floats, Floats]:
         """The log-likelihood, its gradient, its information, and the gradient's scatter."""
-        traces = [(count, pencil.traces(phi)) for count, pencil in self._pencils]
+        traces = [(count, pencil.traces(phi, is_rough=is_rough)) for count, pencil in self._pencils]
         log_det = sum(count * own.log_det for count, own in traces)
         first = np.sum([count * own.first for count, own in traces], axis=0)
         information = np.sum([count * own.second for count, own in traces], axis=0) / 2

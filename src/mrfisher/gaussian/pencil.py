@@ -1,14 +1,13 @@
 """A precision matrix Q(φ) = Σ φᵢ·qᵢ, and what Gaussian fields need of it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from mrfisher.gaussian.lanczos import extreme_eigenvalues
 from mrfisher.runtime.arrays import Floats
-
-_MOST_LANCZOS_STEPS = 20_000
 
 
 class NotPositive(Exception):
@@ -50,7 +49,8 @@ class Pencil(ABC):
     def log_det(self, phi: Floats) -> float: ...
 
     @abstractmethod
-    def traces(self, phi: Floats, rtol: float = 0.01) -> Traces: ...
+    def traces(self, phi: Floats, rtol: float = 0.01, is_rough: bool = False) -> Traces:
+        """`rtol` is for random estimates. If it `is_rough`, six digits of an exact one will do."""
 
     @abstractmethod
     def solve(self, phi: Floats, columns: Floats) -> Floats:
@@ -66,7 +66,7 @@ class Pencil(ABC):
 
     def extremes(self, phi: Floats) -> tuple[float, float]:
         """The least and the greatest eigenvalue of Q(φ), which need not be positive definite."""
-        return extreme_eigenvalues(self.at(phi).dot, self.size, 1e-10)
+        return extreme_eigenvalues(self.at(phi), 1e-10)
 
     def is_positive(self, phi: Floats) -> bool:
         try:
@@ -74,32 +74,3 @@ class Pencil(ABC):
         except NotPositive:
             return False
         return True
-
-
-def extreme_eigenvalues(
-    apply: Callable[[Floats], Floats], size: int, rtol: float
-) -> tuple[float, float]:
-    """The least and greatest eigenvalue of a symmetric operator, by the method of Lanczos (1950).
-
-    The extreme eigenvalues converge without reorthogonalisation, so none is done.
-    """
-    from scipy.linalg import eigvalsh_tridiagonal
-
-    vector, earlier = np.random.default_rng(0).normal(size=size), np.zeros(size)
-    vector /= np.linalg.norm(vector)
-    diagonal, beside, ends = [], [0.0], np.zeros(2)
-    for step in range(_MOST_LANCZOS_STEPS):
-        image = apply(vector) - beside[-1] * earlier
-        diagonal.append(image @ vector)
-        image -= diagonal[-1] * vector
-        beside.append(float(np.linalg.norm(image)))
-        is_spent = beside[-1] <= 1e-12 * (abs(diagonal[-1]) + beside[-2])
-        if is_spent or step % 32 == 31:
-            before = ends
-            ends = np.concatenate(
-                [eigvalsh_tridiagonal(diagonal, beside[1:-1], "i", (i, i)) for i in (0, step)]
-            )
-            if is_spent or abs(ends - before).max() <= rtol * abs(ends).max():
-                break
-        vector, earlier = image / beside[-1], vector
-    return float(ends[0]), float(ends[1])

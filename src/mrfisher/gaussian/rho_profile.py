@@ -19,6 +19,7 @@ _WELL_KNOWN = 0.2
 """With an error below this in that logit, the other parameters hardly feel ρ's."""
 _FEW_COEFFICIENTS = 0.1
 """The variance is too low by p / n, which is p / √(2n) of its errors. This many do not matter."""
+_MANY, _MOST_INTERPOLATIONS, _SETTLED = 1000, 8, 2e-5
 _NEGLIGIBLE = 9.0
 """A log-likelihood this far below the largest ends the range of ρ that matters."""
 
@@ -42,7 +43,32 @@ class RhoProfile:
         self._known: dict[float, tuple[float, float]] = {}
         self._limits_at: dict[float, Floats] = {}
         self._restricted_at: dict[float, Restricted] = {}
-        self.top = self._peak(self._value)
+        top = self._sharp_peak() if likelihood.seen > _MANY else None
+        self.top = self._peak(self._value) if top is None else top
+
+    def _sharp_peak(self) -> float | None:
+        """From the pseudo-likelihood's peak, by interpolating cubics. None if that fails.
+
+        Each value costs a factorisation, and this needs five where Brent's method needs thirteen.
+        """
+        pseudo = self._likelihood.pseudolikelihood()
+        start = optimize.minimize_scalar(
+            lambda logit: -pseudo(self._phi(logit)), bounds=(-6, 6), options={"xatol": 0.02}
+        ).x
+        tried = list(start + 6 / np.sqrt(self._likelihood.seen) * np.array([-1, 1, 0]))
+        for _ in range(_MOST_INTERPOLATIONS):
+            best = max(tried, key=self._value)
+            near = np.array(sorted(tried, key=lambda logit: abs(logit - best))[:4])
+            drops = [self._value(logit) - self._value(best) for logit in near]
+            slope, bend, twist = [*np.linalg.solve(np.vander(near - best), drops)[-2::-1], 0][:3]
+            if bend >= 0 or (root := bend**2 - 3 * slope * twist) <= 0:
+                return None
+            if abs(step := slope / (np.sqrt(root) - bend)) < _SETTLED and len(tried) > 3:
+                return float(best)
+            if abs(best + step) > _FARTHEST_LOGIT / 2 or abs(near - best - step).min() < 1e-9:
+                return None
+            tried.append(best + np.clip(step, -1.5, 1.5))
+        return None
 
     def _peak(self, profile: Callable[[float], float]) -> float:
         top = optimize.minimize_scalar(

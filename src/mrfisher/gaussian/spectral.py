@@ -27,7 +27,7 @@ class Spectral(Pencil):
     def log_det(self, phi: Floats) -> float:
         return float(np.log(self._eigenvalues(phi)).sum())
 
-    def traces(self, phi: Floats, rtol: float = 0.01) -> Traces:
+    def traces(self, phi: Floats, rtol: float = 0.01, is_rough: bool = False) -> Traces:
         ratios = self._spectra / self._eigenvalues(phi)
         return Traces.exact(self.log_det(phi), ratios.sum(axis=1), ratios @ ratios.T)
 
@@ -100,7 +100,16 @@ def likely_shapes(matrices: Sequence[Any]) -> list[tuple[int, ...]]:
     """Guess the shape of the lattice behind the matrices, from a central site's neighbours."""
     size = matrices[0].shape[0]
     site = (size + int(np.sqrt(size))) // 2 % size
-    steps = {abs(int(other) - site) for matrix in matrices for other in matrix[[site]].indices}
+    steps, of_next = (
+        {
+            abs(int(other) - at)
+            for q in matrices
+            for other in q.indices[q.indptr[at] : q.indptr[at + 1]]
+        }
+        for at in (site, site + 1)
+    )
+    if len(steps ^ of_next) > 4:  # An edge of the lattice would change only a few.
+        return []
     strides = sorted(step for step in steps if 1 < step < size and size % step == 0)
     if len(strides) == 2 and strides[1] % strides[0] == 0:
         return [

@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from scipy import fft
 
-from mrfisher.gaussian.pencil import NotPositive, Pencil, Traces, extreme_eigenvalues
+from mrfisher.gaussian.lanczos import extreme_eigenvalues
+from mrfisher.gaussian.pencil import NotPositive, Pencil, Traces
 from mrfisher.mcmc.stopping import Estimate, Rounds, until_precise
 from mrfisher.models.scatter import deviations_of, ratio
 from mrfisher.runtime.arrays import Floats
@@ -40,7 +41,7 @@ class Stochastic(Pencil):
         batches = map(self._probes, range(self._fixed // _PROBES_AT_ONCE))
         return float(sum((z * self._apply(np.log, phi, z)).sum() for z in batches)) / self._fixed
 
-    def traces(self, phi: Floats, rtol: float = 0.01) -> Traces:
+    def traces(self, phi: Floats, rtol: float = 0.01, is_rough: bool = False) -> Traces:
         rounds, unlimited = self._probed(phi, rtol), Budget(math.inf)
         first, second, *scatters = until_precise(rounds, unlimited, "Probing the precision matrix")
         return Traces(self.log_det(phi), first, second, *scatters)
@@ -87,7 +88,7 @@ class Stochastic(Pencil):
         """function(Q) times the columns, by its Chebyshev series, to about 8 digits."""
         matrix = self.at(phi)
         if self._latest[0] != phi.tobytes():
-            self._latest = phi.tobytes(), *extreme_eigenvalues(matrix.dot, self.size, 1e-7)
+            self._latest = phi.tobytes(), *extreme_eigenvalues(matrix, 1e-7)
         low, high = 0.9 * self._latest[1], 1.01 * self._latest[2]
         if not low > 0:
             raise NotPositive

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mrfisher.gaussian.pencil import extreme_eigenvalues
+from mrfisher.gaussian.lanczos import extreme_eigenvalues
 
 
 class Structure(NamedTuple):
@@ -34,7 +34,7 @@ def _degrees(links: Any, power: float = 1) -> Any:
 
 
 def _plain_limits(links: Any) -> tuple[float, float]:
-    least, greatest = extreme_eigenvalues(links.dot, links.shape[0], 1e-10)
+    least, greatest = extreme_eigenvalues(links, 1e-10)
     return 1 / least, 1 / greatest
 
 

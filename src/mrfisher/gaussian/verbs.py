@@ -93,7 +93,7 @@ def _fit(field: GaussianField, data: Any, options: Options, run: Run) -> Fit:
     likelihood.budget = None  # Intervals may be asked for at any later time.
     phi, slopes = field.precision_weights(own)
     fitted = likelihood.regression(phi)
-    value, _, information, scatter = likelihood.slopes(phi, fitted)
+    value, _, information, scatter = likelihood.slopes(phi, fitted, is_rough=True)
     blocks = [_inverse(fitted.information), _inverse(slopes.T @ information @ slopes)]
     covariance, shifts = block_diag(*blocks), np.linalg.qr(scatter @ slopes @ blocks[1], "r")
     nudged = [likelihood.regression(phi + _NUDGE * slopes @ shift) for shift in shifts]

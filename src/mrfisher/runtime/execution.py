@@ -1,6 +1,7 @@
 """Spread independent tasks over threads, or over any Executor."""
 
 import functools
+import sys
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -173,11 +174,12 @@ def checked_seed(seed: int | np.random.Generator | None) -> int:
 
 def one_blas_thread() -> Any:
     """BLAS's own threads would fight the workers, and slow small products on a busy machine."""
-    return _blas().limit(limits=1, user_api="blas")
+    return _blas("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
 
 
 @functools.cache
-def _blas() -> Any:
+def _blas(has_scipy: bool) -> Any:
+    """It knows only the libraries that are loaded, and SciPy brings its own."""
     return threadpoolctl.ThreadpoolController()
 
 

@@ -1,0 +1,1 @@
+"""The sparse Cholesky factorisation that all Gaussian code uses."""
