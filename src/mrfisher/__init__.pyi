@@ -51,6 +51,7 @@ from .learning.decomposable import decomposable as decomposable
 from .learning.log_linear import log_linear as log_linear
 from .learning.sparse_networks import sparse_network as sparse_network
 from .models.emission import Emission as Emission
+from .models.emissions import Binomial as Binomial
 from .models.emissions import Gamma as Gamma
 from .models.emissions import LabelNoise as LabelNoise
 from .models.emissions import Poisson as Poisson
@@ -69,6 +70,7 @@ from .models.terms import Agreement as Agreement
 from .models.terms import Count as Count
 from .models.terms import Table as Table
 from .pooling.family import pooled as pooled
+from .regression.areal import areal as areal
 from .regression.dataset import Dataset as Dataset
 from .regression.models import autologistic as autologistic
 from .regression.models import autonormal as autonormal

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
-from calibration import Case, unseen_posterior
+from calibration_cases import Case
+from calibration_labels import unseen_posterior
 from scipy import stats
 from scipy.special import logsumexp, softmax
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from mrfisher.cli import (
+    areal,
     bound,
     compare,
     curve,
@@ -40,6 +41,7 @@ app.command(sample.sample)
 app.command(fit.fit)
 app.command(compare.compare)
 app.command(predict.predict)
+app.command(areal.areal)
 app.command(segment.segment)
 app.command(segment.smooth)
 app.command(network.network)

@@ -103,11 +103,10 @@ def _apart(dataset: mrf.Dataset) -> list[mrf.Dataset]:
 
 def _on_its_own(model: Any) -> Any:
     """Less the terms that only differences between groups could show."""
-    from mrfisher.gaussian.car import Autoregression
     from mrfisher.models.links import Link
     from mrfisher.pooling.family import independent_columns, part_of
 
-    if not isinstance(model, Autoregression):
+    if not hasattr(model, "with_covariates"):
         return part_of(model, Link.whole(len(model.names))).model
     kept = independent_columns(model.covariates.T @ model.covariates)
     return model.with_covariates({model.names[at]: model.covariates[:, at] for at in kept})

@@ -34,12 +34,13 @@ class ModelFlags:
     car: bool = False
     """A Gaussian conditional autoregression, with the parameters mean, rho and variance."""
     structure: str | None = None
-    """With --car: proper, degree, leroux or sar. By default, proper."""
+    """With --car: proper, degree, leroux, intrinsic, scaled, bym2 or sar. By default, proper."""
     matrices: Annotated[list[Path] | None, Parameter(consume_multiple=True)] = None
     """A Gaussian field whose precision is θ times these .mtx, .npz, .npy or CSV matrices."""
     noise: str | None = None
-    """The labels are hidden, and seen through this law: normal, normal:shared, student,
-    student:DF, gamma, gamma:LOOKS, rayleigh, rician, poisson or labels."""
+    """The field is hidden, and seen through this law: normal, normal:shared, student,
+    student:DF, gamma, gamma:LOOKS, rayleigh, rician, poisson, binomial:TRIALS or labels.
+    With --car: poisson, binomial or normal."""
 
     def __post_init__(self) -> None:
         if self.structure and not self.car:
@@ -66,7 +67,7 @@ class ModelFlags:
         """Whether the data are numbers, not labels."""
         return self.is_gaussian or (self.noise or "labels").strip().lower() != "labels"
 
-    def with_noise(self, model: mrf.Model) -> Any:
+    def with_noise(self, model: Any) -> Any:
         from mrfisher.models.noise_names import named_law
 
         return mrf.Hidden(model, named_law(self.noise)) if self.noise else model
@@ -80,14 +81,14 @@ class ModelFlags:
 
         if (
             self.states
-            or self.noise
+            or (self.noise and self.matrices)
             or self.field
             or self.anisotropic
             or (self.car and self.matrices)
         ):
             raise ValueError("--car and --matrices go neither together nor with flags for labels.")
         if not self.matrices:
-            return mrf.car(graph, structure=self.car_structure)
+            return self.with_noise(mrf.car(graph, structure=self.car_structure))
         return mrf.Gaussian(
             list(map(read_matrix, self.matrices)), [path.stem for path in self.matrices], graph
         )

@@ -33,7 +33,7 @@ def plan(
         power: The chance that the test rejects it.
         alpha: The test's level.
         parameter: Its name, or its position from 0, if there are several.
-        vary: observations or size.
+        vary: observations, size or exposure.
         json: Print JSON, not a table.
         out: Also write the table to a .csv file, or the whole result to a .json file.
     """

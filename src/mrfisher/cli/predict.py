@@ -39,15 +39,12 @@ def predict(
         axes: With --graph, the two columns that place the rows on that map.
     """
     from mrfisher.cli.datasets import load_dataset
-    from mrfisher.runtime.reporting import Table, as_text, write_columns
 
     check_outputs(out, plot, [file, fit, new_data, *flags.files], run.checkpoint)
-    if out and not is_csv(out):
-        raise ValueError(f"Predictions are saved as CSV, so {out} needs the extension .csv.")
+    check_table_format(out)
     dataset = load_dataset([file], flags, data)
     if dataset._survey is None:
         raise ValueError("predict takes a table with a row for each site.")
-    table = dataset._survey.table
     new = None if new_data is None else mrf.read_table(new_data, text=data.id or ())
     if plot:
         dataset._places(axes, new)
@@ -56,6 +53,28 @@ def predict(
         running["checkpoint"] = None
         found = dataset.predict(result, given_data, new_data=new, level=level, **running)
         misses = dataset.residuals(result, run.seed)
+    report(dataset, found, misses, new, out, plot, axes)
+
+
+def check_table_format(out: Path | None) -> None:
+    if out and not is_csv(out):
+        raise ValueError(f"Predictions are saved as CSV, so {out} needs the extension .csv.")
+
+
+def report(
+    dataset: Any,
+    found: Any,
+    misses: Any,
+    new: Any,
+    out: Path | None,
+    plot: Path | None,
+    axes: list[str] | None,
+    is_printed: bool = True,
+) -> None:
+    """The predictions and the residuals, beside the columns that place their rows."""
+    from mrfisher.runtime.reporting import Table, as_text, write_columns
+
+    table = dataset._survey.table
     places = table.placement.columns_of(table.frame if new is None else new)
     columns: dict[str, Any] = {}
     for frame in places, found, *[misses.rename(columns={"error": "fitted_error"})] * (new is None):
@@ -66,7 +85,8 @@ def predict(
         for row in zip(*columns.values(), strict=True)
     )
     try:
-        print(as_text(Table("Predictions", list(columns), rows, [], len(found))))
+        if is_printed:
+            print(as_text(Table("Predictions", list(columns), rows, [], len(found))))
     finally:  # A closed pipe must not cost the files.
         if out:
             write_columns(columns, out)

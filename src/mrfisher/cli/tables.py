@@ -32,6 +32,8 @@ def coordinates_in(frame: Any) -> list[str] | None:
 
 def from_long_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Dataset:
     """A row for each site."""
+    if flags.car and flags.noise:
+        raise ValueError("For a table of counts over a Gaussian field, use: mrfisher areal")
     flags.refuse("a table of sites", "shape", "mask", "noise")
     if data.formula:
         flags.refuse("a formula", "anisotropic", "field")

@@ -10,7 +10,7 @@ import re
 import unicodedata
 import warnings
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -23,6 +23,8 @@ from mrfisher.runtime.extras import optional_module
 from mrfisher.runtime.resources import require_memory
 
 MOST_COEFFICIENTS = 2000
+OFFSET, TRIALS, WEIGHTS = "(offset)", "(trials)", "(weights)"
+"""Values on the sites that have no coefficient."""
 
 _TOKEN = re.compile(
     r"""`(?P<backticks>[^`]+)`
@@ -51,18 +53,31 @@ class Formula:
         text: On the right, a dot stands for the columns that have no other use. On the left, it
             stands for the only such column.
         reserved: The columns that place the rows.
+        extras: Columns for `TRIALS` or `WEIGHTS`. If this is given, the text may also have offset()
+            terms, and cbind(successes, failures) as its response.
 
     Attributes:
         response: The name of a column, or the text of an expression.
         response_columns, covariate_columns: The columns that each side uses, by the formula's
             spelling of their names.
+        extras: For each, its expression and the columns that this uses.
     """
 
-    def __init__(self, text: str, frame: Any, reserved: Collection[Any] = ()) -> None:
+    def __init__(
+        self,
+        text: str,
+        frame: Any,
+        reserved: Collection[Any] = (),
+        extras: Mapping[str, str] | None = None,
+    ) -> None:
         self._frame = frame
         self._uses: list[tuple[str, Any]] = []  # For each placeholder, its spelling and column.
         self._folded = {str(name).casefold() for name in frame.columns}
         left, right = _sides(text)
+        self.extras: dict[str, tuple[str, list[Any]]] = {}
+        if extras is not None:
+            left, right = self._without_extras(left, right, extras)
+        reserved = [*reserved, *(column for _, column in self._uses)]
         self.response = left.strip("`")
         unused = [name for name in frame.columns if name not in reserved]
         if left == ".":
@@ -72,10 +87,39 @@ class Formula:
             self._left = self._placeholder(self.response)
         else:
             self._left = self._bound(f"0 + I(1.0 * ({left}))", [])
-        self.response_columns = dict(self._uses)
+        self.response_columns = self._used_by(self._left)
         unused = [name for name in unused if name not in self.response_columns.values()]
         self._right = self._bound(right, unused)
-        self.covariate_columns = dict(self._uses[int(i)] for i in _PLACEHOLDER.findall(self._right))
+        self.covariate_columns = self._used_by(self._right)
+
+    def _used_by(self, side: str) -> dict[str, Any]:
+        return dict(self._uses[int(index)] for index in _PLACEHOLDER.findall(side))
+
+    def _without_extras(self, left: str, right: str, columns: Mapping[str, str]) -> tuple[str, str]:
+        found = {name: self._placeholder(column) for name, column in columns.items()}
+        if pair := re.fullmatch(r"cbind\((.*)\)", left):
+            left, *others = _split(pair[1], ",")
+            if len(others) != 1 or TRIALS in found:
+                raise ValueError("Write cbind(successes, failures), or else give the trials.")
+            found[TRIALS] = self._bound(f"({left}) + ({others[0]})", [])
+            left = left if self._is_column(left.strip("`")) else f"I({left})"
+        terms = _split(right, "+")
+        matches = [re.fullmatch(r"offset\s*(\(.*\))\s*(-\s*1)?", term) for term in terms]
+        if offsets := [own[1] for own in matches if own]:
+            found[OFFSET] = self._bound(" + ".join(offsets), [])
+            kept = [
+                term if not own else "0"
+                for term, own in zip(terms, matches, strict=True)
+                if not own or own[2]
+            ]
+            right = " + ".join(kept) or "1"
+        for name, text in found.items():
+            self.extras[name] = f"0 + I(1.0 * ({text}))", list(self._used_by(text).values())
+        return left, right
+
+    def extra_values(self, name: str, table: Any, rows: Any) -> Floats:
+        side = self.extras[name][0]
+        return next(iter(self._evaluated(side, self._columns(side, table, rows))[0].values()))
 
     def response_values(self, rows: Any) -> Floats:
         """Of a response that is an expression."""
@@ -225,6 +269,18 @@ def _sides(text: str) -> tuple[str, str]:
     if not (left and right):
         raise ValueError(f'The formula needs the form "response ~ covariates", not {text!r}.')
     return left, right
+
+
+def _split(text: str, sign: str) -> list[str]:
+    """At each such sign that is outside brackets and quotes."""
+    parts, depth = [""], 0
+    for piece in re.findall(r"""`[^`]*`|'[^']*'|"[^"]*"|.""", text, re.DOTALL):
+        depth += (piece in "([{") - (piece in ")]}")
+        if piece == sign and not depth:
+            parts.append("")
+        else:
+            parts[-1] += piece
+    return [part.strip() for part in parts]
 
 
 def _only(unused: list[Any]) -> Any:

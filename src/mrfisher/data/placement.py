@@ -40,6 +40,7 @@ class Placement(NamedTuple):
         groups: The column that parts the rows into independent fields, if any.
         lattice: The options of each Lattice.
         steps: The grid's spacing along each coordinate, once known; 0 if nothing shows it.
+        shapes: The polygon of each id, if known.
     """
 
     coordinates: Any
@@ -48,6 +49,7 @@ class Placement(NamedTuple):
     groups: Any
     lattice: dict[str, Any]
     steps: Sequence[float] = ()
+    shapes: dict[Any, Any] | None = None
 
     @property
     def columns(self) -> list[Any]:
@@ -115,6 +117,15 @@ class Placement(NamedTuple):
         return keys
 
     def on_map(self, frame: Any, coordinates: Sequence[str] | None) -> Places:
+        own = self._replace(groups=self._groups_in(frame))
+        groups = {
+            "" if group is None else f"{self.groups} {group}": rows
+            for group, rows in own.rows_by_group(frame).items()
+        }
+        if self.shapes and coordinates is None:
+            known = {_id(name): shape for name, shape in self.shapes.items()}
+            ids = self.columns_of(frame)[self.id]
+            return Places.of_shapes([known.get(_id(name)) for name in ids], groups)
         names = list(self.coordinates or () if coordinates is None else coordinates)
         if len(names) != 2:
             raise ValueError("A map needs two columns that place the rows: give coordinates.")
@@ -123,11 +134,6 @@ class Placement(NamedTuple):
         if folded[0] in _UP or folded[1] in _ACROSS:
             names, folded, steps = names[::-1], folded[::-1], steps and steps[::-1]
         points = np.array([_coordinate(frame[column_named(frame, name)], name) for name in names])
-        own = self._replace(groups=self._groups_in(frame))
-        groups = {
-            "" if group is None else f"{self.groups} {group}": rows
-            for group, rows in own.rows_by_group(frame).items()
-        }
         return Places(list(map(str, names)), points, steps, groups, folded[1] in _DOWN)
 
     def _groups_in(self, frame: Any) -> Any:

@@ -1,7 +1,7 @@
 """A table with a row for each site, read through a formula."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -41,6 +41,7 @@ class SiteTable(NamedTuple):
 
     Attributes:
         shifts: What was taken from each column of the design, by its name in the formula.
+        design: The formula's extras come last.
     """
 
     frame: Any
@@ -74,10 +75,11 @@ class SiteTable(NamedTuple):
         if not kept.any():
             raise ValueError("Every row of new_data lacks some covariate.")
         design = np.full((len(self.design), len(new)), np.nan)
-        for own, (name, column) in zip(
-            design, self.terms.design_for(new, np.flatnonzero(kept)).items(), strict=True
-        ):
-            own[kept] = column - self.shifts[name]
+        found = self.terms.design_for(new, np.flatnonzero(kept))
+        design[: len(found), kept] = np.reshape(
+            [column - self.shifts[name] for name, column in found.items()], (-1, kept.sum())
+        )
+        design[len(found) :] = np.reshape(list(_extras(self.terms, new).values()), (-1, len(new)))
         sources = np.full(len(new), -1)
         if joins or (placement.graph is not None and graph is None):
             old = self.frame[placement.columns].iloc[self.rows.of_sites]
@@ -126,6 +128,7 @@ def read_site_table(
     placement: Placement,
     drop_missing: Dropping,
     coding: Sequence[Any] | None,
+    extras: Mapping[str, str] | None = None,
 ) -> SiteTable:
     frame = as_frame(data)
     if (
@@ -140,7 +143,7 @@ def read_site_table(
     if not len(frame):
         raise ValueError("The table has no rows.")
     placement = placement.checked(frame)
-    terms = Formula(formula, frame, placement.columns)
+    terms = Formula(formula, frame, placement.columns, extras)
     outcome = _response(frame, terms)
     values = outcome.to_numpy()
     if coding is None and outcome.dtype.name == "category":
@@ -154,6 +157,7 @@ def read_site_table(
     left_out = int((~kept).sum())
     notes = (f"Left out {counted(left_out, 'row')} with missing values.",) if left_out else ()
     design, shifts = _centered(terms.design(rows))
+    design |= {name: own[rows] for name, own in _extras(terms, frame).items()}
     seen = values[rows], unseen[rows], coding
     return SiteTable(
         frame, terms, placement, plots, *seen, design, shifts, notes, Rows(frame.index, rows)
@@ -169,6 +173,17 @@ def _response(frame: Any, terms: Formula) -> Any:
     values = np.full(len(frame), np.nan)
     values[seen] = terms.response_values(seen)
     return optional_module("pandas", "tables").Series(values)
+
+
+def _extras(terms: Formula, frame: Any) -> dict[str, Floats]:
+    """Offsets and the like, with NaN where their sources are missing."""
+    found = {}
+    for name, (_, columns) in terms.extras.items():
+        gaps = [_gaps_in(frame[column_named(frame, column)]) for column in columns]
+        seen = np.flatnonzero(~np.any([np.zeros(len(frame)), *gaps], axis=0))
+        found[name] = np.full(len(frame), np.nan)
+        found[name][seen] = terms.extra_values(name, frame, seen)
+    return found
 
 
 def _kept_rows(gaps: dict[str, Booleans], drop_missing: Dropping) -> Booleans:

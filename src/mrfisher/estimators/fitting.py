@@ -65,7 +65,7 @@ class Fitting:
         else:
             bread, sums = result.covariance, statistic_sums(self.model, self.observed, blocks)
         robust = sandwich.robust_errors(bread, scatter(sums), result.stderr)
-        return replace(result, check=check, robust_stderr=robust)
+        return replace(result, check=check, robust_stderr=robust, _profile=None)
 
     @cached_property
     def statistics(self) -> Floats:

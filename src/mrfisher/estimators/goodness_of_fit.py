@@ -18,6 +18,7 @@ from mrfisher.estimators.pseudolikelihood import (
 from mrfisher.estimators.sandwich import block_scores
 from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.sites import link_matrix
+from mrfisher.models.family import Family
 from mrfisher.models.features import Features
 from mrfisher.models.model import Model
 from mrfisher.models.networks import Network
@@ -103,7 +104,7 @@ def _score_tests(pseudo: Pseudolikelihood, top: Point, blocks: Blocks) -> dict[s
     return sizes
 
 
-def drift_tests(model: Model, influences: Floats, blocks: Blocks) -> dict[str, float]:
+def drift_tests(model: Family, influences: Floats, blocks: Blocks) -> dict[str, float]:
     """|t| for each parameter's difference between two parts of the data.
 
     `influences` are the (M, blocks) parts of the estimate.

@@ -181,8 +181,7 @@ class Fit(Result):
         error, offsets = np.hypot(self._error, self.monte_carlo_error), None
         if self.draws is not None:
             offsets = (self.draws.reshape(-1, len(error)) - self.theta) * self._error / self.stderr
-        profile = self._profile if self.robust_stderr is None else None
-        return Intervals(self.theta, error, offsets, profile)
+        return Intervals(self.theta, error, offsets, self._profile)
 
     @property
     def posterior(self) -> dict[str, Floats]:

@@ -15,10 +15,11 @@ from mrfisher.gaussian.family import GaussianField
 from mrfisher.gaussian.likelihood import Likelihood
 from mrfisher.gaussian.pencil import Pencil
 from mrfisher.gaussian.rho_profile import RhoProfile
-from mrfisher.gaussian.structures import STRUCTURES
+from mrfisher.gaussian.structures import INTRINSIC, STRUCTURES
 from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.graph import require_symmetric
 from mrfisher.graphs.sites import link_matrix
+from mrfisher.models.family import Family
 from mrfisher.models.identifiability import require_full_rank
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import NotIdentifiableError, require_choice
@@ -34,7 +35,6 @@ class Autoregression(GaussianField):
         structure: str = "proper",
         weights: Floats | None = None,
     ) -> None:
-        require_choice("structure", structure, list(STRUCTURES))
         self.structure, self.weights, self._kind = structure, weights, STRUCTURES[structure]
         self.graph, self.names = graph, (*covariates, "rho", "variance")
         self.covariates = np.array(list(covariates.values()), float).reshape(-1, graph.size).T
@@ -43,15 +43,22 @@ class Autoregression(GaussianField):
             raise ValueError(f'The covariate "{name}" has missing or infinite values.')
         self.links = link_matrix(graph.edges, graph.size, graph.uneven_weights)
         if structure != "proper" and (self.links.data < 0).any():
-            raise ValueError(f'The structure "{structure}" needs edges with positive weights.')
+            raise ValueError('Only the structure "proper" takes edges with negative weights.')
         matrices = self._kind.matrices(self.links)
         if weights is not None:
+            if not ((weights > 0) & (weights < np.inf)).all():
+                raise ValueError("weights needs a positive number for each site.")
             roots = sparse.diags_array(np.sqrt(weights), format="csr")
             matrices = [roots @ own @ roots for own in matrices]
         self.pencils = Pencils(matrices, graph)
 
     def with_covariates(self, covariates: dict[str, Floats]) -> Autoregression:
         return Autoregression(self.graph, covariates, self.structure, self.weights)
+
+    def seen_through(self, emission: Any) -> Family:
+        from mrfisher.gaussian.latent.family import LatentField
+
+        return LatentField.through(self, self.structure, emission)
 
     def checked(self) -> Self:
         """Itself, if it can tell its parameters apart. One of several pooled fields need not."""
@@ -69,6 +76,10 @@ class Autoregression(GaussianField):
             return self._kind.limits(self.links)
         least, greatest = self.pencils.by("auto").extremes(np.array([0.0, -1.0]))
         return 1 / least, 1 / greatest
+
+    @property
+    def limits(self) -> Floats:
+        return np.vstack([super().limits[:-2], self.rho_range, [0, np.inf]])
 
     def describe(self) -> str:
         weighted = ", weighted," * (self.weights is not None)
@@ -93,7 +104,7 @@ class Autoregression(GaussianField):
         if self.structure in ("leroux", "sar"):
             low, high = self.rho_range
             if not (low < values[-2] < high or (self._kind.has_zero and values[-2] == 0)):
-                raise ValueError(self._valid_range(values[-2:]))
+                raise ValueError(self.valid_range(values[-2:]))
         return values
 
     def precision_weights(self, own: Floats) -> tuple[Floats, Floats]:
@@ -101,7 +112,7 @@ class Autoregression(GaussianField):
         phi, slopes = own[0] ** powers / own[1], powers * own[0] ** np.maximum(powers - 1, 0)
         return phi, np.column_stack([slopes, -phi]) / own[1]
 
-    def _valid_range(self, own: Floats, pencil: Pencil | None = None) -> str:
+    def valid_range(self, own: Floats, pencil: Pencil | None = None) -> str:
         return '"rho" must lie between {:.7g} and {:.7g} on this graph, not at {:.7g}.'.format(
             *self.rho_range, own[0]
         )
@@ -115,9 +126,7 @@ class Autoregression(GaussianField):
         return (note,) * bool(self._kind.has_zero and own[0] == 0)
 
 
-def car(
-    graph: Any, covariates: Any = None, structure: str = "proper", weights: Any = None
-) -> Autoregression:
+def car(graph: Any, covariates: Any = None, structure: str = "proper", weights: Any = None) -> Any:
     """The field with mean Xβ and precision Q(ρ) / σ².
 
     Args:
@@ -126,11 +135,13 @@ def car(
             used as it is, so include a column of ones for an intercept. A data frame is matched to
             a graph's nodes by its index. By default there is one constant, "mean".
         structure: With A the edges' weights and D their sums, Q is I − ρA for "proper", D − ρA for
-            "degree", and ρ(D − A) + (1 − ρ)I for "leroux".
+            "degree", and ρ(D − A) + (1 − ρ)I for "leroux". For "intrinsic" it is D − A, and the
+            field sums to 0 on each component. "scaled" gives that a typical variance of σ², and
+            "bym2" mixes a share ρ of the scaled field with independent noise.
         weights: A positive number for each site, such as its population, that divides its variance.
 
     Returns:
-        A model whose parameters are the coefficients β, then ρ and σ².
+        A model whose parameters are the coefficients β, then any ρ, then σ².
 
     Examples:
         >>> mrf.car(mrf.Lattice((8, 8))).names
@@ -154,17 +165,36 @@ def car(
     given = [*covariates.values(), *[weights] * (weights is not None)]
     arrays = [np.asarray(own, float) for own in given if not hasattr(own, "iloc")]
     has_arrays = any(own.size and (own != own.flat[0]).any() for own in arrays)
-    columns = [_on_sites(own, sites, has_arrays) for own in given]
+    columns = [on_sites(own, sites, has_arrays) for own in given]
     weights = None if weights is None else columns.pop()
-    if weights is not None and not ((weights > 0) & (weights < np.inf)).all():
-        raise ValueError("weights needs a positive number for each site.")
     named = dict(zip(map(str, covariates), columns, strict=True))
-    model = Autoregression(sites, named, structure, weights).checked()
-    model.has_array_covariates = has_arrays
-    return model
+    return field_on(sites, named, structure, weights, has_arrays).checked()
 
 
-def sar(graph: Any, covariates: Any = None) -> Autoregression:
+def field_on(
+    sites: Sites,
+    covariates: dict[str, Floats],
+    structure: str,
+    weights: Floats | None = None,
+    has_arrays: bool = False,
+    response: Any = None,
+) -> Any:
+    """An Autoregression; or a LatentField, if it is intrinsic or has a `response`."""
+    require_choice("structure", structure, [*STRUCTURES, *INTRINSIC])
+    if clash := {"rho", "variance", *["sd"] * bool(response)} & set(covariates):
+        raise ValueError(f'A covariate cannot be named "{min(clash)}", as a parameter is.')
+    own = Autoregression(
+        sites, covariates, "leroux" if structure in INTRINSIC else structure, weights
+    )
+    own.has_array_covariates = has_arrays
+    if structure not in INTRINSIC and response is None:
+        return own
+    from mrfisher.gaussian.latent.family import LatentField, Response
+
+    return LatentField(own, structure, response or Response())
+
+
+def sar(graph: Any, covariates: Any = None) -> Any:
     """The spatial error model: each site's error is ρ times its neighbours' mean, plus noise.
 
     Args:
@@ -180,10 +210,8 @@ def sar(graph: Any, covariates: Any = None) -> Autoregression:
     return car(graph, covariates, "sar")
 
 
-def _on_sites(given: Any, sites: Sites, has_arrays: bool) -> Floats:
+def on_sites(given: Any, sites: Sites, has_arrays: bool, what: str = "A covariate") -> Floats:
     own = np.asarray(matched_by_index(given, sites, has_arrays), float)
     if own.shape not in (sites.shape, (sites.size,)):
-        raise ValueError(
-            f"A covariate needs a value for each of {sites.size:,} sites, not {own.shape}."
-        )
+        raise ValueError(f"{what} needs a value for each of {sites.size:,} sites, not {own.shape}.")
     return sites.on_sites(own) if own.shape == sites.shape else own

@@ -12,7 +12,7 @@ from mrfisher.data.placement import matched_by_index
 from mrfisher.gaussian.choice import Pencils
 from mrfisher.gaussian.likelihood import Likelihood, Pattern
 from mrfisher.gaussian.pencil import Pencil
-from mrfisher.graphs import Graph
+from mrfisher.graphs import Graph, Sites
 from mrfisher.models.family import Family
 from mrfisher.runtime.arrays import Floats
 
@@ -39,7 +39,7 @@ class GaussianField(Family):
         """φ, and its derivatives with respect to the parameters that set it, in columns."""
 
     @abstractmethod
-    def _valid_range(self, own: Floats, pencil: Pencil) -> str:
+    def valid_range(self, own: Floats, pencil: Pencil) -> str:
         """For a message about a precision that is not positive definite."""
 
     @abstractmethod
@@ -53,6 +53,11 @@ class GaussianField(Family):
     def notes_on(self, own: Floats) -> tuple[str, ...]:
         """What a reader should know of this estimate."""
         return ()
+
+    @property
+    def limits(self) -> Floats:
+        """(parameters, 2) outer limits."""
+        return np.tile([-np.inf, np.inf], (len(self.names), 1))
 
     def identity(self) -> tuple[Any, ...]:
         return (
@@ -86,16 +91,20 @@ class GaussianField(Family):
         pencil, own = self.pencils.by(method, seed), theta[self.covariates.shape[1] :]
         if not pencil.is_positive(self.precision_weights(own)[0]):
             raise ValueError(
-                f"The precision is not positive definite. {self._valid_range(own, pencil)}"
+                f"The precision is not positive definite. {self.valid_range(own, pencil)}"
             )
         return pencil
 
     def observed(self, data: Any) -> Floats:
         """(observations, sites), with NaN for unseen."""
-        graph = self.graph
-        if hasattr(data, "iloc") and np.ndim(data) == 1:
-            data = matched_by_index(data, graph, self.has_array_covariates).to_numpy(float)
-        shape = getattr(data, "shape", None) or np.shape(data)
-        if shape[-1:] == (graph.size,) and shape[-len(graph.shape) :] != graph.shape:
-            graph = Graph([], graph.size)  # A value for each site of a lattice, in a row.
-        return measured_on_sites(data, graph, self.has_array_covariates)[..., 0]
+        return measured(data, self.graph, self.has_array_covariates)
+
+
+def measured(data: Any, graph: Sites, has_arrays: bool) -> Floats:
+    """(observations, sites). `has_arrays` says that other values were given by position."""
+    if hasattr(data, "iloc") and np.ndim(data) == 1:
+        data = matched_by_index(data, graph, has_arrays).to_numpy(float)
+    shape = getattr(data, "shape", None) or np.shape(data)
+    if shape[-1:] == (graph.size,) and shape[-len(graph.shape) :] != graph.shape:
+        graph = Graph([], graph.size)  # A value for each site of a lattice, in a row.
+    return measured_on_sites(data, graph, has_arrays)[..., 0]

@@ -72,7 +72,7 @@ class Gaussian(GaussianField):
     def precision_weights(self, own: Floats) -> tuple[Floats, Floats]:
         return own, np.eye(len(own))
 
-    def _valid_range(self, own: Floats, pencil: Pencil) -> str:
+    def valid_range(self, own: Floats, pencil: Pencil) -> str:
         sizes, ranges = np.sqrt(np.diag(self._products)), []
         scales = (abs(own) @ sizes or 1) / sizes
         for name, value, axis in zip(self.names[:4], own, np.diag(scales), strict=False):

@@ -222,4 +222,6 @@ def _checked(result: Fit, parts: Parts) -> Fit:
         )
         for own, rows, link in parts
     )
-    return replace(result, robust_stderr=np.maximum(np.sqrt(variances), result.stderr))
+    return replace(
+        result, robust_stderr=np.maximum(np.sqrt(variances), result.stderr), _profile=None
+    )

@@ -62,3 +62,9 @@ STRUCTURES = {
     "leroux": Structure("a Leroux field", _leroux, lambda _: (0.0, 1.0), has_zero=True),
     "sar": Structure("a simultaneous autoregression", _simultaneous, _standardized_limits),
 }
+INTRINSIC = {
+    "intrinsic": "an intrinsic autoregression",
+    "scaled": "a scaled intrinsic autoregression",
+    "bym2": "a BYM2 field",
+}
+"""The structures that have no sparse precision, with their titles. They are latent fields."""

@@ -13,6 +13,7 @@ from mrfisher.estimators.method import Method, Options
 from mrfisher.estimators.model_data import ModelData, with_data
 from mrfisher.estimators.result import Fit
 from mrfisher.gaussian.family import GaussianField
+from mrfisher.gaussian.goodness_of_fit import checked
 from mrfisher.gaussian.likelihood import Likelihood
 from mrfisher.models.family import Draws
 from mrfisher.models.links import Link
@@ -102,7 +103,7 @@ def _fit(field: GaussianField, data: Any, options: Options, run: Run) -> Fit:
         np.hstack([np.reshape(moves, (len(shifts), len(blocks[0]))), shifts]), axis=0
     )
     theta = np.append(fitted.coefficients, own)
-    return Fit.of(
+    result = Fit.of(
         field,
         "reml" if options.reml else "mle",
         likelihood.pencil.name,
@@ -118,6 +119,27 @@ def _fit(field: GaussianField, data: Any, options: Options, run: Run) -> Fit:
             profile.limit, np.sqrt(1 + noise**2 / np.diag(covariance)), theta, covariance
         ),
     )
+    if not options.check:
+        return result
+    parts = partial(_left_out, field, values), partial(_site_scores, field, values, theta)
+    return checked(result, field, values, *parts)
+
+
+def _left_out(field: GaussianField, values: Floats, theta: Floats) -> tuple[Floats, Floats]:
+    """Beside a gap it is unknown."""
+    mean, phi, _ = field.parts(theta)
+    terms = list(zip(phi, field.pencils.matrices, strict=True))
+    pulls = np.sum([weight * (matrix @ (values - mean).T) for weight, matrix in terms], axis=0).T
+    diagonal = np.sum([weight * matrix.diagonal() for weight, matrix in terms], axis=0)
+    return np.nan_to_num(pulls) / diagonal, diagonal * ~np.isnan(pulls)
+
+
+def _site_scores(field: GaussianField, values: Floats, theta: Floats) -> Floats:
+    mean, phi, slopes = field.parts(theta)
+    misses, matrices = np.nan_to_num(values - mean), field.pencils.matrices
+    pulled = np.tensordot(phi, [matrix @ field.covariates for matrix in matrices], 1)
+    squares = np.tensordot(slopes.T, [(matrix @ misses.T).T for matrix in matrices], 1)
+    return np.concatenate([pulled.T[:, None] * misses, -squares * misses / 2])
 
 
 methods_of.register(GaussianField, lambda field: {"mle": Method(_fit, ("engine", "reml"))})

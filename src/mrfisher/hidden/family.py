@@ -16,14 +16,23 @@ from mrfisher.runtime.execution import at_least, running
 
 
 class Hidden(Family):
-    """Labels from `model`, each of which shows only through the `emission`.
+    """A field from `model`, each of whose sites shows only through the `emission`.
 
-    The parameters are those of the model, then those of the emission.
+    The parameters are those of the model, then those of the emission. Over a `car` or a `sar`, the
+    field is the log of a `Poisson` rate, the logit of a `Binomial` chance, or a `Normal` mean.
+
+    Examples:
+        >>> mrf.Hidden(mrf.car(mrf.Lattice((8, 8)), structure="bym2"), mrf.Poisson(5.0)).names
+        ('mean', 'rho', 'variance')
     """
+
+    def __new__(cls, model: Any = None, emission: Any = None) -> Any:
+        other = isinstance(model, Family) and model.seen_through(emission)
+        return other or super().__new__(cls)
 
     def __init__(self, model: Model, emission: Emission) -> None:
         if not (isinstance(model, Model) and isinstance(emission, Emission)):
-            raise ValueError("Hidden takes a Model, then an Emission such as Normal() or Gamma().")
+            raise ValueError("Hidden takes a Model or a car, then an Emission such as Normal().")
         if not emission.names(model.states):
             raise ValueError(f"{type(emission).__name__} needs to list its parameters.")
         self.model, self.emission = model, emission

@@ -17,7 +17,7 @@ from mrfisher.io.headers import split_header
 from mrfisher.io.matrices import is_matrix
 from mrfisher.io.sheets import MEMORY_PER_BYTE, WORKBOOKS, Sheet, parse_sheet, read_sheet
 from mrfisher.io.sources import Source
-from mrfisher.io.typed_tables import TYPED_TABLES, read_typed_table
+from mrfisher.io.typed_tables import LAYERS, TYPED_TABLES, read_shapes, read_typed_table
 from mrfisher.runtime.extras import optional_module
 from mrfisher.runtime.files import FilePath
 
@@ -53,6 +53,14 @@ def read_table(path: FilePath, text: str | Collection[str] = ()) -> Any:
     frame = read_in_bulk(content, source, as_text)
     if frame is None:
         frame = frame_of(*split_header(parse_sheet(content, source)), as_text)
+    return frame
+
+
+def read_areas(path: FilePath, id: str | None) -> Any:
+    """As `read_table`, with any polygons in a last column."""
+    source, frame = Source.of(path), read_table(path, id or ())
+    if source.format in LAYERS:
+        frame.insert(frame.shape[1], "(shape)", read_shapes(source))
     return frame
 
 

@@ -1,6 +1,7 @@
 """Tables in formats that store each column's type."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -59,15 +60,28 @@ def _read_stata(source: Source) -> Any:
     return frame
 
 
-def _read_layer(source: Source) -> Any:
-    """The attributes of a map's features. Points also give their coordinates, as x and y."""
+def read_shapes(source: Source) -> Any:
+    """The shapely geometry of each of a map's features."""
+    with source.library_errors():
+        pyogrio, path, layer = _opened(source)
+        require_memory(10 * path.stat().st_size, f"Reading {source}")
+        binary = pyogrio.raw.read(path, layer, columns=[], force_2d=True)[2]
+        return optional_module("shapely", "tables").from_wkb(binary, on_invalid="fix")
+
+
+def _opened(source: Source) -> tuple[Any, Path, str]:
     pyogrio = optional_module("pyogrio", "tables")
     # GDAL goes by content, and some of its formats point to other files or to the network.
     with source.path.open("rb") as file:
         if not file.read(6).startswith((b"SQLite", b"\0\0\x27\x0a")):
             raise ValueError("it does not start as one does")
     path = source.path.resolve()
-    layer = source.chosen([name for name, _ in pyogrio.list_layers(path)], "layer")
+    return pyogrio, path, source.chosen([name for name, _ in pyogrio.list_layers(path)], "layer")
+
+
+def _read_layer(source: Source) -> Any:
+    """The attributes of a map's features. Points also give their coordinates, as x and y."""
+    pyogrio, path, layer = _opened(source)
     about = pyogrio.read_info(path, layer)
     require_memory(100 * about["features"] * (len(about["fields"]) + 1), f"Reading {source}")
     frame = from_arrow(pyogrio.read_arrow(path, layer, read_geometry=False)[1])
@@ -77,10 +91,10 @@ def _read_layer(source: Source) -> Any:
     return frame
 
 
+LAYERS = "gpkg", "shp"
 TYPED_TABLES: dict[str, Callable[[Source], Any]] = {
     "parquet": _read_parquet,
     "feather": _read_feather,
     "dta": _read_stata,
-    "gpkg": _read_layer,
-    "shp": _read_layer,
+    **dict.fromkeys(LAYERS, _read_layer),
 }

@@ -12,22 +12,20 @@ import numpy as np
 from scipy import sparse
 
 from mrfisher.runtime.arrays import Floats, Integers
+from mrfisher.runtime.elementary import exp_of
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.jit import inline, kernel, specialized_kernel
 from mrfisher.runtime.vectors import (
     Vector,
     like,
-    reinterpret,
     scalars,
     scratch,
     splat,
     vectors,
-    where,
 )
 
 _TOKENS_PER_PART, _MOST_PARTS = 10_000, 16
 _WIDEST_SPAN = 300
-_TAYLOR = 1 / np.cumprod(np.arange(1.0, 13))[::-1]
 
 
 class Sequences:
@@ -109,7 +107,7 @@ def _smoother(states: int) -> Callable[..., None]:
             first, last, sums = start[sequence], start[sequence + 1], ones
             for token in range(first, last):
                 seen = vectors(weights[token], states)
-                seen[0] = _exp(seen[0])
+                seen[0] = exp_of(seen[0])
                 forward, total = sums * seen[0], 0.0
                 for k in range(states):
                     total += forward[k]
@@ -136,20 +134,6 @@ def _times(row: Vector, matrix: Floats, states: int) -> Vector:
     for j in range(2, states):  # Two sums do not wait for each other.
         even, odd = odd, even + like(row, scalars(matrix) + j * states) * row[j]
     return even + odd
-
-
-@inline
-def _exp(x: Vector) -> Vector:
-    """exp(x) for x ≤ 0, in double precision. It stops falling at e^−700."""
-    twos = where(x > -700.0, x, -700.0) * 1.4426950408889634
-    # Adding 1.5 · 2^52 rounds to a whole number, and leaves that in the lowest bits.
-    shifted = twos + 6755399441055744.0
-    rest = (twos - (shifted - 6755399441055744.0)) * 0.6931471805599453
-    series = rest * _TAYLOR[0]
-    for place in range(1, len(_TAYLOR)):
-        series = (series + _TAYLOR[place]) * rest
-    bits = reinterpret(series + 1.0, np.int64) + (reinterpret(shifted, np.int64) << 52)
-    return reinterpret(bits, np.float64)
 
 
 @kernel

@@ -46,6 +46,18 @@ class Family(ABC):
         """If it is a network. Its last parameters are then those of this graph's edges."""
         return None
 
+    def seen_through(self, emission: Any) -> Family | None:
+        """What `Hidden` makes of a field that is not one of labels."""
+        return None
+
+    def with_exposure(self, factor: float) -> Family:
+        """The model with so many times the exposure, or the trials."""
+        raise ValueError("Only counts over a Gaussian field have an exposure to vary.")
+
+    def expected_total(self, theta: Floats) -> float | None:
+        """Of its counts, if it has any."""
+        return None
+
     def require_recoverable(self, theta: Floats) -> None:  # noqa: B027
         """Raise ValueError if `fit` would give the same distribution other parameters."""
 

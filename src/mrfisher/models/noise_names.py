@@ -3,7 +3,15 @@
 from collections.abc import Callable
 
 from mrfisher.models.emission import Emission
-from mrfisher.models.emissions import Gamma, LabelNoise, Poisson, Rayleigh, Rician, StudentT
+from mrfisher.models.emissions import (
+    Binomial,
+    Gamma,
+    LabelNoise,
+    Poisson,
+    Rayleigh,
+    Rician,
+    StudentT,
+)
 from mrfisher.models.normal_noise import Normal
 from mrfisher.runtime.errors import require_choice
 
@@ -16,13 +24,16 @@ _PLAIN: dict[str, Callable[[int], Emission]] = {
     "rayleigh": lambda _: Rayleigh(),
     "rician": lambda _: Rician(),
     "poisson": lambda _: Poisson(),
+    "binomial": lambda _: Binomial(),
     "labels": lambda _: LabelNoise(),
 }
 
 
 def named_law(name: str, channels: int = 1) -> Emission:
-    """One of the plain names; or "gamma:SHAPE" or "student:DF", with a number."""
+    """A plain name; or "gamma:SHAPE", "student:DF" or "binomial:TRIALS", with a number."""
     kind, _, number = (name := name.strip().lower()).partition(":")
+    if kind == "binomial" and number.isdecimal():
+        return Binomial(int(number))
     if kind in ("gamma", "student") and number.replace(".", "", 1).isdecimal():
         return Gamma(float(number)) if kind == "gamma" else StudentT(float(number), channels)
     require_choice("noise", name, list(_PLAIN))

@@ -21,6 +21,7 @@ class Places(NamedTuple):
         steps: The sides of a cell, if they lie on a grid.
         groups: The rows of each group, by its title.
         is_image: Whether the second coordinate counts rows from the top.
+        shapes: Each row's polygon, if known.
     """
 
     names: Sequence[str]
@@ -28,16 +29,25 @@ class Places(NamedTuple):
     steps: Sequence[float] | None
     groups: dict[str, Any]
     is_image: bool
+    shapes: Any = None
+
+    @classmethod
+    def of_shapes(cls, shapes: Sequence[Any], groups: dict[str, Any]) -> Places:
+        own = np.array(shapes, object)
+        corners = np.nan_to_num(optional_module("shapely", "tables").bounds(own))
+        return cls(("", ""), (corners[:, :2] + corners[:, 2:]).T / 2, None, groups, False, own)
 
 
 class Layer(NamedTuple):
-    """A value for each row. `labels` name whole numbers, and signed values centre on 0."""
+    """A value for each row. `labels` name whole numbers. Signed values centre on 0, ratios on 1."""
 
     title: str
     places: Places
     values: Floats
     is_signed: bool = False
     labels: Sequence[str] = ()
+    is_ratio: bool = False
+    is_chance: bool = False
 
 
 def draw_maps(layers: Sequence[Layer], path: Path | None) -> Any:
@@ -65,6 +75,11 @@ def draw_maps(layers: Sequence[Layer], path: Path | None) -> Any:
                 bar = column[0].figure.colorbar(
                     shown, ax=list(column), shrink=0.8 / len(groups) ** 0.5
                 )
+                if layer.is_ratio:
+                    ticks = np.geomspace(bar.vmin, bar.vmax, 7)
+                    digits = 2 if bar.vmax > 1.5 else 3
+                    bar.set_ticks(ticks, labels=[f"{tick:.{digits}g}" for tick in ticks])
+                    bar.minorticks_off()
                 if layer.labels:
                     bar.set_ticks(range(len(layer.labels)), labels=list(map(plain, layer.labels)))
         if len(every) > len(groups):
@@ -76,6 +91,12 @@ def _style(layer: Layer) -> dict[str, Any]:
     if count := len(layer.labels):
         colors = optional_module("matplotlib", "plot").colormaps["viridis"].resampled(count)
         return {"cmap": colors, "vmin": -0.5, "vmax": count - 0.5}
+    if layer.is_ratio:
+        reach = np.exp(np.nanquantile(abs(np.log(layer.values)), 0.995) + 0.01)
+        colors = optional_module("matplotlib.colors", "plot")
+        return {"cmap": "RdBu_r", "norm": colors.LogNorm(1 / reach, reach)}
+    if layer.is_chance:
+        return {"cmap": "PuOr_r", "vmin": 0, "vmax": 1}
     if layer.is_signed:
         reach = np.nanquantile(abs(layer.values), 0.995)
         return {"cmap": "RdBu_r", "vmin": -reach, "vmax": reach}
@@ -85,6 +106,8 @@ def _style(layer: Layer) -> dict[str, Any]:
 def _draw(layer: Layer, rows: Any, axes: Any, style: dict[str, Any]) -> Any:
     places = layer.places
     points, values = places.points[:, rows], layer.values[rows]
+    if places.shapes is not None:
+        return _draw_shapes(places.shapes[rows], values, axes, style)
     if places.steps is None:
         axes.margins(0.06)
         shown = axes.scatter(*points, c=values, s=np.clip(2e4 / len(values), 2, 80), **style)
@@ -100,4 +123,42 @@ def _draw(layer: Layer, rows: Any, axes: Any, style: dict[str, Any]) -> Any:
     is_square = places.steps is None or 0.2 < places.steps[0] / places.steps[1] < 5
     axes.set_aspect("equal" if is_square else "auto")
     axes.yaxis.set_inverted(places.is_image)
+    return shown
+
+
+def _draw_shapes(shapes: Any, values: Floats, axes: Any, style: dict[str, Any]) -> Any:
+    shapely, paths = (
+        optional_module("shapely", "tables"),
+        optional_module("matplotlib.path", "plot"),
+    )
+    # A hole stays empty only if it winds the other way.
+    outlines = [
+        paths.Path.make_compound_path(
+            *(
+                paths.Path(shapely.get_coordinates(ring), closed=True)
+                for ring in shapely.get_rings(shapely.get_parts(own))
+            )
+        )
+        for own in shapely.orient_polygons(shapes)
+    ]
+    colors, limits = (
+        optional_module("matplotlib", "plot").colormaps[style["cmap"]],
+        style.get("vmin"),
+    )
+    shown = optional_module("matplotlib.collections", "plot").PathCollection(
+        outlines,
+        array=values,
+        cmap=colors.with_extremes(bad="0.7"),
+        norm=style.get("norm"),
+        clim=(limits, style.get("vmax")),
+        edgecolors="0.3",
+        linewidths=min(0.4, 8 / len(values) ** 0.5),
+    )
+    axes.add_collection(shown)
+    west, south, east, north = shapely.total_bounds(shapes)
+    # In degrees, a unit of longitude is shorter than one of latitude.
+    is_in_degrees = max(-south, north) <= 90 and max(-west, east) <= 360 and abs(south) > 5
+    axes.set(xlim=(west, east), ylim=(south, north))
+    axes.set_aspect(1 / np.cos(np.radians((south + north) / 2)) if is_in_degrees else 1)
+    axes.set_axis_off()
     return shown

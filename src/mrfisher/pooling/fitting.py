@@ -203,7 +203,9 @@ class PooledFitting:
         information = np.sum([own.complete - own.missing for own, _ in slopes], axis=0)
         bread = Point(result.theta, 0 * result.theta, information, None, "").covariance
         return replace(
-            result, robust_stderr=sandwich.robust_errors(bread, np.asarray(meat), result.stderr)
+            result,
+            robust_stderr=sandwich.robust_errors(bread, np.asarray(meat), result.stderr),
+            _profile=None,
         )
 
     def _verdict(self, result: Fit, place: int, piece: Piece | None) -> Verdict:

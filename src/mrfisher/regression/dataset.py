@@ -91,6 +91,9 @@ class Dataset:
     ) -> Any:
         """A data frame with each row's chance of each label, or its mean if the data are numbers.
 
+        For counts it has each area's `risk`, or binomial `chance`, with its `median`, its limits,
+        and its probability of `exceedance`.
+
         Args:
             theta: A Fit, or parameter values.
             given_data: Condition on the responses that were seen, to predict the missing ones.
@@ -100,7 +103,8 @@ class Dataset:
             graph: For new sites on a map, the graph that holds them.
             level: Of the `lower` and `upper` limits that a Fit gives; None for none. They are for
                 the chance of a label, or for a new number.
-            options: Those of `marginals`.
+            options: Those of `marginals`. For counts, the `threshold` that a risk may exceed: by
+                default 1, and none for a chance.
         """
         estimate = self._estimate(theta, level)
         models, data, rows = self._models, self._data, self._rows
@@ -118,7 +122,10 @@ class Dataset:
             predicted(*estimate.within(model), own if given_data else None, **options)
             for model, own in zip(models, data, strict=True)
         ]
-        return self._frame(found, rows)
+        frame = self._frame(found, rows)
+        if self._has_counts:
+            frame.attrs["threshold"] = options.get("threshold") or (("risk" in frame or None) and 1)
+        return frame
 
     def residuals(self, theta: Any, seed: int | np.random.Generator | None = None) -> Any:
         """A data frame with each row's `fitted` value given all other rows, and its `residual`.
@@ -148,6 +155,8 @@ class Dataset:
     ) -> Any:
         """Map the predictions and the residuals side by side, with a row for each group.
 
+        For counts, the maps are of the risk given the data, and of its probability of exceedance.
+
         Args:
             theta: A Fit, or parameter values.
             path: A PNG, SVG or PDF file to save the figure in.
@@ -158,7 +167,8 @@ class Dataset:
             The (groups, 2) Axes.
         """
         self._places(coordinates)  # It refuses before the work is done.
-        prediction = self.predict(theta, new_data=new_data, level=None, **options)
+        options = ({"given_data": True} if self._has_counts else {"level": None}) | options
+        prediction = self.predict(theta, new_data=new_data, **options)
         misses = self.residuals(theta, options.get("seed"))
         return self._draw(prediction, misses, path, coordinates, new_data)
 
@@ -181,7 +191,16 @@ class Dataset:
         """`plot`, for the frames that `predict` and `residuals` gave."""
         old = self._places(coordinates)
         new = old if new_data is None else self._places(coordinates, as_frame(new_data))
-        if len(self.coding) > 2:
+        if self._has_counts:
+            name, cut = prediction.columns[0], prediction.attrs["threshold"]
+            values, is_ratio = prediction[name].to_numpy(), cut == 1
+            is_ratio &= bool(0.2 < np.nanmedian(values) < 5)  # Or else the offset is a population.
+            first = Layer("relative " * is_ratio + name, new, values, is_ratio=is_ratio)
+            second = Layer("residual", old, misses["residual"].to_numpy(), is_signed=True)
+            if is_ratio or cut not in (None, 1):
+                above = prediction["exceedance"].to_numpy()
+                second = Layer(f"probability of a {name} above {cut:g}", new, above, is_chance=True)
+        elif len(self.coding) > 2:
             chances = prediction[list(self.coding)].to_numpy()
             best = np.where(np.isnan(chances[:, 0]), np.nan, chances.argmax(axis=1))
             first = Layer("likeliest label", new, best, labels=self.coding)
@@ -201,12 +220,16 @@ class Dataset:
                 "Predict from its own table, with new_data= (--new-data) for other rows."
             )
         if not self.coding:  # Labels need none of the sparse algebra that this imports.
-            from mrfisher.regression import gaussian  # noqa: F401  It registers itself.
+            from mrfisher.regression import gaussian, latent  # noqa: F401  They register themselves.
         return Estimate.of(self.model, theta, level)
 
     @property
     def _models(self) -> Sequence[Family]:
         return getattr(self.model, "models", [self.model])
+
+    @property
+    def _has_counts(self) -> bool:
+        return bool(getattr(getattr(self._models[0], "response", None), "law", None))
 
     @property
     def _data(self) -> list[Array]:

@@ -6,9 +6,8 @@ from typing import Any
 
 from mrfisher.data.labels import encode_present
 from mrfisher.data.placement import Placement
-from mrfisher.data.site_tables import NUMBERS, Dropping, read_site_table
+from mrfisher.data.site_tables import Dropping, read_site_table
 from mrfisher.graphs import Sites
-from mrfisher.graphs.graph import require_symmetric
 from mrfisher.models.model import Model
 from mrfisher.models.terms import Agreement, Count, Term
 from mrfisher.regression.dataset import Dataset, Survey
@@ -114,17 +113,7 @@ def autonormal(
         >>> mrf.autonormal("height ~ x", plots, coordinates=["y", "x"]).fit(seed=1).names
         ('Intercept', 'x', 'rho', 'variance')
     """
-    from mrfisher.gaussian.car import Autoregression
+    from mrfisher.regression.areal import areal
 
-    require_symmetric(graph)
-    placement = Placement(coordinates, graph, id, groups, lattice)
-    table = read_site_table(formula, data, placement, drop_missing, NUMBERS)
-    build = partial(Autoregression, structure=structure)
-    dataset = Dataset.of(Survey(table, table.numbers(), build), ())
-    if isinstance(dataset.model, Autoregression):
-        dataset.model.checked()
-    else:
-        from mrfisher.pooling.gaussian import joined
-
-        joined(dataset.model.models)  # type: ignore[attr-defined]
-    return dataset
+    where: Any = {"coordinates": coordinates, "groups": groups, "drop_missing": drop_missing}
+    return areal(formula, data, graph, id, family="normal", structure=structure, **where, **lattice)

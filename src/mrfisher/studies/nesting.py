@@ -214,6 +214,8 @@ def _gaussian_within(own: Any, other: Any, sites: Integers) -> list[Floats]:
         if not np.isin(keys[1], keys[0]).all():
             raise NotNested
         return [np.eye(len(sites))[:, sites], 1.0 * np.equal.outer(*keys)]
+    if hasattr(own, "response") or hasattr(other, "response"):
+        return _latent_within(own, other, sites)
     # The precisions of two structures can span the same matrices, and still be different families.
     if len({getattr(model, "structure", None) for model in (own, other)} - {None}) > 1:
         raise NotNested
@@ -224,6 +226,26 @@ def _gaussian_within(own: Any, other: Any, sites: Integers) -> list[Floats]:
         _combinations(columns.T @ columns, other.covariates.shape[1]),
         _combinations(products, len(other.pencils.matrices)),
     ]
+
+
+def _latent_within(own: Any, other: Any, sites: Integers) -> list[Floats]:
+    fields = [getattr(model, "field", model) for model in (own, other)]
+    kinds = [getattr(getattr(model, "response", None), "kind", "") for model in (own, other)]
+    regression = _gaussian_within(fields[0], fields[1], sites)[0]
+    matrices = fields[0].pencils.matrices[1] - fields[1].pencils.matrices[1][sites][:, sites]
+    structures = own.structure, other.structure
+    if matrices.nnz or (len(set(structures)) > 1 and structures != ("scaled", "bym2")):
+        raise NotNested
+    if kinds == ["", "normal noise"]:
+        raise OnBoundary("it has no noise")
+    if kinds[0] != kinds[1] or not all(
+        np.allclose(ours, np.broadcast_to(theirs, len(sites))[sites], 1e-9, 0)
+        for ours, theirs in zip(own.response[1:3], other.response[1:3], strict=True)
+    ):
+        raise NotNested
+    if len(set(structures)) > 1:
+        raise OnBoundary('its "rho" is 1')
+    return [regression, np.eye(len(own.names) - own.covariates.shape[1])]
 
 
 def _combinations(products: Floats, size: int) -> Floats:

@@ -36,6 +36,7 @@ _NEARLY_QUADRATIC = 0.2
 approximation gives the power to about 0.03."""
 _BATCH, _MOST_REPLICATES = 25, 100
 _GROWTH, _MOST_CHECKS = 1.25, 12
+_CLOSE_ENOUGH, _MOST_EXPOSURE = 0.03, 1e5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +46,7 @@ class Plan(Result):
     Attributes:
         std, std_error: The parameter's least standard deviation with that much data.
         power: That of the test, if one was asked for.
+        exposure, cases: If the exposure varied: the factor in it, and the cases then expected.
     """
 
     parameter: str
@@ -56,6 +58,8 @@ class Plan(Result):
     power: float | None
     model: str
     seed: int
+    exposure: float | None = None
+    cases: float | None = None
     version: str = __version__
 
     def _columns(self) -> dict[str, Any]:
@@ -66,7 +70,7 @@ class Plan(Result):
             "std": [self.std],
             "std_error": [self.std_error],
             "power": [math.nan if self.power is None else self.power],
-        }
+        } | ({"exposure": [self.exposure], "cases": [self.cases]} if self.exposure else {})
 
     def table(self) -> Table:
         row = [
@@ -79,9 +83,12 @@ class Plan(Result):
         if self.power is not None:
             header, row = [*header, "power"], [*row, f"{self.power:.3f}"]
         data = counted(self.observations, "independent field")
-        return Table(
-            f"Data needed for {self.goal}", header, [row], [f"That is {data} of {self.model}."]
-        )
+        notes = [f"That is {data} of {self.model}."]
+        if self.exposure:
+            notes += [
+                f"It needs {self.exposure:.3g} times the exposure: about {self.cases:,.0f} cases."
+            ]
+        return Table(f"Data needed for {self.goal}", header, [row], notes)
 
 
 def plan(
@@ -98,7 +105,7 @@ def plan(
     seed: int | np.random.Generator | None = None,
     **options: Any,
 ) -> Plan:
-    """The number of observations, or the field size, needed if the truth is `theta`.
+    """The number of observations, the field size or the exposure needed if the truth is `theta`.
 
     Args:
         model: The model.
@@ -108,8 +115,9 @@ def plan(
         power, alpha: The chance that it does, and the test's level. Unless the log-likelihood is
             close to quadratic, the power is checked by fitting simulated data.
         parameter: Its name or position, if there are several. The others count as unknown too.
-        vary: "observations"; or "size", which scales the lattice and keeps its proportions.
-        observations: How many there will be, if the size varies.
+        vary: "observations"; "size", which scales the lattice and keeps its proportions; or for
+            counts "exposure", which scales every site's exposure or trials.
+        observations: How many there will be, if something else varies.
         seed: Fixes the result.
         options: Passed to `bound`. `max_seconds` and `checkpoint` are for the whole plan.
 
@@ -122,8 +130,8 @@ def plan(
     """
     values = checked_family(model).checked_theta(theta)
     observations, index = at_least(observations, 1, "observations"), _index_of(parameter, model)
-    if (std is None) == (null is None) or vary not in ("observations", "size"):
-        raise ValueError('Give either std or null, and vary either "observations" or "size".')
+    if (std is None) == (null is None) or vary not in ("observations", "size", "exposure"):
+        raise ValueError('Give either std or null, and vary "observations", "size" or "exposure".')
     if null is not None and not (0 < alpha < power < 1 and 0 < abs(null - values[index]) < np.inf):
         raise ValueError("A test needs 0 < alpha < power < 1, and a null that differs from theta.")
     if std is not None and not 0 < std < np.inf:
@@ -185,10 +193,12 @@ class _Planner:
         )
 
     def plan(self, model: Family, observations: int, vary: str) -> Plan:
-        goal, margin, power = self._goal, 1.0, None
+        goal, margin, power, factor = self._goal, 1.0, None, None
         for _ in range(_MOST_CHECKS):
             if vary == "size":
                 sized = _least_size(model, self._needed, observations / margin)
+            elif vary == "exposure":
+                sized, factor = _least_exposure(model, self._needed, observations / margin)
             else:
                 sized, observations = model, max(math.ceil(margin * self._needed(model) - 1e-9), 1)
             if goal.null is None:
@@ -203,7 +213,7 @@ class _Planner:
             if power > goal.power - error:
                 break
             margin *= _GROWTH
-            if vary != "size":  # At least one more.
+            if vary == "observations":  # At least one more.
                 margin = max(margin, (observations + 1) / self._needed(model))
         else:
             raise ValueError(
@@ -221,6 +231,8 @@ class _Planner:
             power,
             sized.describe(),
             self._run.seed,
+            factor,
+            factor and observations * (sized.expected_total(self._theta) or 0),
         )
 
     def _needed(self, model: Family) -> float:
@@ -325,3 +337,30 @@ def _least_size(model: Family, needed: Callable[[Family], float], observations: 
                 f"That needs sides of over {_LONGEST_SIDE:,}: plan for more observations."
             )
     return enough
+
+
+def _least_exposure(
+    model: Family, needed: Callable[[Family], float], observations: float
+) -> tuple[Family, float]:
+    """The model with the least exposure for which so many observations are enough, and its factor.
+
+    The number `needed` is nearly linear in 1 / factor, so secants in that find it in a few steps.
+    """
+    tried: list[tuple[float, float]] = []
+    factor = 1.0
+    for _ in range(_MOST_CHECKS):
+        sized = model.with_exposure(factor)
+        tried.append((1 / factor, excess := needed(sized) / observations))
+        if 1 - _CLOSE_ENOUGH < excess <= 1:
+            break
+        (x, y), (old_x, old_y) = tried[-1], tried[-2] if len(tried) > 1 else (0, 0)
+        slope = (y - old_y) / (x - old_x) if x != old_x else 0
+        guess = x + (1 - _CLOSE_ENOUGH / 2 - y) / slope if slope > 0 else x * (0.5 if y > 1 else 2)
+        if (factor := 1 / float(np.clip(guess, x / 10, x * 10))) > _MOST_EXPOSURE:
+            break
+    if not (enough := [1 / x for x, y in tried if y <= 1]):
+        raise ValueError(
+            "No exposure is enough: the field's own variance limits what these areas can show. "
+            f"It takes {min(y for _, y in tried):.2g} times as many areas, or independent maps."
+        )
+    return sized if min(enough) == factor else model.with_exposure(min(enough)), min(enough)

@@ -61,7 +61,6 @@ class Analysis:
             _align(*places, numbers, *rows, matrix.data.astype(float), scratch, own)
         diagonal, found = np.empty(self.size, np.int64), np.flatnonzero(terms[-1])
         diagonal[terms[-1, found].astype(int) - 1] = found
-        del self._pattern, self._matrices
         return fronts, terms[:-1], diagonal
 
     @property
