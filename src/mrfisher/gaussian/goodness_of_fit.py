@@ -25,8 +25,11 @@ type LeftOut = Callable[[Floats], tuple[Floats, Floats]]
 precision. The latter is 0 where it is unknown."""
 
 _MOST_PARAMETERS, _MOST_VALUES = 40, 2**25
-_NUDGE = 1e-3
-_LEAST_SHARE = 0.5
+_NUDGE = 0.05
+"""In standard errors. A score by differences has mean 0 however long the step."""
+_LEAST_NEW = 0.1
+"""Of a term's variance, that the model's own terms must leave."""
+_LEAST_SHARE = 0.25
 """Of the seen values, that must have a residual."""
 
 
@@ -44,24 +47,26 @@ def checked(
     if is_used.sum() < _LEAST_SHARE * (~np.isnan(values)).sum():
         return _unchecked(result, "too many values lie beside a gap")
     residuals, scores = misses * np.sqrt(precisions), np.zeros((count, *values.shape))
+    low, high = model.limits.T
     for index, own in enumerate(scores):
-        step = np.eye(count)[index] * _NUDGE * result.stderr
-        step *= 1 if result.theta[index] + step[index] < model.limits[index, 1] else -1
+        step = np.eye(count)[index] * _NUDGE * min(result.stderr[index], high[index] - low[index])
+        step *= 1 if result.theta[index] + step[index] < high[index] else -1
         moved, changed = left_out(result.theta + step)
         own += (1 - residuals**2) * (changed / (precisions + ~is_used) - is_used) / 2
         own -= misses * precisions * (moved - misses)
         own /= np.linalg.norm(own) or 1
     flat, sums = scores.reshape(count, -1), blocks.sums(scores, model.graph.numbers)
     inverse = np.linalg.pinv(flat @ flat.T, 1e-8)
-    sizes = drift_tests(model, inverse @ sums, blocks)
+    is_inside = (low < result.theta) & (result.theta < high)  # On a limit a score need not be 0.
+    within = np.linalg.pinv(flat @ flat.T * np.outer(is_inside, is_inside), 1e-8)
+    sizes = drift_tests(model, within @ sums * is_inside[:, None], blocks)
     centered = np.nan_to_num(
         values - (mean := model.covariates @ result.theta[: model.covariates.shape[1]])
     )
     for finding, terms in _departures(model.graph, residuals, centered, mean):
         terms = terms * is_used
         own = blocks.sums(terms[None], model.graph.numbers) - flat @ terms.ravel() @ inverse @ sums
-        # Otherwise the model has this term already.
-        if (variance := scatter(own)[0, 0]) > 1e-3 * np.vdot(terms, terms) > 0:
+        if (variance := scatter(own)[0, 0]) > _LEAST_NEW * np.vdot(terms, terms) > 0:
             sizes[finding] = abs(own.sum()) / np.sqrt(variance)
     result = replace(result, check=(check := verdict(sizes, blocks)))
     return (
@@ -82,7 +87,6 @@ def _departures(
     nearly normal."""
     links = link_matrix(graph.edges, graph.size)
     degrees, near = links.sum(axis=1), (links @ centered.T).T
-    yield "neighbours depend on each other in another way", residuals * near
     farther = (links @ near.T).T - degrees * centered
     yield "values depend on more than their nearest neighbours", residuals * farther
     bell = exp(-(residuals**2) / 2)

@@ -21,6 +21,9 @@ from mrfisher.models.normal_noise import Normal
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import NotIdentifiableError
 
+_LARGEST_COUNT = 1e10
+"""Beyond it, rounding hides the field. Such a count's logarithm is a measurement."""
+
 
 class Response(NamedTuple):
     """Counts if there is a `law`, with `sizes` and `offsets` on the sites. Otherwise the field
@@ -178,6 +181,7 @@ class LatentField(Family):
             most = sizes if law.has_trials else np.where(sizes > 0, np.inf, 0)
             for is_wrong, cause in [
                 ((values < 0) | (values % 1 > 0), "Counts are whole numbers, 0 or more, but"),
+                (values > _LARGEST_COUNT, f"Counts go up to {_LARGEST_COUNT:g}, but"),
                 (values > most, "A count cannot exceed its trials, or have no exposure, but"),
             ]:
                 if is_wrong.any():

@@ -33,10 +33,12 @@ from mrfisher.runtime.execution import Run
 _TOLERANCE, _WANTED_NOISE = 0.02, 0.02
 """In standard errors: the last step that is evaluated, and the Monte Carlo error."""
 _SHORT_STEP, _MOST_CORRECTIONS = 0.3, 4
+_TRUSTED = 0.5
+"""A correction holds only nearby: about so far in the coordinates of the covariance."""
 _LEAST_MOVES, _WORTH_CONTROLS, _MOST_MOVES = 3, 4, 4000
 _LARGEST_VARIANCE = 400
 """Of η. Counts from such a field are all but certain, given the field."""
-_NEAR_LIMIT = 9.0
+_NEAR_LIMIT = 8.5
 
 
 def fit_latent(field: LatentField, data: Any, options: Options, run: Run) -> Fit:
@@ -63,7 +65,7 @@ def fit_latent(field: LatentField, data: Any, options: Options, run: Run) -> Fit
             point = point._replace(place=place)
             break
         start = likelihood.at(point.place, point.data, _TOLERANCE)
-        point = climb(likelihood, start, every, _TOLERANCE / 4, run.budget)
+        point = climb(likelihood, start, every, _TOLERANCE / 4, run.budget, _TRUSTED)
     result = _result(likelihood, point, information, noise, options, run)
     if law or not options.check:
         return result
@@ -94,17 +96,14 @@ def _first_peak(likelihood: Likelihood, run: Run) -> Value:
             if other.gradient[own.size + 1] > 1e-6:
                 other = climb(likelihood, other, every, _TOLERANCE, run.budget)
                 point = max(point, other, key=lambda own: own.value)
-    fitted = likelihood.approximation(point)
-    prior = fitted.prior
-    if likelihood.counts:
-        spatial = prior.spatial * np.median(field.precision.alone(prior.rho).diagonal)
-        if spatial + prior.independent > _LARGEST_VARIANCE:
-            raise NoEstimateError(
-                'No estimate exists: "variance" grows without limit, as when whole regions have '
-                "only successes or only failures.",
-                ["variance"],
-            )
-    elif (parts := field.precision.components) and likelihood.constraints.any():
+    if point.place[index := own.size + field.has_rho] > own.upper[index] - 1:
+        raise NoEstimateError(
+            'No estimate exists: "variance" grows without limit, as when whole regions have only '
+            "successes or only failures.",
+            ["variance"],
+        )
+    if (parts := field.precision.components) and likelihood.constraints.any():
+        prior = field.prior(own.theta(point.place))
         misses = parts.sums(np.nan_to_num(likelihood.values - prior.mean)[..., None])[..., 0]
         if (misses**2 / parts.sizes)[likelihood.constraints].max() > 1e3 / point.data.weights.max():
             raise NoEstimateError(
@@ -145,7 +144,8 @@ def _start(likelihood: Likelihood) -> Floats:
     theta[index] = spread / scale / (1 + field.response.has_noise)
     theta[index + 1 :] = np.sqrt(spread / 2)
     units = min(unit, 1 if counts else np.inf) * np.array([1 / scale, 1])
-    likelihood.coordinates = Coordinates(field, units[: len(theta) - index])
+    largest = _LARGEST_VARIANCE / scale * (1 if counts else 1e4 * spread)
+    likelihood.coordinates = Coordinates(field, units[: len(theta) - index], largest)
     return theta
 
 
@@ -271,7 +271,7 @@ def _result(
                 f'"{name}" lies on its boundary of {theta[index]:.4g}: read its interval, not its '
                 "standard error."
             )
-    exact = None
+    exact, likelihood.tilt = None, np.zeros(len(theta))
     if not (options.reml or _needs_sampling(likelihood, top)):
         exact = likelihood.fitted(theta, top.data, 1e-4)[2]
     likelihood.forget()

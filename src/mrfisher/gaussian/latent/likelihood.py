@@ -11,7 +11,8 @@ from mrfisher.gaussian.latent.family import LatentField
 from mrfisher.gaussian.latent.propagation import first_guess, propagate
 from mrfisher.runtime.arrays import Booleans, Floats
 
-FARTHEST_LOGIT = 14.0
+_FARTHEST_LOGIT, _FARTHEST_FOR_SAR = 14.0, 9.0
+"""The precision of a SAR is a square, so it turns singular sooner."""
 _LEAST_NOISE = 1e-8
 """Measurements get this share of their variance as noise, which keeps their weights finite."""
 _RIDGE = 0.02
@@ -23,17 +24,19 @@ class Coordinates:
 
     Attributes:
         units: c for the field's variance and for that of any noise, about their errors at 0.
+        largest: The field's variance is sought up to this.
     """
 
-    def __init__(self, field: LatentField, units: Floats) -> None:
+    def __init__(self, field: LatentField, units: Floats, largest: float = np.inf) -> None:
         self._field, self.size, self.units = field, field.covariates.shape[1], units
         self._first = self.size + field.has_rho
         self.lower, self.upper = np.outer([-np.inf, np.inf], np.ones(len(field.names)))
-        self.lower[self.size :] = 0
+        self.lower[self.size :], self.upper[self._first] = 0, np.log1p(largest / units[0])
         if field.has_rho:
-            self.upper[self.size] = 1 if field.structure == "bym2" else FARTHEST_LOGIT
+            farthest = _FARTHEST_FOR_SAR if field.structure == "sar" else _FARTHEST_LOGIT
+            self.upper[self.size] = 1 if field.structure == "bym2" else farthest
             if field.structure not in ("bym2", "leroux"):
-                self.lower[self.size] = -FARTHEST_LOGIT
+                self.lower[self.size] = -farthest
 
     def theta(self, place: Floats) -> Floats:
         theta, field = place.copy(), self._field

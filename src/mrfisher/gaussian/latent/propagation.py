@@ -19,8 +19,8 @@ _REACH, _WIDEST_GAP = 7.0, 0.9
 """The trapezoid rule spans so many deviations each way. A count's term bends in a unit of η."""
 _LEAST_NODES, _MOST_NODES = 20, 200
 _VALUES_AT_ONCE = 2**15
-_LEAST_DEVIATION = 1e-6
-_MOST_ROUNDS = 60
+_LEAST_DEVIATION, _LEAST_SPREAD = 1e-6, 0.05
+_MOST_ROUNDS, _MOST_FALL = 60, 4
 
 
 class Tilted(NamedTuple):
@@ -66,12 +66,18 @@ def matched(fitted: Approximation, counts: Counts) -> tuple[PseudoData, Floats]:
 
     By Stein's identity, matching moments is regressing the log-likelihood's slope on η.
     """
-    found = np.empty((3, fitted.mean.size))
+    found, present = np.empty((3, fitted.mean.size)), fitted.data.weights.ravel()
     for own in tilted_laws(fitted, counts):
         center, weighted = own.steps @ own.chances, own.chances * own.slopes
         spread, slope = own.steps**2 @ own.chances - center**2, weighted.sum(axis=0)
         weights = (center * slope - own.steps @ weighted) / own.deviations
-        weights = np.maximum(weights / np.maximum(spread, 1e-12), 0)
+        if (lost := np.flatnonzero(spread < _LEAST_SPREAD)).size:
+            # The law lies off the grid, or between two nodes. A Newton step goes towards it.
+            there = counts.flat().taken(own.where).taken(lost)
+            curvature = there.curvature(there.terms((own.means + center * own.deviations)[lost])[2])
+            weights[lost], spread[lost] = curvature, 1
+        # Where a term is flat, a weight that fell to 0 at once would throw η far past the data.
+        weights = np.maximum(weights / spread, present[own.where] / _MOST_FALL)
         pulls = slope + weights * (own.means + center * own.deviations)
         found[:, own.where] = weights, pulls, own.log_ratio
     weights, pulls, log_ratios = found.reshape(3, *fitted.mean.shape)
@@ -81,9 +87,9 @@ def matched(fitted: Approximation, counts: Counts) -> tuple[PseudoData, Floats]:
 def first_guess(counts: Counts, mean: Floats) -> PseudoData:
     """Each term's expansion between the datum and the `mean` of η, so that it exists for a 0."""
     law = counts.law
-    expected = np.clip(law.cumulants(mean + counts.offsets)[1], 1e-12, None)
-    prior_size = 1 / np.maximum(law.variance(expected), 1e-12)
-    blend = (counts.values + prior_size * expected) / (counts.sizes + prior_size)
+    expected = law.cumulants(np.clip(mean + counts.offsets, -30, 30))[1]
+    added = np.minimum(1 / np.maximum(law.variance(expected), 1e-12), counts.sizes + 1e-100) / 2
+    blend = (counts.values + added * expected) / (counts.sizes + added)
     eta = np.clip(law.link(blend), -60, 60) - counts.offsets
     _, slopes, means = counts.terms(eta)
     weights = counts.curvature(means)
@@ -104,7 +110,7 @@ def propagate(
         fitted = Approximation(prior, data)
         new, value = matched(fitted, counts)
         weights, pulls = new.weights - data.weights, new.pulls - data.pulls
-        scale = new.weights + new.weights.mean() + 1e-300
+        scale = new.weights + new.weights.mean() + 1e-100
         change = math.sqrt(
             np.sum((pulls - weights * fitted.mean) ** 2 / scale + (weights / scale) ** 2 / 2)
         )

@@ -17,7 +17,7 @@ _PROBE, _LONGEST_PROBE = 0.05, 0.01
 """A finite difference, in standard errors; and at most, in the coordinates of the covariance."""
 _WELL_KNOWN = 0.15
 """With errors below this in those coordinates, the log-likelihood is as good as quadratic."""
-_MOST_NODES, _LARGEST_LOG = 24, 40.0
+_MOST_NODES = 24
 
 
 def newton_step(
@@ -38,29 +38,35 @@ def newton_step(
 def inverse_among(information: Floats, free: Booleans) -> Floats:
     """That of the `free` parameters' block, with zeros for the others."""
     inverse, block = np.zeros_like(information), np.ix_(free, free)
-    units = np.outer(*[np.sqrt(np.diag(information)[free]) + 1e-150] * 2)
+    units = np.outer(*[np.sqrt(abs(np.diag(information)[free])) + 1e-150] * 2)
     inverse[block] = np.linalg.inv(information[block] / units + 1e-14 * np.eye(len(units))) / units
     return inverse
 
 
 def climb(
-    likelihood: Likelihood, point: Value, free: Booleans, tolerance: float, budget: Budget
+    likelihood: Likelihood,
+    point: Value,
+    free: Booleans,
+    tolerance: float,
+    budget: Budget,
+    farthest: float = math.inf,
 ) -> Value:
-    """Until the step is below `tolerance` standard errors.
+    """Until the step is below `tolerance` standard errors, or the climb passes `farthest`.
 
     The likelihood is not concave and may peak on a limit, which `newton.maximize` does not allow.
     Its curvature is the average information, corrected by the last few changes in the gradient.
     """
-    own, path, accuracy = likelihood.coordinates, [point], math.inf
+    own, path, accuracy, start = likelihood.coordinates, [point], math.inf, point.place
     for _ in range(_MOST_STEPS):
         budget.require("before the maximum was found")
         information = _with_secants(likelihood.rough_information(point), path, own.size)
         step = newton_step(likelihood, point, information, free)[0]
         distance = math.sqrt(abs(step @ point.gradient))
-        if distance < tolerance and accuracy <= 3 * tolerance:
+        is_far = abs(point.place - start)[own.size :].max() > farthest
+        if is_far or (distance < tolerance and accuracy <= 3 * tolerance):
             break
         accuracy = max(min(distance, distance**2) / 4, tolerance)
-        step /= max(abs(step[own.size :]).max() / _LONGEST_STEP, 1)
+        step = _shortened(likelihood, step)
         room = np.where(step > 0, own.upper, own.lower) - point.place
         step *= min(
             np.divide(room, step, np.ones(len(step)), where=step != 0).min() * (1 + 1e-9), 1
@@ -70,15 +76,24 @@ def climb(
                 np.clip(point.place + step, own.lower, own.upper), point.data, accuracy
             )
             # The values are less exact than the slopes, so a step that still climbs is taken.
-            if new.value > point.value - 1e-9 or new.gradient @ step > -0.3 * point.gradient @ step:
+            is_climbing = new.gradient @ step > -0.3 * point.gradient @ step
+            if new.value > point.value - (1e-9 + is_climbing * (0.1 + accuracy)):
                 break
             step /= 3
+        else:
+            break  # Nothing along the step is higher.
         path = [*path[-_SECANTS:-1], point._replace(data=None), point := new]  # type: ignore[arg-type]
-        if point.place[own.size :].max() > _LARGEST_LOG:
-            break
     else:
         raise ConvergenceError(f"The search for the maximum did not settle in {_MOST_STEPS} steps.")
     return point
+
+
+def _shortened(likelihood: Likelihood, step: Floats) -> Floats:
+    size = likelihood.coordinates.size
+    change = abs(step[size:]).max()
+    if likelihood.counts:
+        change = max(change, np.sqrt(np.mean((likelihood.field.covariates @ step[:size]) ** 2)))
+    return step / max(change / _LONGEST_STEP, 1)
 
 
 def _with_secants(information: Floats, path: list[Value], size: int) -> Floats:
@@ -117,7 +132,10 @@ def observed_information(likelihood: Likelihood, point: Value) -> tuple[Value, F
 
 
 class Profile:
-    """A `Fit`'s limits: where the log-likelihood, at its best in the rest, has fallen enough."""
+    """A `Fit`'s limits: where the log-likelihood, at its best in the rest, has fallen enough.
+
+    For counts that is the approximate one, moved so that it peaks at the estimate.
+    """
 
     def __init__(self, likelihood: Likelihood, top: Value, covariance: Floats) -> None:
         self._likelihood, self._top, self._covariance = likelihood, top, covariance
@@ -126,14 +144,15 @@ class Profile:
         self._is_quadratic = (self._errors[own.size :] < _WELL_KNOWN).all() and (
             room > 3 * self._errors
         ).all()
+        self._estimate = top.place
         self._paths: dict[tuple[int, int], list[Value]] = {}
 
     def __call__(self, index: int, side: int, z: float, normal: float) -> float:
-        own, place = self._likelihood.coordinates, self._top.place.copy()
+        own, place = self._likelihood.coordinates, self._estimate.copy()
         reach = z * self._errors[index] if self._is_quadratic else self._reach(index, side, z)
         place[index] += side * reach
-        if np.isinf(place[index]):
-            return side * math.inf
+        if np.isinf(reach):
+            return float(self._likelihood.field.limits[index, int(side > 0)])
         return float(own.theta(np.clip(place, own.lower, own.upper))[index])
 
     def _reach(self, index: int, side: int, z: float) -> float:
@@ -141,25 +160,25 @@ class Profile:
         end = (own.upper if side > 0 else own.lower)[index]
         if (index, side) not in self._paths:
             if not self._paths:
-                self._top = self._likelihood.at(self._top.place, self._top.data, 1e-3)
+                every = np.ones(len(own.lower), bool)
+                start = self._likelihood.at(self._top.place, self._top.data, 1e-3)
+                self._top = climb(self._likelihood, start, every, 0.01, Budget(math.inf))
             self._paths[index, side] = [self._top]
         path, free = self._paths[index, side], np.arange(len(own.lower)) != index
         while self._top.value - (last := path[-1]).value < z**2 / 2:
             if last.place[index] == end or len(path) > _MOST_NODES:
-                return abs(end - self._top.place[index])
+                return math.inf
             if len(path) == 1:
                 step = side * self._covariance[index] / error * 1.1
             else:  # Aim one deviate further, at the present slope.
                 root = math.sqrt(2 * max(self._top.value - last.value, 0))
                 step = last.place - path[-2].place
                 step *= min((root + 0.5) / max(float(-last.gradient @ step), 1e-9), 2.5)
-            step /= max(abs(step[own.size :]).max() / _LONGEST_STEP, 1)
+            step = _shortened(self._likelihood, step)
             start = self._likelihood.at(
                 np.clip(last.place + step, own.lower, own.upper), last.data, 0.1
             )
             path.append(climb(self._likelihood, start, free, 0.04, Budget(math.inf)))
-            if path[-1].place[own.size :].max() > _LARGEST_LOG:
-                path += path[-1:] * _MOST_NODES
         self._likelihood.forget()
         after = next(at for at, node in enumerate(path) if self._top.value - node.value >= z**2 / 2)
         ends = path[after - 1 : after + 1]
