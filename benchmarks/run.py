@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 NAMES = [
-    "sampling", "exact", "hard_regimes", "fitting", "segmentation", "inference", "gaussian",
-    "targets", "cluster", "reading", "start_up", "survey",
+    "sampling", "exact", "hard_regimes", "fitting", "segmentation", "inference", "gaussian", "maps",
+    "networks", "targets", "cluster", "reading", "start_up", "survey",
 ]  # fmt: skip
 
 if __name__ == "__main__":

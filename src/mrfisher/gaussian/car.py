@@ -15,7 +15,7 @@ from mrfisher.gaussian.family import GaussianField
 from mrfisher.gaussian.likelihood import Likelihood
 from mrfisher.gaussian.pencil import Pencil
 from mrfisher.gaussian.rho_profile import RhoProfile
-from mrfisher.gaussian.structures import INTRINSIC, STRUCTURES
+from mrfisher.gaussian.structures import INTRINSIC, STRUCTURES, Structure
 from mrfisher.graphs import Graph, Lattice, Sites
 from mrfisher.graphs.graph import require_symmetric
 from mrfisher.graphs.sites import link_matrix
@@ -35,7 +35,7 @@ class Autoregression(GaussianField):
         structure: str = "proper",
         weights: Floats | None = None,
     ) -> None:
-        self.structure, self.weights, self._kind = structure, weights, STRUCTURES[structure]
+        self.structure, self.weights = structure, weights
         self.graph, self.names = graph, (*covariates, "rho", "variance")
         self.covariates = np.array(list(covariates.values()), float).reshape(-1, graph.size).T
         if not np.isfinite(self.covariates).all():
@@ -51,6 +51,11 @@ class Autoregression(GaussianField):
             roots = sparse.diags_array(np.sqrt(weights), format="csr")
             matrices = [roots @ own @ roots for own in matrices]
         self.pencils = Pencils(matrices, graph)
+
+    @property
+    def _kind(self) -> Structure:
+        """It holds functions that cannot be pickled, so it is not kept."""
+        return STRUCTURES[self.structure]
 
     def with_covariates(self, covariates: dict[str, Floats]) -> Autoregression:
         return Autoregression(self.graph, covariates, self.structure, self.weights)
