@@ -44,6 +44,7 @@ nav:
       - segmentation.md
       - networks.md
       - gaussian.md
+      - maps.md
       - any-family.md
       - inference.md
       - learning.md

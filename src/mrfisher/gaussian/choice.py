@@ -20,7 +20,7 @@ _BYTES_PER_ENTRY = 24
 _FEW_OPERATIONS, _MOST_OPERATIONS, _MOST_PER_NONZERO = 1e10, 1e11, 1e5
 """Between the first two, the factor must not be far dearer than products with the matrix."""
 _WIDEST_FRONT = 8000
-_WORTH_GUESSING, _MOST_DENSE = 1000, 100
+_WORTH_GUESSING, _MOST_DENSE, _ALWAYS_FITS = 1000, 100, 4000
 
 
 class Pencils:
@@ -76,7 +76,10 @@ class Pencils:
             return Dense(self.matrices)
         from mrfisher.gaussian.factorized import Factorized
 
-        pencil = Factorized(self.matrices, most := free_bytes() / _BYTES_PER_ENTRY)
+        is_small = self.matrices[0].shape[0] <= _ALWAYS_FITS
+        pencil = Factorized(
+            self.matrices, most := np.inf if is_small else free_bytes() / _BYTES_PER_ENTRY
+        )
         fair = _MOST_PER_NONZERO * sum(matrix.nnz for matrix in self.matrices)
         self._is_cheap = pencil.analysis.operations <= np.clip(
             fair, _FEW_OPERATIONS, _MOST_OPERATIONS

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mrfisher.gaussian.cholesky.factor import Analysis, Factor
+from mrfisher.gaussian.lanczos import extreme_eigenvalues
 from mrfisher.gaussian.pencil import Pencil, Traces
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats
@@ -19,7 +20,7 @@ _STEP = 2e-3
 """The complex step, as a share of the distance to the nearest singular matrix."""
 _REAL_STEP, _WELL_CONDITIONED = 1e-3, 1e3
 """Real steps take a quarter of the time. They give 6 digits if no matrix is nearly singular."""
-_WORTH_SAVING = 1e6
+_WORTH_SAVING, _MANY = 5e5, 20_000
 
 
 class Factorized(Pencil):
@@ -34,10 +35,19 @@ class Factorized(Pencil):
         return vars(self) | {"_latest": (b"", None)}
 
     def log_det(self, phi: Floats) -> float:
+        if self.size > _MANY and self._latest[0] != phi.tobytes():
+            progress.report("Factorising")  # It is a third quicker if the factor is not kept.
+            return float(self.analysis.log_pivots(phi @ self.analysis.terms).sum())
         return float(self._factor(phi).log_pivots.sum())
 
+    def extremes(self, phi: Floats) -> tuple[float, float]:
+        if self.size <= _MANY:
+            return super().extremes(phi)
+        order = self.analysis.tree.order  # Neighbours are then close in memory.
+        return extreme_eigenvalues(self.at(phi)[order][:, order], 1e-10)
+
     def traces(self, phi: Floats, rtol: float = 0.01, is_rough: bool = False) -> Traces:
-        count, log_det = len(phi), self.log_det(phi)
+        count, log_det = len(phi), float(self._factor(phi).log_pivots.sum())
         # log det Q(cφ) = n log c + log det Q(φ), which gives the derivatives in one direction.
         sizes = abs(self.analysis.terms).max(axis=1)
         free = int(np.argmax(abs(phi) * sizes))
@@ -81,7 +91,7 @@ class Factorized(Pencil):
     def _reach(self, phi: Floats, index: int) -> float:
         """Roughly the largest |eigenvalue| of Q⁻¹qᵢ, by the power method."""
         vector, length = np.random.default_rng(0).normal(size=(self.size, 1)), 1.0
-        for _ in range(5):
+        for _ in range(4):
             vector = self.solve(phi, self.matrices[index] @ vector) / length
             length = float(np.linalg.norm(vector)) or 1.0
         return length

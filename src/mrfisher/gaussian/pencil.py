@@ -43,6 +43,7 @@ class Pencil(ABC):
 
     def at(self, phi: Any) -> Any:
         terms = [weight * matrix for weight, matrix in zip(phi, self.matrices, strict=True)]
+        terms = [own for weight, own in zip(phi, terms, strict=True) if weight] or terms
         return sum(terms[1:], terms[0])
 
     @abstractmethod

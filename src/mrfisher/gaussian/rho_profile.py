@@ -53,7 +53,7 @@ class RhoProfile:
         """
         pseudo = self._likelihood.pseudolikelihood()
         start = optimize.minimize_scalar(
-            lambda logit: -pseudo(self._phi(logit)), bounds=(-6, 6), options={"xatol": 0.02}
+            lambda logit: -pseudo(self._phi(logit)), bounds=(-6, 6), options={"xatol": 0.05}
         ).x
         tried = list(start + 6 / np.sqrt(self._likelihood.seen) * np.array([-1, 1, 0]))
         for _ in range(_MOST_INTERPOLATIONS):

@@ -100,6 +100,8 @@ def _placed(data: Any, placement: Placement) -> tuple[Any, Placement, list[str]]
         from mrfisher.io.tables import read_areas
 
         data = read_areas(data, placement.id)
+        if placement.id is not None:
+            data.index = data[column_named(data, placement.id)].to_numpy()
     if isinstance(placement.graph, str | os.PathLike):
         from mrfisher.io.graphs import read_graph
 

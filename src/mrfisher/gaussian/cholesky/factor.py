@@ -24,6 +24,8 @@ from mrfisher.runtime.jit import kernel
 LANES = 8
 """So many columns are solved for at once, in one vector."""
 _LARGEST_PANEL = 2**31
+_SINGULAR = 1e-11
+"""A pivot that is a smaller share of its entry may be rounding alone."""
 
 
 class Analysis:
@@ -77,6 +79,10 @@ class Analysis:
         """Where each site's own entry is."""
         return self._layout[2]
 
+    @cached_property
+    def _pivot_entries(self) -> Integers:
+        return self.diagonal[self.tree.order]
+
     def traces(self, inverse: Floats) -> Floats:
         """(..., matrices): tr(Zq) for each matrix q, from the entries of Z."""
         on_diagonal = inverse[..., self.diagonal] @ self.terms[:, self.diagonal].T
@@ -89,8 +95,6 @@ class Analysis:
     def factor(self, entries: Floats) -> Factor:
         """Of the (matrices, entries) given. It raises NotPositive if any is singular or worse."""
         panels, roots = self._factorized(entries, self.fronts.panels[-1])
-        if not (roots**2 > 1e-11 * entries[:, self.diagonal[self.tree.order]]).all():
-            raise NotPositive
         return Factor(self, panels, 2 * np.log(roots))
 
     def _factorized(self, entries: Array, length: int) -> tuple[Array, Array]:
@@ -103,7 +107,9 @@ class Analysis:
             ]
         )
         blas, entries = gemm_address(entries.dtype.kind == "c"), np.ascontiguousarray(entries)
-        if not numeric.factorize(blas, self.tree, self.fronts, entries, stack, panels, roots):
+        if not numeric.factorize(blas, self.tree, self.fronts, entries, stack, panels, roots) or (
+            (roots.real**2 <= _SINGULAR * entries.real[:, self._pivot_entries]).any()
+        ):
             raise NotPositive
         return panels, roots
 

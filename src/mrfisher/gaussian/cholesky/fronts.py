@@ -1,4 +1,4 @@
-"""The symbolic analysis: the dense fronts of a multifrontal factor (Duff and Reid, 1983).
+"""The symbolic analysis: the dense fronts of a multifrontal factor.
 
 A front eliminates a run of columns. Its rows are those columns and then the later ones that they
 touch. What it leaves of the later rows, its *update*, is added into its parent.

@@ -51,8 +51,8 @@ class Precision:
 
     @classmethod
     def intrinsic(cls, links: Any, is_scaled: bool) -> Precision:
-        """D − A. Scaled, each component's variances have a geometric mean of 1 (Sørbye and Rue,
-        2014), and an island is independent (Freni-Sterrantino, Ventrucci and Rue, 2018)."""
+        """D − A. If it is scaled, each component's variances have a geometric mean of 1, and an
+        island is independent (Freni-Sterrantino, Ventrucci and Rue, 2018)."""
         sums, parts = links.sum(axis=1), Components(links, is_scaled)
         own = cls([sparse.diags_array(sums + (sums == 0), format="csr") - links], parts)
         if is_scaled:

@@ -1,4 +1,4 @@
-"""Expectation propagation (Minka, 2001): Gaussian terms that stand in for the counts.
+"""Expectation propagation: Gaussian terms that stand in for the counts.
 
 A site's *tilted* law has its true term and all the others' stand-ins. Its own stand-in is chosen to
 give the same mean and variance. All sites are updated at once.
