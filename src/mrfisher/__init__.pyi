@@ -50,11 +50,11 @@ from .learning.decomposable import chow_liu as chow_liu
 from .learning.decomposable import decomposable as decomposable
 from .learning.log_linear import log_linear as log_linear
 from .learning.sparse_networks import sparse_network as sparse_network
+from .models.count_noise import Binomial as Binomial
+from .models.count_noise import Poisson as Poisson
 from .models.emission import Emission as Emission
-from .models.emissions import Binomial as Binomial
 from .models.emissions import Gamma as Gamma
 from .models.emissions import LabelNoise as LabelNoise
-from .models.emissions import Poisson as Poisson
 from .models.emissions import Rayleigh as Rayleigh
 from .models.emissions import Rician as Rician
 from .models.emissions import StudentT as StudentT

@@ -7,15 +7,13 @@ never reach it: each is replaced by a placeholder, and is put back in the names 
 import json
 import math
 import re
-import unicodedata
 import warnings
-from collections import defaultdict
 from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
-from mrfisher.data.cells import quoted
+from mrfisher.data.columns import matched, require_categories, tidied
 from mrfisher.data.frames import column_named
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import TooLargeError
@@ -36,14 +34,6 @@ _TOKEN = re.compile(
     re.VERBOSE,
 )
 _PLACEHOLDER = re.compile(r"mrfisher_column_(\d+)_")
-_QUANTITIES = {
-    "dates or times": r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}([ T].*)?|\d{4}-(0[1-9]|1[0-2])"
-    r"|\d{1,2}:\d\d.*|(\d{1,2}[-. ]+)?(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)"
-    r"[a-z]*[-. ]+(\d{1,2},? )?\d{2,4}",
-    "percentages": r"[-+−]?[\d.,]+\s*[%‰]",
-    "amounts of money": r"[-+−(]?[$€£¥]\s*[-+−]?[\d., ]+\)?|[-+−]?[\d., ]+[$€£¥]",
-    "numbers with units": r"[-+−]?[\d.,]+\s*(°[CFNSEW]?|[kcmµ]?[mgl]|ft|ha|km2|m2)",
-}
 
 
 class Formula:
@@ -148,7 +138,7 @@ class Formula:
         """Of another table, with the levels, centres and knots that `design` found."""
         frame = self._columns(self._right, table, rows)
         for placeholder, like in self._fitted.items():
-            frame[placeholder] = _matched(self._spelled(placeholder), frame[placeholder], like)
+            frame[placeholder] = matched(self._spelled(placeholder), frame[placeholder], like)
         mismatch = optional_module("formulaic", "tables").errors.DataMismatchWarning
         with warnings.catch_warnings(action="error", category=mismatch):
             both = optional_module("pandas", "tables").concat(
@@ -221,7 +211,7 @@ class Formula:
         for placeholder, index in {m[0]: int(m[1]) for m in _PLACEHOLDER.finditer(side)}.items():
             name, column = self._uses[index]
             values = table[column_named(table, column)].iloc[rows].reset_index(drop=True)
-            columns[placeholder] = _tidied(name, values, is_logical)
+            columns[placeholder] = tidied(name, values, is_logical)
         return type(self._frame)(columns, index=range(len(rows)))
 
     def _evaluated(self, side: str, frame: Any, spec: Any = None) -> tuple[dict[str, Floats], Any]:
@@ -257,7 +247,7 @@ class Formula:
     def _levels(self, factor: str, frame: Any) -> int:
         placeholders = [found[0] for found in _PLACEHOLDER.finditer(factor)]
         if factor in frame.columns and frame[factor].dtype.kind not in "bf":
-            _require_categories(self._spelled(factor), frame[factor])
+            require_categories(self._spelled(factor), frame[factor])
         elif not (placeholders and re.match(rf"C\({placeholders[0]}\s*[,)]", factor)):
             return 1
         return int(frame[placeholders[0]].nunique())
@@ -310,82 +300,3 @@ def _too_many(count: int, term: str) -> TooLargeError:
         f'With "{term}" the formula has {count:,} coefficients, past the limit of '
         f"{MOST_COEFFICIENTS:,}. Leave out any column of names or ids."
     )
-
-
-def _require_categories(name: str, column: Any) -> None:
-    advice = f"Convert it to plain numbers, or for a coefficient for each value write C({name})."
-    if column.dtype.kind in "mM":
-        raise ValueError(f'The column "{name}" holds dates or times. {advice}')
-    distinct = column.astype("category").cat.categories
-    for kind, pattern in _QUANTITIES.items():
-        examples = [text for text in map(str, distinct[:200]) if re.fullmatch(pattern, text)]
-        # Two values give the same fit whether they are categories or numbers.
-        if len(distinct) > 2 and 2 * len(examples) > len(distinct[:200]):
-            raise ValueError(
-                f'The column "{name}" holds {kind}, such as {quoted(examples[0])}. {advice}'
-            )
-    if len(distinct) > max(len(column) / 2, 20):
-        raise ValueError(
-            f'The column "{name}" has {len(distinct):,} different values in {len(column):,} rows, '
-            'like names or ids. Leave it out of the formula, as in "y ~ . - id".'
-        )
-
-
-def _tidied(name: str, column: Any, is_logical: bool) -> Any:
-    """Numbers as floats, and text as categories with one spelling each, whatever its case."""
-    if column.dtype.name == "category":
-        return column.cat.remove_unused_categories()
-    if column.dtype.kind in "biuf":
-        is_flag = is_logical and column.isin([0, 1]).all()
-        return column.astype(bool if is_flag else float)
-    pandas = optional_module("pandas", "tables")
-    kind = pandas.api.types.infer_dtype(column)
-    if column.dtype.kind in "mM":
-        return column
-    if kind in ("date", "datetime", "period"):
-        return pandas.to_datetime(column.astype(str))
-    if kind == "boolean":
-        return column.astype(float)
-    codes, distinct = pandas.factorize(column.astype(str).str.strip())
-    if (numbers := as_numbers(name, distinct.tolist(), np.bincount(codes))) is not None:
-        return pandas.Series(numbers[codes], dtype=float)
-    spellings = defaultdict(list)
-    for code, text in enumerate(distinct):
-        spellings[_level_key(text)].append(code)
-    groups = [spellings[key] for key in sorted(spellings)]
-    level_of = np.empty(len(distinct), int)
-    for level, group in enumerate(groups):
-        level_of[group] = level
-    levels = [distinct[group[0]] for group in groups]
-    return pandas.Series(pandas.Categorical.from_codes(level_of[codes], levels))
-
-
-def _matched(name: str, column: Any, like: Any) -> Any:
-    """A new column, with the type and the levels of the one that was fitted."""
-    if like.dtype.name != "category":
-        if column.dtype.name == "category" and column.cat.categories.dtype.kind not in "biuf":
-            raise ValueError(f'The column "{name}" holds text in the new rows, and did not before.')
-        return column.astype(like.dtype)
-    levels = {_level_key(level): level for level in like.cat.categories}
-    known = {value: levels.get(_level_key(value)) for value in column.unique()}
-    if unknown := [value for value, level in known.items() if level is None]:
-        raise ValueError(f'"{name}" has the value {quoted(unknown[0])}, which the fit never saw.')
-    return column.astype(object).map(known).astype(like.dtype)
-
-
-def _level_key(value: Any) -> str:
-    return unicodedata.normalize("NFKC", str(value)).casefold().strip().removesuffix(".0")
-
-
-def as_numbers(name: str, distinct: list[str], counts: Any) -> Any:
-    """The number for each text in a column, or None if most of its rows hold words."""
-    import pyarrow as pa
-
-    from mrfisher.data.numerals import are_words, to_numbers
-
-    is_word = are_words(cells := pa.array(distinct, pa.string()))
-    # A stray word would silently turn a column of numbers into hundreds of categories.
-    if 0 < 2 * counts[is_word].sum() < counts.sum():
-        word = quoted(distinct[is_word.argmax()])
-        raise ValueError(f'The column "{name}" holds numbers, and also {word}: correct it.')
-    return to_numbers([cells], [f'The column "{name}"'], ",")[0]

@@ -7,7 +7,8 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from mrfisher.data.cells import MISSING_WORDS, NO_DATA_CODES
-from mrfisher.data.formulas import Formula, as_numbers
+from mrfisher.data.columns import as_numbers
+from mrfisher.data.formulas import Formula
 from mrfisher.data.frames import as_frame, column_named
 from mrfisher.data.labels import is_missing
 from mrfisher.data.placement import Placement, Plot, with_index_as_column

@@ -15,7 +15,8 @@ from mrfisher.estimators import acceptance
 from mrfisher.estimators.model_data import DiscreteData
 from mrfisher.estimators.posterior import CHAINS, Walk
 from mrfisher.kernels.columns import columns_of
-from mrfisher.models.emission import ExponentialEmission, Linear, is_seen
+from mrfisher.models.emission import Linear, is_seen
+from mrfisher.models.exponential_emission import ExponentialEmission
 from mrfisher.models.links import Link
 from mrfisher.models.priors import Prior
 from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers

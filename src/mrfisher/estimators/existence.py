@@ -11,6 +11,7 @@ from mrfisher.runtime.arrays import Booleans, Floats, Integers
 from mrfisher.runtime.errors import NoEstimateError
 from mrfisher.runtime.execution import Run
 
+_OR_FIRTH = ' or, for a single data set, with method="firth".'
 _MOST_NAMED = 6
 _TIE = 1e-4
 """As a share of the most that one site can change a score."""
@@ -100,7 +101,7 @@ def unbounded_error(
     return NoEstimateError(
         f"No estimate exists: the fit keeps improving as {shown} without limit, because these "
         f"terms predict some labels perfectly. Remove a term, or fit with penalty=1.0{other}"
-        ' or with method="firth".',
+        f"{_OR_FIRTH}",
         [names[i] for i in moving],
     )
 
@@ -122,7 +123,7 @@ def _require_every_level(
         site, level = unused[0]
         raise NoEstimateError(
             f'No estimate exists: "{names[site]}" is never {coding[level]}. Give it fewer states, '
-            'or fit with method="firth" or penalty=1.0.',
+            f"or fit with penalty=1.0{_OR_FIRTH}",
             dict.fromkeys(names[own] for own in unused[:, 0]),
         )
 
@@ -147,6 +148,6 @@ def _require_full_tables(network: Network, labels: Integers, coding: tuple[str, 
         raise NoEstimateError(
             f"No estimate exists: {cause}, so their coupling runs to "
             f"{'minus' if x == y else 'plus'} infinity.{more} Drop one of them, or fit with "
-            'method="firth" or penalty=1.0.',
+            f"penalty=1.0{_OR_FIRTH}",
             dict.fromkeys(names[site] for site in network.graph.edges[empty[:, 0]].ravel()),
         )

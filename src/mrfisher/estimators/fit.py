@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from mrfisher.data.labels import observe
+from mrfisher.data.observed import observe
 from mrfisher.engines.planner import all_methods
 from mrfisher.estimators.bayes import by_posterior
 from mrfisher.estimators.firth import by_firth

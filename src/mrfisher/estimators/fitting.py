@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfisher.data.labels import Observed
+from mrfisher.data.observed import Observed
 from mrfisher.estimators import sandwich
 from mrfisher.estimators.blocks import blocks_of, scatter
 from mrfisher.estimators.existence import (

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mrfisher.data.labels import Observed
+from mrfisher.data.observed import Observed
 from mrfisher.estimators.blocks import Blocks, scatter
 from mrfisher.estimators.newton import Point
 from mrfisher.estimators.pseudolikelihood import (
@@ -98,10 +98,18 @@ def _score_tests(pseudo: Pseudolikelihood, top: Point, blocks: Blocks) -> dict[s
             shared[patch.parameters] += pull @ local.ravel()
             whole += scores[0] @ scores[0]
         sums -= shared @ fitted
-        # Otherwise the model has this term already.
-        if (variance := scatter(sums)[0, 0]) > 1e-3 * whole > 0:
-            sizes[finding] = abs(sums.sum()) / np.sqrt(variance)
+        sizes |= score_test(finding, sums, whole)
     return sizes
+
+
+def score_test(finding: str, sums: Floats, whole: float, least: float = 1e-3) -> dict[str, float]:
+    """|t| for a term's block sums, after the fitted terms' part in them is taken out.
+
+    If less than the share `least` of their `whole` variance is left, the model has this term
+    already, and there is no test.
+    """
+    variance = scatter(sums.reshape(1, -1))[0, 0]
+    return {finding: abs(sums.sum()) / np.sqrt(variance)} if variance > least * whole > 0 else {}
 
 
 def drift_tests(model: Family, influences: Floats, blocks: Blocks) -> dict[str, float]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfisher.data.labels import Observed, observe, with_gaps_filled
+from mrfisher.data.observed import Observed, observe, with_gaps_filled
 from mrfisher.engines.conditional import ConditionalMoments
 from mrfisher.estimators.incomplete import Piece
 from mrfisher.graphs import Lattice

@@ -5,10 +5,16 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from mrfisher.estimators.blocks import ENOUGH_BLOCKS, Blocks, scatter
+from mrfisher.estimators.blocks import ENOUGH_BLOCKS, Blocks
 from mrfisher.estimators.existence import unbounded_error
 from mrfisher.estimators.fitting import Fitting
-from mrfisher.estimators.goodness_of_fit import FitCheck, drift_tests, network_departures, verdict
+from mrfisher.estimators.goodness_of_fit import (
+    FitCheck,
+    drift_tests,
+    network_departures,
+    score_test,
+    verdict,
+)
 from mrfisher.estimators.newton import Unbounded
 from mrfisher.estimators.node_regression import Slopes
 from mrfisher.estimators.result import Fit
@@ -80,7 +86,5 @@ def _check(
             gaps = node.values[:, None] - node.values @ own.chances
             shared.append(node.total(own.chances * gaps * extra[rows, site]))
         sums -= pseudo.joined(shared).astype(influences.dtype) @ influences
-        # Otherwise the model has this term already.
-        if (variance := scatter(sums[None])[0, 0]) > 1e-3 * whole > 0:
-            sizes[finding] = abs(sums.sum()) / np.sqrt(variance)
+        sizes |= score_test(finding, sums, whole)
     return verdict(sizes, blocks)

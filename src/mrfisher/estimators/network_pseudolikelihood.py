@@ -4,6 +4,7 @@ Within it the variables are centred, which keeps the information well conditione
 """
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from scipy import sparse
 from scipy.linalg import get_lapack_funcs
 from scipy.sparse.linalg import cg
 
-from mrfisher.estimators.newton import Unbounded
+from mrfisher.estimators.newton import Unbounded, backtracked
 from mrfisher.estimators.node_regression import NodeRegression, Slopes
 from mrfisher.graphs.adjacency import adjacency
 from mrfisher.models.networks import Network
@@ -19,7 +20,7 @@ from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers, starts
 from mrfisher.runtime.execution import Run
 from mrfisher.runtime.resources import require_memory
 
-_MOST_STEPS, _MOST_HALVINGS, _SETTLED, _LONGEST_STEP = 80, 20, 1e-7, 3.0
+_MOST_STEPS, _SETTLED, _LONGEST_STEP = 80, 1e-7, 3.0
 _VANISHING_GAIN, _LARGE_STEP = 1e-5, 0.3
 _MOST_DENSE, _MOST_DOUBLE = 400, 2000
 _MOST_LEVERAGE = 0.9
@@ -70,7 +71,8 @@ class NetworkPseudolikelihood:
         ridge = self.to_theta.T @ sparse.diags_array(penalty + point) @ self.to_theta
         for site, places in enumerate(self.places):
             point[places] = self.node(site).independent()
-        value, slopes = self._at(point, ridge, is_firth)
+        at = partial(self._at, ridge=ridge, is_firth=is_firth)
+        value, slopes = at(point)
         spread = np.ptp(self._centered, axis=1).max()
         for _ in range(_MOST_STEPS):
             self._run.budget.require("before the pseudo-likelihood's maximum was found")
@@ -83,12 +85,7 @@ class NetworkPseudolikelihood:
             if gain < _SETTLED * (1 + self._size / 10):
                 return point + step, slopes, information
             step *= min(1, _LONGEST_STEP * self._network.states / length)
-            for _ in range(_MOST_HALVINGS):
-                higher, slopes = self._at(point + step, ridge, is_firth)
-                if higher >= value + gradient @ step / 10:
-                    break
-                step /= 2
-            point, value = point + step, higher
+            point, value, slopes = backtracked(at, point, step, value, gradient @ step)
         raise Unbounded(self.to_theta @ step)
 
     def influences(self, slopes: list[Slopes], information: Any) -> tuple[Array, Array]:

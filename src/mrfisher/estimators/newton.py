@@ -13,7 +13,7 @@ from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import ConvergenceError
 
-_MOST_STEPS, _CAUTIOUS_STEPS = 100, 25
+_MOST_STEPS, _CAUTIOUS_STEPS, _MOST_HALVINGS = 100, 25, 50
 _RIDGE = 1e-13
 _VANISHING_GAIN = 1e-7
 _LARGE_LOCAL_CHANGE, _LARGE_SHARE = 0.3, 0.01
@@ -143,3 +143,22 @@ def _advance(objective: Objective, old: Point, step: Floats) -> Point:
         first, last = (fall / max(float(step @ p.information @ step), fall / 3) for p in (old, new))
         step = step * np.clip(t + t * (1 - t) * ((first - 1) * (1 - t) - (last - 1) * t), 0.2, 0.8)
     return new
+
+
+def backtracked[Found](
+    evaluate: Callable[[Floats], tuple[float, Found]],
+    theta: Floats,
+    step: Floats,
+    value: float,
+    gain: float = 0,
+) -> tuple[Floats, float, Found]:
+    """The end of the step, halved until it is high enough, and what `evaluate` gave there.
+
+    It is for objectives whose information is sparse, or whose steps are not Newton's own. Enough is
+    the `value` at the start, plus a tenth of the `gain` that the slope promised.
+    """
+    for halvings in range(_MOST_HALVINGS):
+        reached, found = evaluate(end := theta + step / 2**halvings)
+        if reached >= value + gain / 2**halvings / 10 - 1e-12 * abs(value):
+            break
+    return end, reached, found

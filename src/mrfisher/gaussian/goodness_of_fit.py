@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mrfisher.estimators.blocks import Blocks, blocks_of, scatter
-from mrfisher.estimators.goodness_of_fit import drift_tests, verdict
+from mrfisher.estimators.goodness_of_fit import drift_tests, score_test, verdict
 from mrfisher.estimators.intervals import Limit
 from mrfisher.estimators.result import Fit
 from mrfisher.estimators.sandwich import robust_errors
@@ -66,8 +66,7 @@ def checked(
     for finding, terms in _departures(model.graph, residuals, centered, mean):
         terms = terms * is_used
         own = blocks.sums(terms[None], model.graph.numbers) - flat @ terms.ravel() @ inverse @ sums
-        if (variance := scatter(own)[0, 0]) > _LEAST_NEW * np.vdot(terms, terms) > 0:
-            sizes[finding] = abs(own.sum()) / np.sqrt(variance)
+        sizes |= score_test(finding, own, float(np.vdot(terms, terms)), _LEAST_NEW)
     result = replace(result, check=(check := verdict(sizes, blocks)))
     return (
         result

@@ -17,6 +17,7 @@ from mrfisher.estimators.fit import methods_of
 from mrfisher.estimators.goodness_of_fit import LEVEL, FitCheck
 from mrfisher.estimators.method import Method, Options
 from mrfisher.estimators.model_data import ModelData, with_data
+from mrfisher.estimators.newton import backtracked
 from mrfisher.estimators.result import Fit
 from mrfisher.gaussian.network import GaussianNetwork
 from mrfisher.gaussian.network_likelihood import Rows, require_variation
@@ -155,9 +156,7 @@ def maximum(parts: Parts, theta: Floats, run: Run) -> tuple[Floats, float, Float
             break
         if (gain := gradient @ (step := cho_solve(root, gradient, check_finite=False))) < _SETTLED:
             return theta + step, value, cho_solve(root, np.eye(len(theta)), check_finite=False)
-        while (found := slopes(theta + step))[0] < value - 1e-12 * abs(value):
-            step /= 2
-        theta, (value, gradient) = theta + step, found
+        theta, value, gradient = backtracked(slopes, theta, step, value)
     raise NoEstimateError(
         "No estimate exists: the rows are too few for these edges, some variables determine each "
         f"other, or two that are joined are never seen together. The last step gained {gain:.1g}."

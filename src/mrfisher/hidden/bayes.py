@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mrfisher.data.labels import Observed
+from mrfisher.data.observed import Observed
 from mrfisher.estimators.bayes import posterior_of
 from mrfisher.estimators.fitting import Fitting
 from mrfisher.estimators.method import Options

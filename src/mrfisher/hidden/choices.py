@@ -9,12 +9,13 @@ from mrfisher.graphs import Lattice
 from mrfisher.hidden.class_data import likeliest
 from mrfisher.hidden.goodness_of_fit import Residuals
 from mrfisher.hidden.images import Image
-from mrfisher.hidden.outlook import Outlook
 from mrfisher.hidden.peaks import highest_peak
+from mrfisher.hidden.predictive import Predictive
 from mrfisher.hidden.shading import DEGREE, Shading
 from mrfisher.hidden.stochastic_em import Copies, StochasticEM
+from mrfisher.models.count_noise import Poisson
 from mrfisher.models.emission import Emission, is_seen
-from mrfisher.models.emissions import Gamma, LabelNoise, Poisson, Rayleigh, Rician, StudentT
+from mrfisher.models.emissions import Gamma, LabelNoise, Rayleigh, Rician, StudentT
 from mrfisher.models.model import Model
 from mrfisher.models.normal_noise import Normal
 from mrfisher.models.terms import Agreement
@@ -33,7 +34,7 @@ _REFINEMENTS, _SETTLED, _SLIGHT = 10, 0.02, 0.2
 _HANDICAP = 0.25
 
 
-class Wishes(NamedTuple):
+class Arguments(NamedTuple):
     """The user's arguments. None leaves each to be chosen."""
 
     noise: Emission | None
@@ -54,14 +55,14 @@ class Chosen(NamedTuple):
 
 class Chooser:
     def __init__(
-        self, image: Image, copies: Copies, classes: int, wishes: Wishes, run: Run
+        self, image: Image, copies: Copies, classes: int, arguments: Arguments, run: Run
     ) -> None:
         self._image, self._copies, self._classes = image, copies, classes
-        self._wishes, self._run = wishes, run
+        self._arguments, self._run = arguments, run
         self.model = Model(image.graph, classes, [Agreement(weights=image.weights)])
 
     def best(self) -> Chosen:
-        even, degree = self._even(self._image.values), self._wishes.shading
+        even, degree = self._even(self._image.values), self._arguments.shading
         is_counted = isinstance(even.em.emission, Poisson | LabelNoise)
         if degree == 0 or is_counted or not isinstance(lattice := self._image.graph, Lattice):
             return even
@@ -109,7 +110,7 @@ class Chooser:
         return float(np.clip((correlation - 3 * error) / _FULL_BLUR, 0, 1))
 
     def _even(self, values: Floats) -> Chosen:
-        noise, shared_sd = self._wishes[:2]
+        noise, shared_sd = self._arguments[:2]
         if noise is not None:
             return self._on_highest_peak(self._started(noise, values), noise)
         normal = self._normal(values)
@@ -124,14 +125,14 @@ class Chooser:
         for law in filter(None, laws):
             starts = [self._started(law, values, own) for own in (normal.em.chain.labels, None)]
             rival = self._on_highest_peak(
-                max(starts, key=lambda own: Outlook.of(own.em).scores.mean()), law
+                max(starts, key=lambda own: Predictive.of(own.em).scores.mean()), law
             )
             if self._beats(rival.em, best.em, 0, least if best is normal else 0):
                 best = rival
         return best
 
     def _normal(self, values: Floats) -> Chosen:
-        shared_sd, run = self._wishes.shared_sd, self._run
+        shared_sd, run = self._arguments.shared_sd, self._run
         found = self._started(Normal(shared_sd is not False, values.shape[1]), values)
         em, blur = found.em, self.blur(found.em)
         ratio = _UNEQUAL_IF_BLURRED if blur else _UNEQUAL
@@ -151,7 +152,7 @@ class Chooser:
         values, run = _for_law(emission, values), self._run
         emission.require_possible(values[is_seen(values)])
         em = StochasticEM(
-            self._copies, emission, values, self._classes, run, labels, self._wishes.prior
+            self._copies, emission, values, self._classes, run, labels, self._arguments.prior
         )
         is_settled = em.settle(run)
         run.budget.require("before the classes were estimated")
@@ -163,7 +164,7 @@ class Chooser:
 
     def _promising_law(self, em: StochasticEM, least: float) -> Emission | None:
         """The law that best predicts some values from their neighbours, if it beats the normal."""
-        outlook, channels = Outlook.of(em, _TRIAL_SITES), em.values.shape[1]
+        predictive, channels = Predictive.of(em, _TRIAL_SITES), em.values.shape[1]
         is_shared = getattr(em.emission, "shared_sd", True)
         laws: list[Emission] = [StudentT(4, channels, own) for own in {True, is_shared}]
         if channels > 1:
@@ -173,7 +174,7 @@ class Chooser:
         sites = int(is_seen(em.values).sum())
 
         def scores(law: Emission, psi: Floats) -> Floats:
-            values, trial = _for_law(law, em.values)[outlook.sites], outlook
+            values, trial = _for_law(law, em.values)[predictive.sites], predictive
             law = law.scaled_to(values)
             for _ in range(_TRIAL_STEPS):
                 psi = likeliest(law, values, trial.chances + 1e-9, psi, first_steps=3)
@@ -197,7 +198,7 @@ class Chooser:
     ) -> bool:
         """By BIC, with `terms` further parameters in each channel."""
         sites, more = len(em.values), len(rival.theta) - len(em.theta) + terms * em.values.shape[1]
-        gain = Outlook.of(rival).scores.mean() - Outlook.of(em).scores.mean()
+        gain = Predictive.of(rival).scores.mean() - Predictive.of(em).scores.mean()
         return bool(gain > least + more * math.log(sites) / (2 * sites))
 
     def _is_patchy(self, em: StochasticEM) -> bool:

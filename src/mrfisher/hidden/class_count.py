@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mrfisher.hidden.choices import Chooser, Chosen
-from mrfisher.hidden.outlook import MOST_SITES, Outlook
+from mrfisher.hidden.predictive import MOST_SITES, Predictive
 from mrfisher.models.emission import is_seen
 from mrfisher.runtime import progress
 from mrfisher.runtime.execution import Run
@@ -59,6 +59,6 @@ def _score(chosen: Chosen, run: Run) -> float:
     em, total = chosen.em, np.array(-np.inf)
     for _ in range(_DRAWS):
         list(em.iterations(_SWEEPS_APART, run))
-        total = np.logaddexp(total, -Outlook.of(em).scores)
+        total = np.logaddexp(total, -Predictive.of(em).scores)
     em.settle(run)
     return math.log(_DRAWS) - float(total.mean())

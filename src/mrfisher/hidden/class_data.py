@@ -10,7 +10,8 @@ import numpy as np
 from mrfisher.hidden.chain import Chain, Sums, in_words
 from mrfisher.hidden.layout import Layout
 from mrfisher.kernels.simd.numbers import CHAINS
-from mrfisher.models.emission import Emission, ExponentialEmission, is_seen, relative
+from mrfisher.models.emission import Emission, is_seen, relative
+from mrfisher.models.exponential_emission import ExponentialEmission
 from mrfisher.runtime.arrays import Array, Floats, Integers
 from mrfisher.runtime.jit import kernel
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mrfisher.data.labels import observe
 from mrfisher.data.observations import measured_on_sites
+from mrfisher.data.observed import observe
 from mrfisher.engines.conditional import ConditionalMoments
 from mrfisher.estimators.goodness_of_fit import FitCheck
 from mrfisher.estimators.incomplete import IncompleteLikelihood, Piece

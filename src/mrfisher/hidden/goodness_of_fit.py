@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mrfisher.data.labels import Observed
+from mrfisher.data.observed import Observed
 from mrfisher.estimators.blocks import blocks_of, scatter
 from mrfisher.estimators.goodness_of_fit import LEVEL, FitCheck, check_fit, statistic_sums
 from mrfisher.estimators.pseudolikelihood import Pseudolikelihood

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
-from mrfisher.hidden.outlook import Outlook
+from mrfisher.hidden.predictive import Predictive
 from mrfisher.hidden.stochastic_em import StochasticEM
 from mrfisher.models.emission import Emission, is_seen
 from mrfisher.models.emissions import LabelNoise
@@ -59,7 +59,7 @@ def highest_peak(em: StochasticEM, emission: Emission, run: Run) -> StochasticEM
             break
         rival = StochasticEM(em.copies, emission, em.values, em.states, run, labels)
         rival.settle(run)
-        ours, theirs = Outlook.of(em), Outlook.of(rival)
+        ours, theirs = Predictive.of(em), Predictive.of(rival)
         is_same = np.mean(theirs.likeliest == ours.likeliest) > _SAME_PEAK
         if is_same or theirs.scores.mean() < ours.scores.mean() + _LEAST_GAIN:
             break

@@ -12,7 +12,7 @@ from mrfisher.graphs import Lattice
 from mrfisher.graphs.sites import counted
 from mrfisher.hidden.cells import Cells
 from mrfisher.hidden.chain import MAX_CLASSES
-from mrfisher.hidden.choices import Chooser, Wishes
+from mrfisher.hidden.choices import Arguments, Chooser
 from mrfisher.hidden.class_count import best_number
 from mrfisher.hidden.domains import find_domains
 from mrfisher.hidden.family import Hidden
@@ -30,8 +30,9 @@ from mrfisher.hidden.mixtures import pooled
 from mrfisher.hidden.segmentation import Posterior, Segmentation
 from mrfisher.hidden.shading import MOST_DEGREE
 from mrfisher.hidden.stochastic_em import Copies, StochasticEM
+from mrfisher.models.count_noise import Poisson
 from mrfisher.models.emission import Emission, is_seen
-from mrfisher.models.emissions import LabelNoise, Poisson
+from mrfisher.models.emissions import LabelNoise
 from mrfisher.models.families import potts
 from mrfisher.models.noise_names import named_law
 from mrfisher.runtime.calls import Call
@@ -127,7 +128,7 @@ def segment(
     if logs is not None and classes is not None and counts != [len(logs)]:
         raise ValueError(f"The prior has {len(logs)} classes on its last axis, not {classes}.")
     counts = counts if logs is None else [len(logs)]
-    wishes = Wishes(noise, shared_sd, shading and int(shading), logs)
+    arguments = Arguments(noise, shared_sd, shading and int(shading), logs)
     if is_image and mask is None and (prepared.values == 0).all(axis=1).mean() > _BACKGROUND:
         prepared.notes.append(
             "Many cells are 0. If they are background, mask them, or they take a class."
@@ -137,7 +138,7 @@ def segment(
             "No two sites are neighbours, so there is nothing to smooth. For spots that are stored "
             "in alternate cells, use neighbors=8 or give their graph."
         )
-    task = partial(_segment, prepared, counts, wishes, coupling, workers)
+    task = partial(_segment, prepared, counts, arguments, coupling, workers)
 
     if cells and is_tissue:
         require_classes(prepared.values[is_seen(prepared.values)], max(counts))
@@ -180,20 +181,21 @@ def _counts(classes: int | Iterable[int] | None) -> list[int]:
 def _segment(
     image: Image,
     counts: list[int],
-    wishes: Wishes,
+    arguments: Arguments,
     coupling: float | None,
     workers: int | None,
     run: Run,
 ) -> Segmentation:
     sites, given, weights, notes = image
     # Under another law, large values may be just what it expects.
-    extreme = extreme_sites(given if wishes.noise is None else 0 * given, sites.edges)
+    extreme = extreme_sites(given if arguments.noise is None else 0 * given, sites.edges)
     values = np.where(extreme[:, None], np.nan, given) if extreme.any() else given
     require_classes(
-        values[~np.isnan(values[:, 0])], 2 if isinstance(wishes.noise, LabelNoise) else min(counts)
+        values[~np.isnan(values[:, 0])],
+        2 if isinstance(arguments.noise, LabelNoise) else min(counts),
     )
     copies = Copies.of(sites, sites.edges, weights, 1)
-    choosers = [Chooser(image._replace(values=values), copies, k, wishes, run) for k in counts]
+    choosers = [Chooser(image._replace(values=values), copies, k, arguments, run) for k in counts]
     chooser, chosen, evidence = best_number(choosers, run)
     em, classes = chosen.em, chosen.em.states
 
@@ -229,7 +231,7 @@ def _segment(
     is_whole = (
         np.nanmax(values) - np.nanmin(values) < _FEW_LEVELS and not (values[:1000] % 1 > 0).any()
     )
-    if is_whole and wishes.noise is None:
+    if is_whole and arguments.noise is None:
         notes.append("These look like labels or counts: LabelNoise or Poisson suits those.")
     if run.budget.left <= 0:
         notes.append("The time ran out, so the probabilities rest on few sweeps.")

@@ -13,7 +13,8 @@ import numpy as np
 from mrfisher.estimators.result import Fit
 from mrfisher.graphs import Sites
 from mrfisher.hidden.family import Hidden
-from mrfisher.models.emissions import Gamma, LabelNoise, Poisson, Rayleigh, Rician, StudentT
+from mrfisher.models.count_noise import Poisson
+from mrfisher.models.emissions import Gamma, LabelNoise, Rayleigh, Rician, StudentT
 from mrfisher.models.model import Model
 from mrfisher.models.normal_noise import Normal
 from mrfisher.models.records import sites_from, sites_record

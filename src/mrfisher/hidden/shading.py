@@ -13,7 +13,7 @@ from scipy.special import logsumexp
 
 from mrfisher.graphs import Lattice
 from mrfisher.hidden.mixtures import best_mixture, pooled
-from mrfisher.hidden.outlook import Outlook
+from mrfisher.hidden.predictive import Predictive
 from mrfisher.hidden.stochastic_em import StochasticEM
 from mrfisher.runtime.arrays import Floats, Integers
 
@@ -42,7 +42,7 @@ class Shading:
 
     def __init__(self, lattice: Lattice, values: Floats, degree: int, em: StochasticEM) -> None:
         self._lattice, self._values = lattice, values
-        self._sites = Outlook.of(em, _SAMPLE).sites
+        self._sites = Predictive.of(em, _SAMPLE).sites
         self._inside = np.ones(lattice.shape, bool) if lattice.mask is None else lattice.mask
         self._cells = np.array(
             np.unravel_index(np.flatnonzero(self._inside)[self._sites], lattice.shape)
@@ -84,7 +84,7 @@ class Shading:
         if not self.terms:
             return False
         labels, values = (
-            Outlook.of(em, _SAMPLE).likeliest,
+            Predictive.of(em, _SAMPLE).likeliest,
             em.emission.steadied(em.values[self._sites]),
         )
         explained = [self._regression(own, labels, len(self._powers), False)[1] for own in values.T]
@@ -97,7 +97,7 @@ class Shading:
 
         `is_scaled` says that the noise grows with the mean, so that logs make it even.
         """
-        labels, values = Outlook.of(em, _SAMPLE).likeliest, self._values
+        labels, values = Predictive.of(em, _SAMPLE).likeliest, self._values
         values = np.log(values) if is_scaled else values
         means, variances, shares = _class_moments(labels, values[self._sites])
         noise = float(np.mean(shares @ variances / values[self._sites].var(axis=0)))
@@ -118,7 +118,7 @@ class Shading:
 
     def improved(self, field: Field, em: StochasticEM, is_scaled: bool) -> Field:
         """Given the labels of a run on the corrected values."""
-        values, labels = self._values[self._sites], Outlook.of(em, _SAMPLE).likeliest
+        values, labels = self._values[self._sites], Predictive.of(em, _SAMPLE).likeliest
         working = field._replace(multiplies=field.multiplies and not is_scaled)
         found = self._step(
             np.log(values) if is_scaled else values, working, labels, len(self._powers), _PLAIN

@@ -15,7 +15,7 @@ from mrfisher.graphs import Sites
 from mrfisher.hidden.chain import MAX_CLASSES, Chain, in_words, on_sites
 from mrfisher.hidden.images import Image, by_cell, guide_on, log_chances, on_lattice
 from mrfisher.hidden.layout import neighbor_counts
-from mrfisher.hidden.outlook import some_of
+from mrfisher.hidden.predictive import some_of
 from mrfisher.hidden.segmentation import Posterior, Segmentation
 from mrfisher.hidden.stochastic_em import Copies
 from mrfisher.runtime import progress
@@ -127,9 +127,9 @@ def _smooth(
     sample, nothing = some_of(sites.numbers, _SAMPLED_VALUES // states), np.zeros((states, 1))
     few, degree = logs[:, sample], max(2 * lengths.sum() / sites.size, 1e-9)
     in_slots = in_words(words, logs.astype(np.float32))
-    # Labels that start as sure as the classifier would never move from it.
     learns = _neighbors_agree(np.exp(logs), sites.edges)
     usual = np.log(softmax(few, axis=0).mean(axis=1))
+    # Labels that start as sure as the classifier would never move from it.
     power = _power_for(few - usual[:, None], _FIRST_CONFIDENCE) if learns else 1.0
     most_power = max(1, _power_for(few - usual[:, None], _HIGH_CONFIDENCE))
     couplings = np.zeros(len(kinds))

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from scipy import sparse
 
-from mrfisher.data.labels import Observed
+from mrfisher.data.observed import Observed
 from mrfisher.engines.planner import Request, compute_moments
 from mrfisher.estimators.fitting import Fitting
 from mrfisher.estimators.method import Options

@@ -9,7 +9,7 @@ from mrfisher.gaussian.network_likelihood import Rows, require_variation
 from mrfisher.gaussian.network_verbs import maximum, require_regular
 from mrfisher.graphs import Graph
 from mrfisher.learning.lasso import GraphicalLasso
-from mrfisher.learning.selection import Selection, Wishes, pruned
+from mrfisher.learning.selection import Arguments, Selection, pruned
 from mrfisher.models.links import Link
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Floats, Integers
@@ -21,17 +21,17 @@ _ROUGH, _FINE, _CLOSE = 1e-3, 1e-7, 4
 """Tolerances as shares of the penalty; and how many edges' cost a rough score may be off by."""
 
 
-def select_gaussian(names: list[str], values: Floats, wishes: Wishes, run: Run) -> Selection:
+def select_gaussian(names: list[str], values: Floats, arguments: Arguments, run: Run) -> Selection:
     require_variation(names, values)
     rows, size = Rows(values), values.shape[1]
     means, covariance = rows.moments(run.budget, 0.01 * size, 1e-5)
     scale = np.sqrt(np.diag(covariance))
     correlations = covariance / np.outer(scale, scale)
     np.fill_diagonal(correlations, 1)
-    fee = wishes.edge_cost(rows.count, size)
-    penalty, precision, criterion = _on_path(correlations, rows.count, wishes, run)
+    edge_cost = arguments.edge_cost(rows.count, size)
+    penalty, precision, criterion = _on_path(correlations, rows.count, arguments, run)
     edges: Integers = np.argwhere(np.triu(precision, 1))
-    if wishes.refit and wishes.penalty is None:
+    if arguments.refit and arguments.penalty is None:
 
         def squares(site: int, near: Integers) -> Floats:
             own = np.append(near, site)
@@ -39,11 +39,11 @@ def select_gaussian(names: list[str], values: Floats, wishes: Wishes, run: Run) 
             shares = inverse[-1, :-1] ** 2 / (inverse[-1, -1] * np.diag(inverse)[:-1])
             return -rows.count * np.log1p(-shares.clip(max=1 - 1e-12))
 
-        edges = pruned(edges, size, squares, fee, run)
+        edges = pruned(edges, size, squares, edge_cost, run)
     network = GaussianNetwork(Graph.from_numbers(edges, range(size)))
-    precision = precision if not wishes.refit else np.eye(size)
+    precision = precision if not arguments.refit else np.eye(size)
     theta = np.append(means, (precision / np.outer(scale, scale))[*network.cells.T])
-    if wishes.refit:
+    if arguments.refit:
         try:
             theta = maximum([(network, rows, Link.whole(len(theta)))], theta, run)[0]
         except NoEstimateError:
@@ -55,25 +55,25 @@ def select_gaussian(names: list[str], values: Floats, wishes: Wishes, run: Run) 
     roots = np.sqrt(theta[size : 2 * size])
     strengths = -theta[2 * size :] / roots[network.graph.edges].prod(axis=1)
     return Selection(
-        network.graph.edges, theta, strengths, penalty, None if wishes.refit else criterion
+        network.graph.edges, theta, strengths, penalty, None if arguments.refit else criterion
     )
 
 
 def _on_path(
-    correlations: Floats, rows: int, wishes: Wishes, run: Run
+    correlations: Floats, rows: int, arguments: Arguments, run: Run
 ) -> tuple[float, Floats, float]:
     """The best penalty, its precision and its extended BIC (Foygel and Drton, 2010).
 
     Before a refit the choice is generous, since the penalty understates what an edge gains.
     """
-    given = wishes.penalty
-    fee = math.log(rows) if wishes.refit else wishes.edge_cost(rows, len(correlations))
+    given = arguments.penalty
+    edge_cost = math.log(rows) if arguments.refit else arguments.edge_cost(rows, len(correlations))
 
     def criterion(precision: Floats) -> float:
         sign, log_det = np.linalg.slogdet(precision)
         edges = np.count_nonzero(np.triu(precision, 1))
         return (
-            rows * (np.vdot(precision, correlations) - log_det) + fee * edges
+            rows * (np.vdot(precision, correlations) - log_det) + edge_cost * edges
             if sign > 0
             else np.inf
         )
@@ -90,14 +90,17 @@ def _on_path(
         run.budget.require("on the lasso's path")
         score = criterion(precision := path.at(penalty, _ROUGH * penalty))
         degree = np.count_nonzero(precision, axis=0).max()
-        if wishes.refit and given is None and kept and degree > rows / 2:
+        if arguments.refit and given is None and kept and degree > rows / 2:
             break
         best = min([score, *(own for own, _, _ in kept)]) if given is None else -np.inf
-        kept = [own for own in kept if own[0] < best + _CLOSE * fee]
-        if given is not None or score <= best + _CLOSE * fee:
+        kept = [own for own in kept if own[0] < best + _CLOSE * edge_cost]
+        if given is not None or score <= best + _CLOSE * edge_cost:
             kept.append((score, penalty, path.copy()))
         # Even a perfect fit could not pay for so many edges.
-        if given is None and perfect + 0.9 * fee * np.count_nonzero(np.triu(precision, 1)) > best:
+        if (
+            given is None
+            and perfect + 0.9 * edge_cost * np.count_nonzero(np.triu(precision, 1)) > best
+        ):
             break
     found = [(penalty, own.at(penalty, _FINE * penalty)) for _, penalty, own in kept]
     scores = [criterion(precision) for _, precision in found]

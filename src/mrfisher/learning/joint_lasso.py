@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from mrfisher.learning.selection import Selection, Wishes
+from mrfisher.learning.selection import Arguments, Selection
 from mrfisher.learning.stepwise import RIDGE, Stepwise
 from mrfisher.runtime import progress
 from mrfisher.runtime.arrays import Array, Booleans
@@ -15,19 +15,19 @@ _PATH_RATIO, _LONGEST_PATH, _PATIENCE = 0.75, 25, 3
 _MOST_ITERATIONS, _SETTLED = 2000, 2e-4
 
 
-def select_jointly(labels: Array, wishes: Wishes, run: Run) -> Selection:
+def select_jointly(labels: Array, arguments: Arguments, run: Run) -> Selection:
     """The lasso chooses the edges (Höfling and Tibshirani, 2009), which are then refitted."""
     if (labels == labels[0]).all(axis=0).any():
         raise NoEstimateError("A column is constant.")
     fitter = _Fitter(labels, run.budget)
-    if wishes.penalty is None:
-        weights = _best_on_path(fitter, wishes)
+    if arguments.penalty is None:
+        weights = _best_on_path(fitter, arguments)
     else:
-        weights = fitter.refit(fitter.lasso(fitter.independent, wishes.penalty))
+        weights = fitter.refit(fitter.lasso(fitter.independent, arguments.penalty))
     edges = np.argwhere(np.triu(weights, 1))
     thresholds = np.diag(weights) - fitter.means @ (weights - np.diag(np.diag(weights)))
     couplings = weights[*edges.T].astype(float)
-    return Selection(edges, np.append(thresholds, couplings), couplings, wishes.penalty)
+    return Selection(edges, np.append(thresholds, couplings), couplings, arguments.penalty)
 
 
 class _Fitter:
@@ -103,25 +103,25 @@ class _Fitter:
         )
 
 
-def _best_on_path(fitter: _Fitter, wishes: Wishes) -> Array:
+def _best_on_path(fitter: _Fitter, arguments: Arguments) -> Array:
     """The refitted weights with the best extended BIC, along a path of falling penalties."""
-    fee = wishes.edge_cost(fitter.rows, fitter.size) / 2
+    edge_cost = arguments.edge_cost(fitter.rows, fitter.size) / 2
     weights = best = fitter.independent
     penalty, best_score, idle = abs(fitter.gradient(weights)).max(), fitter.value(weights) / 2, 0
-    noise = 0.5 * math.sqrt(fee / fitter.rows)
+    noise = 0.5 * math.sqrt(edge_cost / fitter.rows)
     for step in range(_LONGEST_PATH):
         progress.report("Following the lasso's path", step / _LONGEST_PATH)
         weights = fitter.lasso(weights, penalty := penalty * _PATH_RATIO)
         refitted = fitter.refit(weights)
         refitted = fitter.refit(
-            refitted * ((fitter.evidence(refitted) > fee) | np.eye(fitter.size, dtype=bool))
+            refitted * ((fitter.evidence(refitted) > edge_cost) | np.eye(fitter.size, dtype=bool))
         )
         # The pseudo-likelihood counts each edge's gain at both of its ends.
-        score = fitter.value(refitted) / 2 - fee * np.count_nonzero(np.triu(refitted, 1))
+        score = fitter.value(refitted) / 2 - edge_cost * np.count_nonzero(np.triu(refitted, 1))
         best, best_score, idle = (
             (refitted, score, 0) if score > best_score + 0.1 else (best, best_score, idle + 1)
         )
         if idle >= _PATIENCE and penalty < noise:
             break
     edges = (best != 0) & ~np.eye(fitter.size, dtype=bool)
-    return fitter.refit(Stepwise(fitter.values, fitter.counts[:, 0], fee).best(edges))
+    return fitter.refit(Stepwise(fitter.values, fitter.counts[:, 0], edge_cost).best(edges))

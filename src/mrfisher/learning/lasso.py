@@ -11,7 +11,7 @@ from mrfisher.runtime.jit import kernel
 _MOST_PASSES, _MOST_SWEEPS, _PASSES_TO_SOLVE = 5000, 500, 24
 
 
-class Room(NamedTuple):
+class Workspace(NamedTuple):
     """Working arrays, which a kernel cannot make."""
 
     active: Integers
@@ -21,13 +21,18 @@ class Room(NamedTuple):
     penalties: Floats
 
     @classmethod
-    def of(cls, size: int) -> Room:
+    def of(cls, size: int) -> Workspace:
         return cls(np.empty(size, int), np.empty((size, size)), *np.empty((3, size)))
 
 
 @kernel
 def lasso(
-    matrix: Floats, slopes: Floats, weights: Floats, penalties: Floats, tolerance: float, room: Room
+    matrix: Floats,
+    slopes: Floats,
+    weights: Floats,
+    penalties: Floats,
+    tolerance: float,
+    room: Workspace,
 ) -> None:
     """Maximise a quadratic with Hessian −`matrix`, less Σ penaltyᵢ·|weightᵢ|, one weight at a time.
 
@@ -52,7 +57,7 @@ def lasso(
 
 @kernel
 def _newton_step(
-    matrix: Floats, slopes: Floats, weights: Floats, penalties: Floats, room: Room
+    matrix: Floats, slopes: Floats, weights: Floats, penalties: Floats, room: Workspace
 ) -> None:
     """On the weights that are not 0, as far as keeps their signs. Descent crawls on near copies."""
     active, count = room.active, 0
@@ -111,7 +116,12 @@ class GraphicalLasso:
             self._fitted = self._given + (self._fitted - self._given) * (penalty / self.penalty)
             self.penalty = penalty
         _sweeps(
-            self._given, self._fitted, self._weights, penalty, tolerance, Room.of(len(self._given))
+            self._given,
+            self._fitted,
+            self._weights,
+            penalty,
+            tolerance,
+            Workspace.of(len(self._given)),
         )
         diagonal = 1 / (1 - np.vecdot(self._weights, self._fitted))
         precision = np.diag(diagonal) - self._weights * diagonal[:, None]
@@ -120,7 +130,12 @@ class GraphicalLasso:
 
 @kernel
 def _sweeps(
-    given: Floats, fitted: Floats, weights: Floats, penalty: float, tolerance: float, room: Room
+    given: Floats,
+    fitted: Floats,
+    weights: Floats,
+    penalty: float,
+    tolerance: float,
+    room: Workspace,
 ) -> None:
     size = len(given)
     slopes, penalties = room.slopes, room.penalties

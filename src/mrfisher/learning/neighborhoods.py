@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from mrfisher.estimators.network_pseudolikelihood import NetworkPseudolikelihood
-from mrfisher.estimators.node_regression import NodeRegression, wald_squares
+from mrfisher.estimators.newton import backtracked
+from mrfisher.estimators.node_regression import NodeRegression, Slopes, wald_squares
 from mrfisher.gaussian.network_likelihood import Rows, require_variation
 from mrfisher.graphs import Graph
-from mrfisher.learning.lasso import Room, lasso
-from mrfisher.learning.selection import Selection, Wishes, pruned
+from mrfisher.learning.lasso import Workspace, lasso
+from mrfisher.learning.selection import Arguments, Selection, pruned
 from mrfisher.models.networks import Network
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import Run
@@ -52,23 +53,25 @@ class Items:
         return np.where(np.arange(len(self.sizes)) == site, 0, self.single @ padded)
 
 
-def select_by_nodes(sizes: Integers, labels: Integers, wishes: Wishes, run: Run) -> Selection:
+def select_by_nodes(sizes: Integers, labels: Integers, arguments: Arguments, run: Run) -> Selection:
     items, size = Items(labels, sizes, run), len(sizes)
-    task = partial(_on_path, items, wishes, run)
+    task = partial(_on_path, items, arguments, run)
     if labels.size < _WORTH_THREADS:
         found = list(map(task, range(size)))
     else:
         found = run.spread(task, range(size), "Selecting neighbours")
     weights = np.array([slopes for _, slopes in found]) / items.deviations
-    is_kept = (weights != 0) | (weights.T != 0) if wishes.refit else weights * weights.T != 0
+    is_kept = (weights != 0) | (weights.T != 0) if arguments.refit else weights * weights.T != 0
     edges: Integers = np.argwhere(np.triu(is_kept))
-    if not wishes.refit:
+    if not arguments.refit:
         couplings = (weights + weights.T)[*edges.T] / 2
         shifts = weights @ items.means
         thresholds = [
             cuts - np.arange(1, len(cuts) + 1) * shifts[i] for i, (cuts, _) in enumerate(found)
         ]
-        return Selection(edges, np.concatenate([*thresholds, couplings]), couplings, wishes.penalty)
+        return Selection(
+            edges, np.concatenate([*thresholds, couplings]), couplings, arguments.penalty
+        )
 
     def squares(site: int, near: Integers) -> Floats:
         node = items.regression(site, near)
@@ -76,29 +79,31 @@ def select_by_nodes(sizes: Integers, labels: Integers, wishes: Wishes, run: Run)
         theta = _maximum(node, theta, np.zeros(len(theta)), True)
         return wald_squares(theta[node.cuts :], node.at(theta).information)
 
-    if wishes.penalty is None:
-        edges = pruned(edges, size, squares, wishes.edge_cost(len(labels), size), run)
+    if arguments.penalty is None:
+        edges = pruned(edges, size, squares, arguments.edge_cost(len(labels), size), run)
     network = Network(Graph.from_numbers(edges, range(size)), False, sizes)
     pseudo = NetworkPseudolikelihood(network, labels, items.seen, run, items.filled)
     ridge = np.repeat([0, RIDGE], [int((sizes - 1).sum()), len(edges)])
     theta = pseudo.to_theta @ pseudo.maximum(ridge, False)[0]
-    return Selection(network.graph.edges, theta, theta[len(theta) - len(edges) :], wishes.penalty)
+    return Selection(
+        network.graph.edges, theta, theta[len(theta) - len(edges) :], arguments.penalty
+    )
 
 
-def _on_path(items: Items, wishes: Wishes, run: Run, site: int) -> tuple[Floats, Floats]:
+def _on_path(items: Items, arguments: Arguments, run: Run, site: int) -> tuple[Floats, Floats]:
     """The intercepts and the standardised weights with the best extended BIC, on glmnet's path."""
     size, near = len(items.sizes), np.empty(0, int)
     node = items.regression(site, near)
     rows, cuts, weights = len(node.labels), node.independent(), np.zeros(size)
-    fee = math.log(rows) + 2 * wishes.gamma * math.log(max(size - 1, 1))
+    edge_cost = math.log(rows) + 2 * arguments.gamma * math.log(max(size - 1, 1))
     slopes = items.slopes(site, node.labels - node.labels.mean())
     penalties = abs(slopes).max() * np.geomspace(1, 1e-4 if rows >= size - 1 else 0.01, _PENALTIES)
-    if wishes.penalty is not None:
+    if arguments.penalty is not None:
         penalties = np.append(
-            penalties[penalties > rows * wishes.penalty][::4], rows * wishes.penalty
+            penalties[penalties > rows * arguments.penalty][::4], rows * arguments.penalty
         )
     best, lowest, idle, value = (cuts, weights), np.inf, 0, -np.inf
-    slight = _SLIGHT * node.labels.std() * math.sqrt(rows * fee)
+    slight = _SLIGHT * node.labels.std() * math.sqrt(rows * edge_cost)
     for penalty in penalties.tolist():
         run.budget.require("on the lasso's path")
         before = value
@@ -113,13 +118,13 @@ def _on_path(items: Items, wishes: Wishes, run: Run, site: int) -> tuple[Floats,
             slopes = items.slopes(site, node.labels - node.values @ chances)
             if not (joins := ~is_active & (abs(slopes) > penalty)).any():
                 break
-        score = fee * np.count_nonzero(weights) - 2 * value
-        if score < lowest or wishes.penalty is not None:
+        score = edge_cost * np.count_nonzero(weights) - 2 * value
+        if score < lowest or arguments.penalty is not None:
             best, lowest = (cuts, weights), score
         is_spent = penalty < slight and score - _STEPS_LEFT * (value - before) > lowest
-        idle = idle + 1 if is_spent or score > lowest + _HOPELESS * fee else 0
-        if wishes.penalty is None and (
-            idle >= _PATIENCE or np.count_nonzero(weights) * fee > lowest
+        idle = idle + 1 if is_spent or score > lowest + _HOPELESS * edge_cost else 0
+        if arguments.penalty is None and (
+            idle >= _PATIENCE or np.count_nonzero(weights) * edge_cost > lowest
         ):
             break
     return best
@@ -127,18 +132,17 @@ def _on_path(items: Items, wishes: Wishes, run: Run, site: int) -> tuple[Floats,
 
 def _maximum(node: NodeRegression, theta: Floats, costs: Floats, is_firth: bool = False) -> Floats:
     """By proximal Newton steps, each a lasso."""
-    slopes = node.at(theta, is_firth)
+
+    def at(theta: Floats) -> tuple[float, Slopes]:
+        slopes = node.at(theta, is_firth)
+        return slopes.value - float(costs @ abs(theta)), slopes
+
+    value, slopes = at(theta)
     for _ in range(_MOST_STEPS):
         moved, matrix = theta.copy(), slopes.information + 1e-8 * np.eye(len(theta))
-        lasso(matrix, slopes.gradient.copy(), moved, costs, 1e-4, Room.of(len(theta)))
-        step, now = moved - theta, slopes.value - costs @ abs(theta)
+        lasso(matrix, slopes.gradient.copy(), moved, costs, 1e-4, Workspace.of(len(theta)))
         # Newton's error is about the square of its step.
-        if (step @ matrix @ step) ** 2 < _SETTLED * len(node.labels):
+        if ((step := moved - theta) @ matrix @ step) ** 2 < _SETTLED * len(node.labels):
             return moved
-        for _ in range(_MOST_STEPS):
-            slopes = node.at(theta + step, is_firth)
-            if slopes.value - costs @ abs(theta + step) >= now:
-                break
-            step /= 2
-        theta = theta + step
+        theta, value, slopes = backtracked(at, theta, step, value)
     return theta

@@ -11,7 +11,7 @@ from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import Run
 
 
-class Wishes(NamedTuple):
+class Arguments(NamedTuple):
     penalty: float | None
     gamma: float
     refit: bool
@@ -32,9 +32,13 @@ class Selection(NamedTuple):
 
 
 def pruned(
-    edges: Integers, size: int, squares: Callable[[int, Integers], Floats], fee: float, run: Run
+    edges: Integers,
+    size: int,
+    squares: Callable[[int, Integers], Floats],
+    edge_cost: float,
+    run: Run,
 ) -> Integers:
-    """Less the edges that, with no penalty, gain less than the fee.
+    """Less the edges that, with no penalty, gain less than their cost.
 
     `squares` gives the χ² of each neighbour in a variable's regression. Two near copies can hide
     each other, so an edge goes only if it is the weakest at both its ends.
@@ -50,7 +54,7 @@ def pruned(
             evidence[links.edge[own]] += known[key] / 2
         ranks, weakest = evidence.argsort().argsort(), np.full(size, len(edges))
         np.minimum.at(weakest, edges.ravel(), ranks.repeat(2))
-        goes = (evidence < fee) & (weakest[edges].min(axis=1) == ranks)
+        goes = (evidence < edge_cost) & (weakest[edges].min(axis=1) == ranks)
         if not goes.any():
             break
         edges = edges[~goes]

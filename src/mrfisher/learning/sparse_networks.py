@@ -13,7 +13,7 @@ from mrfisher.graphs.sites import counted
 from mrfisher.learning.gaussian_selection import select_gaussian
 from mrfisher.learning.joint_lasso import select_jointly
 from mrfisher.learning.neighborhoods import select_by_nodes
-from mrfisher.learning.selection import Selection, Wishes
+from mrfisher.learning.selection import Arguments, Selection
 from mrfisher.learning.structure import Structure
 from mrfisher.learning.tables import Categories, columns_in
 from mrfisher.models.field import Field
@@ -73,7 +73,7 @@ def sparse_network(
     if not 0 <= gamma < np.inf:
         raise ValueError(f"gamma must be 0 or more, not {gamma}.")
     count = 0 if resamples is None else at_least(resamples, 1, "resamples")
-    wishes, table = Wishes(penalty, gamma, refit), None
+    arguments, table = Arguments(penalty, gamma, refit), None
     refitted = ", refitted" if refit else ""
     select: Callable[..., Selection]
     if kind == "gaussian":
@@ -93,9 +93,9 @@ def sparse_network(
             f"{counted(int(gaps.sum()), 'missing value')} estimated from the other columns."
         )
     with running(seed, workers, None, max_seconds) as run, one_blas_thread():
-        found = select(values, wishes, run)
+        found = select(values, arguments, run)
         stability = (
-            _stability(partial(select, wishes=wishes), values, count, run) if count else None
+            _stability(partial(select, arguments=arguments), values, count, run) if count else None
         )
     return Structure(
         _field(table, found) if table else None,

@@ -34,10 +34,14 @@ class Regression(NamedTuple):
 
 
 class Stepwise:
-    """For distinct (rows, variables) `values` that occur `counts` times. An edge costs `fee`."""
+    """For distinct (rows, variables) `values` that occur `counts` times."""
 
-    def __init__(self, values: Array, counts: Array, fee: float) -> None:
-        self._values, self._counts, self._fee = values.T.astype(float), counts.astype(float), fee
+    def __init__(self, values: Array, counts: Array, edge_cost: float) -> None:
+        self._values, self._counts, self._edge_cost = (
+            values.T.astype(float),
+            counts.astype(float),
+            edge_cost,
+        )
         self._centered = self._values - (self._values @ counts / counts.sum())[:, None]
         self._squares = self._centered**2
         self._regression = functools.cache(self._regress)
@@ -45,10 +49,13 @@ class Stepwise:
     def best(self, start: Booleans) -> Floats:
         """The symmetric weights of the best network that is found from this one or from a tree."""
         gains = self._pair_gains()
-        found = [self._climb(edges) for edges in (start, _forest(gains, self._fee))]
+        found = [self._climb(edges) for edges in (start, _forest(gains, self._edge_cost))]
         edges = max(found, key=self._score)
         # A tightly bound variable hardly feels a weak edge. But the true gain of a bridge is known.
-        joined = _forest(np.where(edges, 2 * gains.max() + self._fee, gains), self._fee) | edges
+        joined = (
+            _forest(np.where(edges, 2 * gains.max() + self._edge_cost, gains), self._edge_cost)
+            | edges
+        )
         weights = np.array([self._at(joined, site).weights for site in range(len(edges))])
         return (weights + weights.T) / 2
 
@@ -61,21 +68,21 @@ class Stepwise:
         """With one edge dropped, or else one added, if that raises the score."""
         changes = np.array([self._at(edges, site).changes for site in range(len(edges))])
         changes = np.triu(changes + changes.T, 1) / 2
-        weak = np.argwhere(np.triu(edges) & (changes < 2 * self._fee))
-        strong = np.argwhere(~edges & (changes > self._fee / 2))
+        weak = np.argwhere(np.triu(edges) & (changes < 2 * self._edge_cost))
+        strong = np.argwhere(~edges & (changes > self._edge_cost / 2))
         strong = strong[np.argsort(-changes[*strong.T])[:_MOST_TRIES]]
         for a, b in [*weak[np.argsort(changes[*weak.T])], *strong]:
             other = edges.copy()
             other[a, b] = other[b, a] = not edges[a, b]
             gain = sum(self._at(other, site).value - self._at(edges, site).value for site in (a, b))
-            if gain / 2 > (-self._fee if edges[a, b] else self._fee):
+            if gain / 2 > (-self._edge_cost if edges[a, b] else self._edge_cost):
                 return other
         return None
 
     def _score(self, edges: Booleans) -> float:
         """The pseudo-likelihood counts each edge's gain at both of its ends."""
         total = sum(self._at(edges, site).value for site in range(len(edges)))
-        return float(total - self._fee * edges.sum()) / 2
+        return float(total - self._edge_cost * edges.sum()) / 2
 
     def _at(self, edges: Booleans, site: int) -> Regression:
         return self._regression(site, tuple(np.flatnonzero(edges[site]).tolist()))
@@ -111,7 +118,7 @@ class Stepwise:
         return xlogy(cells, cells / expected).sum(axis=(0, 1))
 
 
-def _forest(gains: Floats, fee: float) -> Booleans:
+def _forest(gains: Floats, edge_cost: float) -> Booleans:
     """The forest of Chow and Liu (1968), among the edges that gain more than they cost."""
-    chosen = csgraph.minimum_spanning_tree(-np.triu(gains * (gains > fee), 1)).toarray() < 0
+    chosen = csgraph.minimum_spanning_tree(-np.triu(gains * (gains > edge_cost), 1)).toarray() < 0
     return chosen | chosen.T

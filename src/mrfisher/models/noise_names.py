@@ -2,16 +2,9 @@
 
 from collections.abc import Callable
 
+from mrfisher.models.count_noise import Binomial, Poisson
 from mrfisher.models.emission import Emission
-from mrfisher.models.emissions import (
-    Binomial,
-    Gamma,
-    LabelNoise,
-    Poisson,
-    Rayleigh,
-    Rician,
-    StudentT,
-)
+from mrfisher.models.emissions import Gamma, LabelNoise, Rayleigh, Rician, StudentT
 from mrfisher.models.normal_noise import Normal
 from mrfisher.runtime.errors import require_choice
 

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from mrfisher.models.emission import ANY, POSITIVE, ExponentialEmission
+from mrfisher.models.emission import ANY, POSITIVE
+from mrfisher.models.exponential_emission import ExponentialEmission
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.errors import require_choice
 from mrfisher.runtime.execution import at_least

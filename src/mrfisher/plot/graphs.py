@@ -71,8 +71,9 @@ def draw_couplings(
 
 def spring_layout(size: int, ends: Integers, weights: Floats) -> Floats:
     """(size, 2) places within ±1, by Fruchterman and Reingold (1991), with room for the names."""
-    if size > _MOST_NODES:
-        raise ValueError(f"{size:,} variables are past the {_MOST_NODES:,} that can be drawn.")
+    if size > _MOST_NODES:  # The forces between all pairs would take too long, so a circle will do.
+        angles = 2 * np.pi * np.arange(size) / size
+        return np.column_stack([np.cos(angles), np.sin(angles)])
     springs = np.zeros((size, size))
     springs[*ends.T] = springs[*ends.T[::-1]] = weights
     laplacian = np.diag((springs + 0.01 / size).sum(axis=1)) - springs - 0.01 / size

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mrfisher.bounds.prior_average import averages
-from mrfisher.data.labels import shared_coding
+from mrfisher.data.observed import shared_coding
 from mrfisher.engines.draws import draw_data
 from mrfisher.engines.planner import Request, compute_moments
 from mrfisher.estimators import acceptance

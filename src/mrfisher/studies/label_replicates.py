@@ -8,7 +8,7 @@ import numpy as np
 
 from mrfisher.bounds.mean_curve import MeanCurve
 from mrfisher.bounds.result import Bound
-from mrfisher.data.labels import Observed
+from mrfisher.data.observed import Observed
 from mrfisher.estimators import acceptance
 from mrfisher.estimators.fitting import Fitting
 from mrfisher.estimators.likelihood import EXACT_SECONDS

@@ -2,7 +2,6 @@
 
 import functools
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from statistics import NormalDist
 from typing import Any, NamedTuple
@@ -24,19 +23,18 @@ from mrfisher.models.family import Family, checked_family
 from mrfisher.models.model import Model
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.calls import Call
-from mrfisher.runtime.errors import NoEstimateError, NotIdentifiableError
+from mrfisher.runtime.errors import NoEstimateError
 from mrfisher.runtime.execution import Run, at_least
 from mrfisher.runtime.reporting import Result, Table, with_error
 from mrfisher.runtime.version import __version__
+from mrfisher.studies.least_data import least_exposure, least_size
 
 _NORMAL = NormalDist()
-_LONGEST_SIDE = 10**6
 _NEARLY_QUADRATIC = 0.2
 """If the least deviation changes by less than this from the truth to the null, in logs, the normal
 approximation gives the power to about 0.03."""
 _BATCH, _MOST_REPLICATES = 25, 100
 _GROWTH, _MOST_CHECKS = 1.25, 12
-_CLOSE_ENOUGH, _MOST_EXPOSURE = 0.03, 1e5
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -196,9 +194,9 @@ class _Planner:
         goal, margin, power, factor = self._goal, 1.0, None, None
         for _ in range(_MOST_CHECKS):
             if vary == "size":
-                sized = _least_size(model, self._needed, observations / margin)
+                sized = least_size(model, self._needed, observations / margin)
             elif vary == "exposure":
-                sized, factor = _least_exposure(model, self._needed, observations / margin)
+                sized, factor = least_exposure(model, self._needed, observations / margin)
             else:
                 sized, observations = model, max(math.ceil(margin * self._needed(model) - 1e-9), 1)
             if goal.null is None:
@@ -305,62 +303,3 @@ def _index_of(parameter: int | str | None, model: Family) -> int:
             f"parameter must be a position or one of {', '.join(model.names)}, not {parameter!r}."
         )
     return int(parameter)
-
-
-def _least_size(model: Family, needed: Callable[[Family], float], observations: float) -> Family:
-    """The smallest scaling of the lattice for which so many observations are enough.
-
-    The number `needed` falls nearly in proportion to the number of sites, which guides the search.
-    """
-    shape = np.array(model.graph.shape)
-    proportions = shape / shape.max() * (shape > 1)  # An axis of length 1 stays so.
-    too_small, enough, side = 1, None, max(*model.graph.shape, 2)
-    while enough is None or max(enough.graph.shape) > too_small + 1:
-        sized = model.resized(np.ceil(side * proportions - 1e-9).clip(1).astype(int).tolist())
-        try:
-            factor = needed(sized) / observations
-        except NotIdentifiableError:
-            if enough is None:
-                raise
-            factor = 2
-        too_small, enough = (side, enough) if factor > 1 else (too_small, sized)
-        upper = max(enough.graph.shape) - 1 if enough else 16 * side
-        side = int(
-            np.clip(
-                math.ceil(side * factor ** (1 / max(int(np.count_nonzero(proportions)), 1))),
-                too_small + 1,
-                upper,
-            )
-        )
-        if side > _LONGEST_SIDE:
-            raise ValueError(
-                f"That needs sides of over {_LONGEST_SIDE:,}: plan for more observations."
-            )
-    return enough
-
-
-def _least_exposure(
-    model: Family, needed: Callable[[Family], float], observations: float
-) -> tuple[Family, float]:
-    """The model with the least exposure for which so many observations are enough, and its factor.
-
-    The number `needed` is nearly linear in 1 / factor, so secants in that find it in a few steps.
-    """
-    tried: list[tuple[float, float]] = []
-    factor = 1.0
-    for _ in range(_MOST_CHECKS):
-        sized = model.with_exposure(factor)
-        tried.append((1 / factor, excess := needed(sized) / observations))
-        if 1 - _CLOSE_ENOUGH < excess <= 1:
-            break
-        (x, y), (old_x, old_y) = tried[-1], tried[-2] if len(tried) > 1 else (0, 0)
-        slope = (y - old_y) / (x - old_x) if x != old_x else 0
-        guess = x + (1 - _CLOSE_ENOUGH / 2 - y) / slope if slope > 0 else x * (0.5 if y > 1 else 2)
-        if (factor := 1 / float(np.clip(guess, x / 10, x * 10))) > _MOST_EXPOSURE:
-            break
-    if not (enough := [1 / x for x, y in tried if y <= 1]):
-        raise ValueError(
-            "No exposure is enough: the field's own variance limits what these areas can show. "
-            f"It takes {min(y for _, y in tried):.2g} times as many areas, or independent maps."
-        )
-    return sized if min(enough) == factor else model.with_exposure(min(enough)), min(enough)

@@ -14,8 +14,8 @@ from mrfisher.gaussian.latent.approximation import Prior
 from mrfisher.gaussian.latent.precision import Precision
 from mrfisher.gaussian.latent.responses import BinomialLaw, CountLaw, Counts, PoissonLaw
 from mrfisher.gaussian.structures import INTRINSIC
+from mrfisher.models.count_noise import Binomial, Poisson
 from mrfisher.models.emission import Emission
-from mrfisher.models.emissions import Binomial, Poisson
 from mrfisher.models.family import Family
 from mrfisher.models.normal_noise import Normal
 from mrfisher.runtime.arrays import Floats

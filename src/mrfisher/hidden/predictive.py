@@ -17,7 +17,7 @@ from mrfisher.runtime.arrays import Floats, Integers
 MOST_SITES = 50_000
 
 
-class Outlook(NamedTuple):
+class Predictive(NamedTuple):
     """At some `sites`: (K, n) log-chances given the neighbours, and log-densities of the values."""
 
     sites: Integers
