@@ -255,3 +255,35 @@ def test_both_estimators_of_the_information_agree(monkeypatch):
     monkeypatch.setattr(information, "_MOST_FOR_PRODUCTS", 0)
     second = mrf.bound(model, theta, seed=0)
     assert (abs(first.std - second.std) < 4 * np.hypot(first.std_error, second.std_error)).all()
+
+
+def test_quadratic_limits_on_a_boundary_agree_with_the_profile():
+    model = mrf.car(mrf.Lattice((40, 40)), structure="bym2")
+    data = np.sin(np.arange(40) / 5)[:, None] / 2 + mrf.sample(model, [0, 1, 1], seed=1)[0]
+    data[0, 0] = np.nan
+    result = mrf.fit(model, data, check=False)
+    profile = result._profile
+    assert result.theta[1] == 1 and profile._is_quadratic
+    for index, side in (1, -1), (2, -1), (2, 1):
+        exact = profile._reach(index, side, 2)
+        assert profile._quadratic_reach(index, side, 2) == pytest.approx(exact, rel=0.15)
+
+
+@pytest.mark.parametrize("structure", ["bym2", "scaled"])
+def test_a_fit_does_not_climb_the_spike_where_the_noise_vanishes(structure):
+    model = mrf.car(mrf.Lattice((7, 8)), structure=structure)
+    theta = [1, 0.7, 1] if structure == "bym2" else [1, 0.7, 0.5]
+    model = model if structure == "bym2" else mrf.Hidden(model, mrf.Normal())
+    fits = [mrf.fit(model, own) for own in mrf.sample(model, theta, 10, seed=0)]
+    assert {own.method for own in fits} == {"mle", "reml"}
+    limits = np.array([own.interval() for own in fits])
+    assert np.isfinite(limits).all()
+    assert ((limits[..., 0] <= theta) & (theta <= limits[..., 1])).mean(axis=0).min() >= 0.8
+
+
+def test_the_p_value_of_a_rho_whose_interval_reaches_0():
+    model = mrf.Hidden(mrf.car(GRAPH, structure="leroux"), mrf.Poisson(20))
+    result = mrf.fit(model, mrf.sample(model, [0, 0.3, 0.3], seed=0), seed=0)
+    p_value = result.p_values[1]
+    assert result.interval(1 - p_value / 1.2)[1, 0] == 0 < result.interval(1 - 1.2 * p_value)[1, 0]
+    assert p_value > 0.06

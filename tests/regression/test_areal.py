@@ -52,7 +52,7 @@ def test_polygons_alone_give_the_graph(areas, known, suffix, tmp_path):
         data.to_file(data := tmp_path / f"areas.{suffix}")
     result = mrf.areal(FORMULA, data).fit(seed=0)
     assert_same(result, known)
-    assert "touch no other area: 1" in str(result)
+    assert "has 1 island" in str(result)
 
 
 def test_rows_meet_areas_by_id_and_gaps_are_predicted(areas, graph, known):
@@ -102,9 +102,11 @@ def test_a_covariate_is_tested_by_the_true_likelihood(areas):
     "formula, options, error",
     [
         ("cases ~ offset(log(x))", {}, "offset must be a number"),
+        ("cases ~ x - offset(log(expected))", {}, "term of its own"),
+        ("cases ~ offset(9 * expected)", {}, "offset.log"),
         ("expected ~ x", {}, "whole numbers"),
         ("cases ~ offset(x)", {"family": "normal"}, "take the offset"),
-        ("cases ~ x", {"trials": "expected"}, "Trials go with"),
+        ("cases ~ x", {"trials": "expected"}, "go with family"),
         ("cases ~ x", {"family": "binomial"}, "exceed its trials"),
         ("cases ~ x", {"structure": "bym"}, "bym2"),
     ],
@@ -136,3 +138,35 @@ def test_a_plan_for_the_exposure():
     assert found.exposure == pytest.approx(found.cases / 900, 0.01)
     with pytest.raises(ValueError, match="No exposure is enough"):
         mrf.plan(model, [0, 0, 0.01], 1e-3, **options)
+
+
+def test_counts_and_polygons_may_come_apart(areas, known, tmp_path):
+    areas[["code", "geometry"]].to_file(borders := tmp_path / "borders.gpkg")
+    areas.drop(columns="geometry")[::-1].to_csv(counts := tmp_path / "counts.csv", index=False)
+    dataset = mrf.areal(FORMULA, counts, borders, "code")
+    assert_same(result := dataset.fit(seed=0), known)
+    assert dataset.predict(result, new_data=counts).to_numpy() == pytest.approx(
+        dataset.predict(result).to_numpy()
+    )
+    with pytest.raises(ValueError, match="another family, structure"):
+        mrf.areal(FORMULA, counts, borders, "code", structure="bym2").predict(result)
+
+
+def test_slivers_are_closed_and_copies_refused(areas, graph):
+    dataset = mrf.areal(FORMULA, areas.set_geometry(areas.buffer(-1e-4, join_style="mitre")))
+    assert (
+        len(dataset.model.graph.edges) == len(graph.edges) and "not quite meet" in dataset.notes[0]
+    )
+    with pytest.raises(ValueError, match="same polygon"):
+        mrf.areal(FORMULA, pd.concat([areas, areas]))
+
+
+def test_an_offset_is_a_coefficient_of_1(areas):
+    fits = [
+        mrf.areal(f"cases ~ {term}", areas).fit(seed=0)
+        for term in ("offset(log(expected))", "log(expected)")
+    ]
+    found = mrf.compare(*fits, seed=0)
+    assert found.statistic == pytest.approx(
+        ((fits[1].theta[1] - 1) / fits[1].stderr[1]) ** 2, abs=0.3
+    )

@@ -25,6 +25,7 @@ def areal(
     groups: str | None = None,
     drop_missing_covariates: bool = False,
     reml: bool = False,
+    aic: bool = False,
     level: float = 0.95,
     threshold: float | None = None,
     json: bool = False,
@@ -39,7 +40,7 @@ def areal(
     Args:
         file: A GeoPackage or a shapefile of areas; or any table of them, with --graph and --id.
         formula: Such as "cases ~ poverty + offset(log(expected))".
-        graph: An edge list, or a GAL or GWT file. By default, areas that touch are neighbours.
+        graph: An edge list, a GAL or GWT file, or a file of polygons. By default, the table's own.
         id: The column that names the areas.
         family: poisson, binomial or normal.
         structure: leroux, bym2, intrinsic, scaled, proper, degree or sar.
@@ -48,6 +49,7 @@ def areal(
         groups: The column that parts the rows into independent maps with the same parameters.
         drop_missing_covariates: Leave areas that lack a covariate out of the map.
         reml: For a normal response, maximise the restricted likelihood.
+        aic: Give the log-likelihood, AIC and BIC.
         level: Of each area's interval.
         threshold: Give each area's chance of a risk above this. By default 1, for Poisson counts.
         json: Print the fit as JSON, and no table.
@@ -76,6 +78,8 @@ def areal(
         dataset._places(axes)
     with run.options() as running:
         result = dataset.fit(reml=reml, **running)
+        if aic and result._exact_likelihood is None:
+            result = result._with_criteria()
         found = dataset.predict(result, True, level=level, threshold=threshold)
     try:
         show(result, json, save)

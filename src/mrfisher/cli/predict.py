@@ -81,7 +81,12 @@ def report(
         for name, column in frame.items():
             columns[f"{name}_" if name in columns else name] = column.to_numpy()
     rows = (
-        [f"{cell:.6g}" if isinstance(cell, float) else str(cell) for cell in row]
+        [
+            f"{cell:.{12 if at < places.shape[1] else 6}g}"
+            if isinstance(cell, float)
+            else str(cell)
+            for at, cell in enumerate(row)
+        ]
         for row in zip(*columns.values(), strict=True)
     )
     try:

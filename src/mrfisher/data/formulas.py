@@ -103,6 +103,8 @@ class Formula:
                 if not own or own[2]
             ]
             right = " + ".join(kept) or "1"
+        if re.search(r"(?<![\w.`])offset\s*\(", right):
+            raise ValueError('An offset is a term of its own, after a plus: "x + offset(log(e))".')
         for name, text in found.items():
             self.extras[name] = f"0 + I(1.0 * ({text}))", list(self._used_by(text).values())
         return left, right

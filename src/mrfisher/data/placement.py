@@ -128,7 +128,9 @@ class Placement(NamedTuple):
             return Places.of_shapes([known.get(_id(name)) for name in ids], groups)
         names = list(self.coordinates or () if coordinates is None else coordinates)
         if len(names) != 2:
-            raise ValueError("A map needs two columns that place the rows: give coordinates.")
+            raise ValueError(
+                "A map needs two columns that place the rows: give coordinates (--axes)."
+            )
         steps = [step or 1 for step in self.steps] if coordinates is None else None
         folded = [str(name).casefold() for name in names]
         if folded[0] in _UP or folded[1] in _ACROSS:

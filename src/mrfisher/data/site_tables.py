@@ -116,7 +116,7 @@ class SiteTable(NamedTuple):
             texts, index, counts = np.unique(
                 seen.astype(str), return_inverse=True, return_counts=True
             )
-            if (found := as_numbers("response", texts.tolist(), counts)) is None:
+            if (found := as_numbers(self.terms.response, texts.tolist(), counts)) is None:
                 raise ValueError(f"The response must be numbers, but it holds {str(texts[0])!r}.")
             seen = found[index]
         numbers[~self.unseen] = seen

@@ -70,6 +70,8 @@ class Intervals:
             reach = side * (self._limit(index, side, z) - self.theta[index])
             slope = (reach - last[1]) / (z - last[0])
             guess = z + (size - reach) / slope if 0 < slope < math.inf else math.nan
+            if reach == size > 0:  # It has stopped on a boundary at 0, at some smaller z.
+                guess = math.nan
             inside, outside = (z, outside) if reach < size else (inside, z)
             is_normal = step == 0 and math.isclose(guess, wald, rel_tol=1e-6)
             is_far = inside >= _FARTHEST or (step == 0 and guess > 2 * _FARTHEST)

@@ -129,8 +129,8 @@ def _left_out(field: GaussianField, values: Floats, theta: Floats) -> tuple[Floa
     """Beside a gap it is unknown."""
     mean, phi, _ = field.parts(theta)
     terms = list(zip(phi, field.pencils.matrices, strict=True))
-    pulls = np.sum([weight * (matrix @ (values - mean).T) for weight, matrix in terms], axis=0).T
-    diagonal = np.sum([weight * matrix.diagonal() for weight, matrix in terms], axis=0)
+    pulls = np.transpose(sum(weight * (matrix @ (values - mean).T) for weight, matrix in terms))
+    diagonal = sum(weight * matrix.diagonal() for weight, matrix in terms)
     return np.nan_to_num(pulls) / diagonal, diagonal * ~np.isnan(pulls)
 
 

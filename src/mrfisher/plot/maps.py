@@ -1,5 +1,6 @@
 """Values at users' own coordinates."""
 
+import itertools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -132,15 +133,12 @@ def _draw_shapes(shapes: Any, values: Floats, axes: Any, style: dict[str, Any]) 
         optional_module("matplotlib.path", "plot"),
     )
     # A hole stays empty only if it winds the other way.
-    outlines = [
-        paths.Path.make_compound_path(
-            *(
-                paths.Path(shapely.get_coordinates(ring), closed=True)
-                for ring in shapely.get_rings(shapely.get_parts(own))
-            )
-        )
-        for own in shapely.orient_polygons(shapes)
-    ]
+    parts, owners = shapely.get_parts(shapely.orient_polygons(shapes), return_index=True)
+    rings, of_rings = shapely.get_rings(parts, return_index=True)
+    points, of_points = shapely.get_coordinates(rings, return_index=True)
+    codes = np.where(np.diff(of_points, prepend=-1), paths.Path.MOVETO, paths.Path.LINETO)
+    ends = np.searchsorted(owners[of_rings][of_points], np.arange(len(shapes) + 1))
+    outlines = [paths.Path(points[a:b], codes[a:b]) for a, b in itertools.pairwise(ends)]
     colors, limits = (
         optional_module("matplotlib", "plot").colormaps[style["cmap"]],
         style.get("vmin"),
@@ -154,7 +152,7 @@ def _draw_shapes(shapes: Any, values: Floats, axes: Any, style: dict[str, Any]) 
         edgecolors="0.3",
         linewidths=min(0.4, 8 / len(values) ** 0.5),
     )
-    axes.add_collection(shown)
+    axes.add_collection(shown, autolim=False)
     west, south, east, north = shapely.total_bounds(shapes)
     # In degrees, a unit of longitude is shorter than one of latitude.
     is_in_degrees = max(-south, north) <= 90 and max(-west, east) <= 360 and abs(south) > 5

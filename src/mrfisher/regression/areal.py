@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mrfisher.data.formulas import OFFSET, TRIALS, WEIGHTS
-from mrfisher.data.frames import as_frame, column_named
+from mrfisher.data.frames import as_frame, column_named, is_frame
 from mrfisher.data.placement import Placement, with_index_as_column
 from mrfisher.data.shapes import contiguity, shape_column
 from mrfisher.data.site_tables import NUMBERS, Dropping, read_site_table
@@ -20,7 +20,7 @@ from mrfisher.regression.dataset import Dataset, Survey
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import require_choice
 
-_ROW = "(row)"
+_ROW, _LARGEST_OFFSET = "(row)", 30
 
 
 def areal(
@@ -47,7 +47,8 @@ def areal(
             response may be "cbind(successes, failures)".
         data: A data frame with a row for each area, or its file. A GeoDataFrame, a GeoPackage or a
             shapefile needs no graph: areas that touch are neighbours.
-        graph: A Graph, anything that Graph accepts, or a file for `read_graph`.
+        graph: A Graph, anything that Graph accepts, or a file for `read_graph`; or polygons with
+            the same id column.
         id: The column that names each row's node in the graph.
         family: "poisson", "binomial" or "normal". A normal response is the field itself, except
             that an intrinsic or a scaled field gets independent noise too.
@@ -71,7 +72,7 @@ def areal(
     extras = {name: own for name, own in {TRIALS: trials, WEIGHTS: weights}.items() if own}
     table = read_site_table(formula, frame, placement, drop_missing, NUMBERS, extras)
     if TRIALS in table.design and family != "binomial":
-        raise ValueError('Trials go with family="binomial".')
+        raise ValueError('Trials, and cbind(), go with family="binomial".')
     if OFFSET in table.design and family == "normal":
         raise ValueError('For a normal response, take the offset from it, as in "I(y - z) ~ x".')
     values = table.numbers()
@@ -84,7 +85,10 @@ def areal(
                 f"{counted(int(gaps.sum()), 'row')}, such as row {first}."
             )
     table = table._replace(notes=(*notes, *table.notes))
-    dataset = Dataset.of(Survey(table, values, partial(_field_on, family, structure)), ())
+    if OFFSET in table.design and (table.design[OFFSET] > _LARGEST_OFFSET).any():
+        raise ValueError("The offset is too large to be a logarithm. Write offset(log(...)).")
+    kind = (family, structure) * ((family, structure) != ("normal", "proper"))
+    dataset = Dataset.of(Survey(table, values, partial(_field_on, family, structure), kind), ())
     if dataset.groups:
         from mrfisher.pooling.gaussian import joined
 
@@ -96,39 +100,46 @@ def areal(
 
 def _placed(data: Any, placement: Placement) -> tuple[Any, Placement, list[str]]:
     """The table without its polygons, where its rows are, and notes on that."""
-    if isinstance(data, str | os.PathLike):
-        from mrfisher.io.tables import read_areas
-
-        data = read_areas(data, placement.id)
-        if placement.id is not None:
-            data.index = data[column_named(data, placement.id)].to_numpy()
-    if isinstance(placement.graph, str | os.PathLike):
+    frame, graph, id = _areas(data, placement.id), placement.graph, placement.id
+    if isinstance(graph, str | os.PathLike):
         from mrfisher.io.graphs import read_graph
+        from mrfisher.io.sources import Source
+        from mrfisher.io.typed_tables import LAYERS
 
-        placement = placement._replace(graph=read_graph(placement.graph))
-    require_symmetric(placement.graph)
-    frame = as_frame(data)
-    if placement.coordinates is not None or (name := shape_column(frame)) is None:
-        if placement.coordinates is None and placement.graph is None:
+        graph = _areas(graph, id) if Source.of(graph).format in LAYERS else read_graph(graph)
+    outlines = frame
+    if is_frame(graph) and shape_column(as_frame(graph)) is not None:
+        outlines, graph = as_frame(graph), None
+    require_symmetric(graph)
+    if placement.coordinates is not None or (name := shape_column(outlines)) is None:
+        if placement.coordinates is None and graph is None:
             raise ValueError(
                 "Say where the rows are: give coordinates, both graph and id, or polygons."
             )
-        return frame, placement, []
-    shapes, frame = np.asarray(frame[name], object), frame.drop(columns=name)
-    id, graph, notes = placement.id or frame.index.name, placement.graph, []
-    if id is None and graph is None:
-        frame[id := _ROW] = frame.index if frame.index.is_unique else np.arange(len(frame))
+        return frame, placement._replace(graph=graph), []
+    id, notes = id or frame.index.name, list[str]()
     if id is None:
-        raise ValueError("Give the id that names each row's node in the graph.")
-    frame = with_index_as_column(frame, id)
-    ids = frame[column_named(frame, id)]
+        if graph is not None or outlines is not frame:
+            raise ValueError("Give the id that names each row's node in the graph.")
+        rows = frame.index if frame.index.is_unique else np.arange(len(frame))
+        outlines = frame = frame.assign(**{(id := _ROW): rows})
+    outlines = with_index_as_column(outlines, id)
+    ids, shapes = outlines[column_named(outlines, id)], np.asarray(outlines[name], object)
     if graph is None:
         first = ~ids.duplicated().to_numpy()  # Groups, such as years, repeat the areas.
-        graph = contiguity(shapes[first], ids[first].tolist())
-        if islands := graph.size - len(np.unique(graph.edges)):
-            notes.append(f"Islands, which touch no other area: {islands:,}.")
-    outlines = dict(zip(ids.tolist(), shapes, strict=True))
-    return frame, placement._replace(graph=graph, id=id, shapes=outlines), notes
+        graph, notes = contiguity(shapes[first], ids[first].tolist())
+    frame = frame.drop(columns=[shape_column(frame)], errors="ignore")
+    known = dict(zip(ids.tolist(), shapes, strict=True))
+    return frame, placement._replace(graph=graph, id=id, shapes=known), notes
+
+
+def _areas(data: Any, id: str | None) -> Any:
+    if not isinstance(data, str | os.PathLike):
+        return as_frame(data)
+    from mrfisher.io.tables import read_areas
+
+    frame = read_areas(data, id)
+    return frame if id is None else frame.set_axis(frame[column_named(frame, id)].to_numpy())
 
 
 def _field_on(family: str, structure: str, sites: Sites, design: dict[str, Floats]) -> Any:
@@ -141,7 +152,7 @@ def _field_on(family: str, structure: str, sites: Sites, design: dict[str, Float
 
         response = Response(has_noise=True)
         if family == "poisson":
-            sizes = 1.0 if offset is None else np.nan_to_num(np.exp(offset.clip(max=100)))
+            sizes = 1.0 if offset is None else np.nan_to_num(np.exp(offset))
             response = Response(law := PoissonLaw(), law.checked(sizes))
         elif family == "binomial":
             sizes = 1.0 if trials is None else np.nan_to_num(trials)

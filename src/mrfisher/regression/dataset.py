@@ -1,5 +1,6 @@
 """A model together with its data."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
@@ -27,11 +28,16 @@ type Builder = Callable[[Sites, dict[str, Floats]], Family]
 
 
 class Survey(NamedTuple):
-    """The table that a Dataset came from, with its responses in the order of the sites."""
+    """The table that a Dataset came from, with its responses in the order of the sites.
+
+    Attributes:
+        kind: What tells its model from others whose parameters have the same names.
+    """
 
     table: SiteTable
     responses: Array
     build: Builder
+    kind: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,7 +83,10 @@ class Dataset:
 
     @property
     def _design(self) -> str | None:
-        return self._survey and digest((self.coding, self._survey.table.terms.learned))[:16]
+        return (
+            self._survey
+            and digest((self.coding, self._survey.table.terms.learned, *self._survey.kind))[:16]
+        )
 
     def predict(
         self,
@@ -112,7 +121,9 @@ class Dataset:
             if self._survey is None:
                 raise ValueError("new_data needs a Dataset that was made from a formula.")
             unseen = -1 if self.coding else np.nan
-            table, sources = self._survey.table.with_rows(as_frame(new_data), given_data, graph)
+            table, sources = self._survey.table.with_rows(
+                _table(new_data, self._survey), given_data, graph
+            )
             responses = np.where(sources < 0, unseen, self._survey.responses[sources])
             models, data = _on_plots(Survey(table, responses, self._survey.build), unseen)
             rows = table.rows
@@ -124,7 +135,9 @@ class Dataset:
         ]
         frame = self._frame(found, rows)
         if self._has_counts:
-            frame.attrs["threshold"] = options.get("threshold") or (("risk" in frame or None) and 1)
+            frame.attrs["threshold"] = options.get("threshold") or (
+                1 if "exceedance" in frame else None
+            )
         return frame
 
     def residuals(self, theta: Any, seed: int | np.random.Generator | None = None) -> Any:
@@ -190,7 +203,7 @@ class Dataset:
     ) -> Any:
         """`plot`, for the frames that `predict` and `residuals` gave."""
         old = self._places(coordinates)
-        new = old if new_data is None else self._places(coordinates, as_frame(new_data))
+        new = old if new_data is None else self._places(coordinates, _table(new_data, self._survey))
         if self._has_counts:
             name, cut = prediction.columns[0], prediction.attrs["threshold"]
             values, is_ratio = prediction[name].to_numpy(), cut == 1
@@ -216,7 +229,7 @@ class Dataset:
     def _estimate(self, theta: Any, level: float | None) -> Estimate:
         if self._design and getattr(theta, "design", None) not in (None, self._design):
             raise ValueError(
-                "That fit had another coding of the labels, or other centres, scales or knots. "
+                "That fit had another family, structure or coding, or other centres or knots. "
                 "Predict from its own table, with new_data= (--new-data) for other rows."
             )
         if not self.coding:  # Labels need none of the sparse algebra that this imports.
@@ -256,6 +269,14 @@ class Dataset:
                     name += "_"
             named[name] = np.concatenate([own[kind, label] for own in found])
         return rows.frame(named)
+
+
+def _table(data: Any, survey: Survey | None) -> Any:
+    if not isinstance(data, str | os.PathLike):
+        return as_frame(data)
+    from mrfisher.io.tables import read_table
+
+    return read_table(data, (survey and survey.table.placement.id) or ())
 
 
 def _on_plots(survey: Survey, outside: float) -> tuple[list[Family], list[Array]]:

@@ -15,6 +15,7 @@ from mrfisher.regression.prediction import Columns, Estimate, predicted, residua
 from mrfisher.runtime.arrays import Array, Floats
 
 _NODES, _FEW_NODES = 160, 24
+_LEAST_LOG_RISK = -3.0
 
 
 @predicted.register(LatentField)
@@ -65,7 +66,8 @@ def _risks(
 ) -> Columns:
     """From each site's tilted law, which the `error` in its mean stretches about that mean."""
     law, found = counts.law, np.empty((5, len(error)))
-    if threshold is None and not law.has_trials:
+    # If the exposure is a population, the risk is a rate, which never comes near 1.
+    if threshold is None and not law.has_trials and fitted.prior.mean.mean() > _LEAST_LOG_RISK:
         threshold = 1.0
     if threshold is not None and not 0 < threshold < (1 if law.has_trials else np.inf):
         raise ValueError(f"threshold must be a possible {law.rate_name}, not {threshold}.")

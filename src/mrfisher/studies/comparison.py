@@ -132,7 +132,7 @@ def compare(
         p_value, count, law = float(chdtrc(freedom, value)), 0, "χ²"
         if wanted:
             p_value, count = simulated_p_value(statistic, value, null, other, found, wanted, run)
-            scatter = math.sqrt(p_value * (1 - p_value) / count)
+            scatter = math.sqrt(p_value * max(1 - p_value, 1 / count) / count)
             law = f"from {count:,} simulated data sets, which leave an error of {scatter:.2g} in p"
         return Comparison(
             statistic=value,

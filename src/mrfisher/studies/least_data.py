@@ -68,6 +68,7 @@ def least_exposure(
     if not (enough := [1 / x for x, y in tried if y <= 1]):
         raise ValueError(
             "No exposure is enough: the field's own variance limits what these areas can show. "
-            f"It takes {min(y for _, y in tried):.2g} times as many areas, or independent maps."
+            "Even with unlimited exposure it takes "
+            f"{min(y for _, y in tried):.2g} times as many areas, or independent maps."
         )
     return sized if min(enough) == factor else model.with_exposure(min(enough)), min(enough)

@@ -238,11 +238,26 @@ def _latent_within(own: Any, other: Any, sites: Integers) -> list[Floats]:
         raise NotNested
     if kinds == ["", "normal noise"]:
         raise OnBoundary("it has no noise")
-    if kinds[0] != kinds[1] or not all(
-        np.allclose(ours, np.broadcast_to(theirs, len(sites))[sites], 1e-9, 0)
-        for ours, theirs in zip(own.response[1:3], other.response[1:3], strict=True)
-    ):
+    if kinds[0] != kinds[1]:
         raise NotNested
+    sizes, offsets = (
+        [
+            np.broadcast_to(own.response[at], len(sites)),
+            np.broadcast_to(other.response[at], len(sites))[sites],
+        ]
+        for at in (1, 2)
+    )
+    is_used, shifts = sizes[0] > 0, offsets[0] - offsets[1]
+    if (is_used != (sizes[1] > 0)).any():
+        raise NotNested
+    ratios = np.log(sizes[0][is_used] / sizes[1][is_used])
+    if abs(ratios).max() > _ROUNDING and own.response.law.has_trials:
+        raise NotNested
+    if abs(shifts := shifts[is_used] + ratios).max() > _ROUNDING:  # A coefficient may supply it.
+        columns = np.c_[other.covariates[sites][is_used], shifts]
+        _combinations(columns.T @ columns, other.covariates.shape[1])
+        if len(set(structures)) == 1:
+            raise NotLinear
     if len(set(structures)) > 1:
         raise OnBoundary('its "rho" is 1')
     return [regression, np.eye(len(own.names) - own.covariates.shape[1])]

@@ -21,6 +21,7 @@ from mrfisher.models.normal_noise import Normal
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import NotIdentifiableError
 
+_TOO_MANY = "With no exposure the count must be 0, but", "A count cannot exceed its trials=, but"
 _LARGEST_COUNT = 1e10
 """Beyond it, rounding hides the field. Such a count's logarithm is a measurement."""
 
@@ -182,7 +183,7 @@ class LatentField(Family):
             for is_wrong, cause in [
                 ((values < 0) | (values % 1 > 0), "Counts are whole numbers, 0 or more, but"),
                 (values > _LARGEST_COUNT, f"Counts go up to {_LARGEST_COUNT:g}, but"),
-                (values > most, "A count cannot exceed its trials, or have no exposure, but"),
+                (values > most, _TOO_MANY[law.has_trials]),
             ]:
                 if is_wrong.any():
                     node = self.graph.variables[int(is_wrong.any(axis=0).argmax())]

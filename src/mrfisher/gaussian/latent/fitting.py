@@ -1,5 +1,6 @@
 """The maximum of a latent field's true likelihood."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,8 @@ _TRUSTED = 0.5
 _LEAST_MOVES, _WORTH_CONTROLS, _MOST_MOVES = 3, 4, 4000
 _LARGEST_VARIANCE = 400
 """Of η. Counts from such a field are all but certain, given the field."""
-_NEAR_LIMIT = 8.5
+_NEAR_LIMIT, _NO_NOISE = 8.5, 1e-4
+_UNBOUNDED = "The likelihood grows without limit as the noise vanishes, so this is the REML fit."
 
 
 def fit_latent(field: LatentField, data: Any, options: Options, run: Run) -> Fit:
@@ -50,6 +52,11 @@ def fit_latent(field: LatentField, data: Any, options: Options, run: Run) -> Fit
     likelihood = Likelihood(field, values, options.reml)
     point, every = _first_peak(likelihood, run), np.ones(len(field.names), bool)
     own, noise = likelihood.coordinates, np.zeros((1, len(every)))
+    if likelihood.is_unbounded and not options.reml:
+        prior = field.prior(own.theta(point.place))
+        if prior.independent < _NO_NOISE * prior.spatial:
+            found = fit_latent(field, data, replace(options, reml=True), run)
+            return replace(found, notes=(*found.notes, _UNBOUNDED))
     for _ in range(_MOST_CORRECTIONS):
         point, information = _with_information(likelihood, point)
         if _needs_sampling(likelihood, point):
@@ -62,7 +69,7 @@ def fit_latent(field: LatentField, data: Any, options: Options, run: Run) -> Fit
         is_inside = (own.lower <= place).all() and (place <= own.upper).all()
         is_short = step @ point.gradient < _SHORT_STEP**2 and abs(step[own.size :]).max() < 0.2
         if is_inside and is_short:
-            point = point._replace(place=place)
+            point = point._replace(place=place, gradient=point.gradient - information @ step)
             break
         start = likelihood.at(point.place, point.data, _TOLERANCE)
         point = climb(likelihood, start, every, _TOLERANCE / 4, run.budget, _TRUSTED)
@@ -275,6 +282,7 @@ def _result(
     if not (options.reml or _needs_sampling(likelihood, top)):
         exact = likelihood.fitted(theta, top.data, 1e-4)[2]
     likelihood.forget()
+    likelihood.reml |= likelihood.is_unbounded  # A profile must not climb that spike.
     return Fit.of(
         field,
         "reml" if options.reml else "mle",
@@ -289,5 +297,5 @@ def _result(
         notes=tuple(notes),
         missing=int(np.isnan(values).sum()),
         _exact_likelihood=exact,
-        _profile=Profile(likelihood, top, covariance),
+        _profile=Profile(likelihood, top, information, covariance),
     )

@@ -109,7 +109,7 @@ def _simulated(field: LatentField, theta: Floats, request: Request, run: Run) ->
         groups = np.array_split((flat - mean) / count, min(count, _GROUPS))
         deviations = deviations_of(np.array([own.sum(axis=0) for own in groups]), freedom)
         moments = Moments(
-            f"scores of {count:,} simulated data sets",
+            "scores of simulated data sets",
             np.zeros(size),
             np.zeros(size),
             mean.reshape(size, size),

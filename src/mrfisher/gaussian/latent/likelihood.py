@@ -98,7 +98,7 @@ class Likelihood:
     """
 
     def __init__(self, field: LatentField, values: Floats, reml: bool = False) -> None:
-        self.field, self.values, self._reml = field, values, reml
+        self.field, self.values, self.reml = field, values, reml
         self.counts = field.counts(values) if field.response.law else None
         self.coordinates: Coordinates
         self.tilt = np.zeros(len(field.names))
@@ -133,7 +133,7 @@ class Likelihood:
         self._latest = None  # One factor at a time in memory.
         fitted, data, value = self.fitted(self.coordinates.theta(place), data, tolerance)
         self._latest, gradient = (place, fitted), fitted.scores.sum(axis=0)
-        if self._reml and (size := self.coordinates.size):
+        if self.reml and (size := self.coordinates.size):
             residual, smoothed, _ = fitted.whitened(self.field.covariates)
             root = np.linalg.cholesky(self.field.covariates.T @ residual.sum(axis=0))
             inverse = np.linalg.inv(root).T
@@ -161,8 +161,25 @@ class Likelihood:
     @cached_property
     def constraints(self) -> Booleans:
         """(stack, components): where measurements with no noise must sum to the mean's sum."""
-        parts, field = self.field.precision.components, self.field
-        if not parts or field.structure == "bym2" or field.response.has_noise or self.counts:
+        is_noisy = self.field.structure == "bym2" or self.field.response.has_noise
+        return self._wholly_seen & (not is_noisy)
+
+    @cached_property
+    def is_unbounded(self) -> bool:
+        """Whether the mean can fit each component's sum exactly, though there is noise.
+
+        The field adds nothing to those sums, so their density has no limit as the noise goes.
+        """
+        parts, seen = self.field.precision.components, self._wholly_seen
+        if not (parts and seen.any()) or self.constraints.any():
+            return False
+        sums = parts.sums(self.field.covariates[None])[0][seen.nonzero()[1]]
+        return bool(sums.size and np.linalg.matrix_rank(sums) == len(sums))
+
+    @cached_property
+    def _wholly_seen(self) -> Booleans:
+        parts = self.field.precision.components
+        if not parts or self.counts:
             return np.zeros((len(self.values), 1), bool)
         return (parts.sums(1.0 * np.isnan(self.values)[..., None])[..., 0] == 0) & parts.constrained
 

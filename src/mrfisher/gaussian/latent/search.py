@@ -137,23 +137,39 @@ class Profile:
     For counts that is the approximate one, moved so that it peaks at the estimate.
     """
 
-    def __init__(self, likelihood: Likelihood, top: Value, covariance: Floats) -> None:
+    def __init__(
+        self, likelihood: Likelihood, top: Value, information: Floats, covariance: Floats
+    ) -> None:
+        """In the `covariance`, parameters on a limit are held there."""
         self._likelihood, self._top, self._covariance = likelihood, top, covariance
         self._errors, own = np.sqrt(np.diag(covariance)), likelihood.coordinates
-        room = np.minimum(top.place - own.lower, own.upper - top.place)
-        self._is_quadratic = (self._errors[own.size :] < _WELL_KNOWN).all() and (
-            room > 3 * self._errors
-        ).all()
+        # With no noise left, the mean's error is no guide to its limits.
+        is_pinned = (
+            likelihood.is_unbounded and not likelihood.field.prior(own.theta(top.place)).independent
+        )
+        self._is_quadratic = (self._errors[own.size :] < _WELL_KNOWN).all() and not is_pinned
+        self._unconstrained = inverse_among(information, np.ones(len(information), bool))
         self._estimate = top.place
         self._paths: dict[tuple[int, int], list[Value]] = {}
 
     def __call__(self, index: int, side: int, z: float, normal: float) -> float:
         own, place = self._likelihood.coordinates, self._estimate.copy()
-        reach = z * self._errors[index] if self._is_quadratic else self._reach(index, side, z)
+        reach = (self._quadratic_reach if self._is_quadratic else self._reach)(index, side, z)
         place[index] += side * reach
         if np.isinf(reach):
             return float(self._likelihood.field.limits[index, int(side > 0)])
         return float(own.theta(np.clip(place, own.lower, own.upper))[index])
+
+    def _quadratic_reach(self, index: int, side: int, z: float) -> float:
+        """A parameter on a limit may leave it inwards, which can take this one farther."""
+        own, place, free = self._likelihood.coordinates, self._estimate, self._unconstrained
+        on_limit = (place == own.lower) | (place == own.upper)
+        to_peak = free @ (gradient := self._top.gradient * on_limit)
+        end = to_peak + side * free[index] * np.sqrt(
+            (z**2 + gradient @ to_peak) / free[index, index]
+        )
+        is_inside = (own.lower <= place + end) & (place + end <= own.upper)
+        return float(abs(end[index]) if is_inside[on_limit].all() else z * self._errors[index])
 
     def _reach(self, index: int, side: int, z: float) -> float:
         own, error = self._likelihood.coordinates, self._errors[index]
