@@ -3,14 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 import mrfisher as mrf
-from mrfisher.cli.options import column_names
+from mrfisher.cli.options import column_names, matching_columns
 from mrfisher.data.cells import NO_DATA_CODES
 from mrfisher.data.frames import column_named
 from mrfisher.data.placement import place_by_id
@@ -83,13 +82,7 @@ class Slides:
 def _features(frame: Any, path: Path, keys: list[Any], patterns: list[str] | None) -> Any:
     features = frame.drop(columns=[column_named(frame, key) for key in keys])
     if patterns:
-        matches = [
-            [fnmatchcase(str(name).casefold(), pattern.casefold()) for name in features]
-            for pattern in column_names(patterns, frame)
-        ]
-        if not all(map(any, matches)):
-            raise ValueError(f"{path} has no column for some of --features {' '.join(patterns)}.")
-        features = features.loc[:, np.any(matches, axis=0)]
+        features = features[matching_columns(features, patterns)]
     if text := [name for name, column in features.items() if column.dtype.kind not in "biuf"]:
         raise ValueError(
             f'{path}: the column "{text[0]}" holds text. Correct it, or choose with --features.'

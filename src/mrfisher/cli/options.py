@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -149,6 +150,8 @@ class DataFlags:
     network: bool = False
     """The table has a column for each variable, binary unless you give --states or --gaussian.
     --graph limits the pairs."""
+    columns: Annotated[list[str] | None, Parameter(consume_multiple=True)] = None
+    """The network's columns, such as "PHQ*" "GAD*". By default, all but the id."""
     gaussian: bool = False
     """The network's variables are measurements."""
     spins: bool = False
@@ -216,6 +219,19 @@ class PosteriorFlags:
 def column_names(words: list[str], frame: Any) -> list[str]:
     """Separated by spaces or commas, unless the table's own names hold those."""
     return words if set(words) <= set(frame.columns) else " ".join(words).replace(",", " ").split()
+
+
+def matching_columns(frame: Any, patterns: list[str]) -> list[Any]:
+    """Those that some pattern such as "pc*" matches, in any letter case."""
+    found = set()
+    for pattern in column_names(patterns, frame):
+        matches = {
+            n for n in frame if n == pattern or fnmatchcase(str(n).casefold(), pattern.casefold())
+        }
+        if not matches:
+            raise ValueError(f'The table has no column for "{pattern}".')
+        found |= matches
+    return [name for name in frame if name in found]
 
 
 def parse_shape(text: str) -> list[int]:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 import mrfisher as mrf
-from mrfisher.cli.options import DataFlags, ModelFlags, column_names
+from mrfisher.cli.options import DataFlags, ModelFlags, column_names, matching_columns
 from mrfisher.data.cells import NO_DATA_CODES, as_number
 from mrfisher.data.formulas import Formula
 from mrfisher.data.frames import column_named
@@ -106,7 +106,9 @@ def from_wide_table(frame: Any, flags: ModelFlags, data: DataFlags) -> mrf.Datas
 
 def variables_in(frame: Any, data: DataFlags) -> tuple[list[Any], Array]:
     """The names of a network's columns, and their values after any threshold."""
-    if data.id:
+    if data.columns:
+        frame = frame[matching_columns(frame, data.columns)]
+    elif data.id:
         frame = frame.drop(columns=column_named(frame, data.id))
     _require_no_ids(frame)
     is_numeric = frame.dtypes.map(lambda dtype: dtype.kind in "biuf")
@@ -114,7 +116,7 @@ def variables_in(frame: Any, data: DataFlags) -> tuple[list[Any], Array]:
         odd = frame.columns[is_numeric != (is_numeric.mean() >= 0.5)][0]
         raise ValueError(
             f'The column "{odd}" differs from the rest in holding text or numbers. Correct it, '
-            "remove it, or set it aside with --id."
+            "or set it aside with --id or --columns."
         )
     return list(frame.columns), _thresholded(frame.to_numpy(), data)
 

@@ -9,7 +9,7 @@ from mrfisher.data.cells import as_number
 from mrfisher.data.labels import distinct_values, encode_present, is_missing, negative_codes
 from mrfisher.runtime.arrays import Array, Booleans, Floats, Integers
 
-_CODES, _FAR = [9, 88, 99, 888, 999, 9999], 5
+_CODES, _FAR, _LONGEST_SCALE = [9, 88, 99, 888, 999, 9999], 5, 6
 
 
 def item_labels(
@@ -22,6 +22,8 @@ def item_labels(
     own = dict(coding) if isinstance(coding, Mapping) else dict.fromkeys(names, coding)
     if strangers := [name for name in own if name not in names]:
         raise ValueError(f"coding names {strangers[0]!r}, which is not a variable.")
+    if coding is None and values.dtype.kind in "iuf":
+        require_no_codes(names, np.where(missing, np.nan, values))
     keys, index = distinct_values(values)
     present = {keys[i] for i in np.flatnonzero(np.bincount(index[~missing], minlength=1))}
     is_shared = not (isinstance(coding, Mapping) or np.ptp(sizes)) and len(present) <= sizes[0]
@@ -69,12 +71,27 @@ def item_gaps(values: Array, coding: Any) -> Booleans:
 
 
 def require_no_codes(names: Sequence[Any], values: Floats) -> None:
-    """Refuse a value such as 99 or −99 that lies far from the rest of its column."""
-    for site in np.flatnonzero(np.isin(abs(values), _CODES).any(axis=0)).tolist():
+    """Refuse a value such as 99 or −99 that lies far from the rest of its column.
+
+    So is 9 among answers that otherwise stop at 6.
+    """
+    is_code = np.isin(abs(values), _CODES)
+    if not is_code.any():
+        return
+    others = values[~is_code & ~np.isnan(values)]
+    is_short_scale = is_code.sum() > 2 and np.isin(others, range(_LONGEST_SCALE + 1)).all()
+    for site in np.flatnonzero(is_code.any(axis=0)).tolist():
         column = values[~np.isnan(values[:, site]), site]
         rest = column[~np.isin(abs(column), _CODES)]
         reach = _FAR * np.ptp(rest) if len(rest) else 0
-        if reach and (far := column[abs(column - rest.mean()) > reach]).size:
+        if not reach:
+            continue
+        far = (
+            values[is_code[:, site], site]
+            if is_short_scale
+            else column[abs(column - rest.mean()) > reach]
+        )
+        if far.size:
             raise ValueError(
                 f'In the column "{names[site]}", {far[0]:g} looks like a code for a missing value. '
                 "Make it blank."

@@ -350,6 +350,10 @@ class Fit(Result):
         values = (value if value.isprintable() else repr(value) for value in self.coding)
         if coding := ", ".join(f"{value} → {k}" for k, value in enumerate(values)):
             notes.append(f"Labels: {coding}.")
+        if self._network and self._is_gaussian:
+            notes.append(
+                "A pair's entry in the precision has the opposite sign to its partial correlation."
+            )
         if self.missing:
             notes.append(f"{counted(self.missing, 'missing value')} counted as unseen, not absent.")
         if self.penalty:

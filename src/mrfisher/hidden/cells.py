@@ -12,6 +12,7 @@ from mrfisher.hidden.segmentation import Segmentation
 from mrfisher.runtime.arrays import Floats, Integers, starts
 
 NEAREST = 6
+_FEW_CELLS = 20
 _FARTHEST = 4
 """A neighbour lies within so many times the usual distance, so that no edge spans a gap."""
 
@@ -29,6 +30,10 @@ class Cells:
         if len(given) != len(slides):
             raise ValueError(f"There are {len(slides)} slides, but coordinates for {len(given)}.")
         columns = list(as_frame(slides[0]).columns) if is_frame(slides[0]) else None
+        places = {str(name).casefold() for name in coordinates} if are_names else set()
+        self.names = tuple(
+            str(name) for name in columns or () if str(name).casefold() not in places
+        )
         found = [
             _slide(own, where, are_names, columns) for own, where in zip(slides, given, strict=True)
         ]
@@ -67,7 +72,10 @@ class Cells:
     def placed(self, found: Segmentation) -> Segmentation:
         labels = np.split(found.labels, self._firsts[1:-1]) if self.is_list else found.labels
         return replace(
-            found, labels=labels, _posterior=found._whole._replace(coordinates=self.places)
+            found,
+            labels=labels,
+            features=self.names * (len(self.names) == found.means.shape[1]),
+            _posterior=found._whole._replace(coordinates=self.places),
         )
 
 
@@ -80,6 +88,10 @@ def _slide(features: Any, coordinates: Any, are_names: bool, columns: Any) -> tu
             coordinates, frame = frame[names], frame.drop(columns=names)
         if text := [name for name, own in frame.items() if own.dtype.kind not in "biuf"]:
             raise ValueError(f'The column "{text[0]}" holds text. Leave it out of the features.')
+        for name, own in frame.items():
+            is_rising = own.is_monotonic_increasing and own.is_unique and not (own % 1).any()
+            if is_rising and len(own) > _FEW_CELLS:
+                raise ValueError(f'The column "{name}" counts up, like an id. Leave it out (--id).')
         is_pandas = hasattr(coordinates, "iloc") and hasattr(features, "iloc")
         if is_pandas and not coordinates.index.equals(frame.index):
             raise ValueError("The features and the coordinates have different indexes: align them.")
@@ -93,5 +105,6 @@ def _slide(features: Any, coordinates: Any, are_names: bool, columns: Any) -> tu
             f"{len(values):,} cells need as many rows of 2 or 3 coordinates, not {places.shape}."
         )
     if not np.isfinite(places).all():
-        raise ValueError("Some coordinates are missing or infinite. Leave those cells out.")
+        row = np.isfinite(places).all(axis=1).argmin() + 1
+        raise ValueError(f"Some coordinates are missing, as in row {row}. Leave those cells out.")
     return values.reshape(len(values), -1), places

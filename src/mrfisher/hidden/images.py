@@ -17,6 +17,7 @@ MOST_CHANNELS = 32
 _RAREST_SHARE = 1e-3
 _LEAST_SITES = 30
 _RULED_OUT = -3e4
+_ROWS_PER_FEATURE = 5
 _FENCE = 3
 """A value is extreme if it is this many times the range of the rest away from them."""
 
@@ -95,7 +96,7 @@ def with_times_as_channels(raster: Raster) -> Raster:
 
 
 def on_graph(features: Any, graph: Any, most_channels: int = MOST_CHANNELS) -> Image:
-    """A node with a NaN takes its label from its neighbours."""
+    """A node with no value takes its label from its neighbours."""
     sites = graph if isinstance(graph, Sites) else Graph(graph)
     values = _numbers(as_raster(in_node_order(features, sites, False))).astype(float)
     values = values[..., None] if values.shape == sites.shape else values
@@ -104,10 +105,39 @@ def on_graph(features: Any, graph: Any, most_channels: int = MOST_CHANNELS) -> I
             f"The features need shape {sites.shape}, and then any channels, not {values.shape}."
         )
     values = sites.on_sites(np.moveaxis(values, -1, 0)).T
-    values[~np.isfinite(values).all(axis=1)] = np.nan
-    if np.isnan(values).all():
+    values[~np.isfinite(values)] = np.nan
+    if np.isnan(values).any(axis=1).all():
         raise ValueError("Every node has a missing value.")
-    return _with_useful_channels(Image(sites, values, sites.uneven_weights, []), most_channels)
+    notes = _fill_gaps(values)
+    return _with_useful_channels(Image(sites, values, sites.uneven_weights, notes), most_channels)
+
+
+def _fill_gaps(values: Floats) -> list[str]:
+    """In place, by regression on a node's other features. It gives notes on what was missing."""
+    gaps = np.isnan(values)
+    is_whole, is_blank = ~gaps.any(axis=1), gaps.all(axis=1)
+    if is_whole.sum() < _ROWS_PER_FEATURE * values.shape[1]:
+        is_blank = ~is_whole
+    values[is_blank] = np.nan
+    notes = [
+        f"{counted(int(is_blank.sum()), 'site')} with missing values took the neighbours' labels."
+    ] * bool(is_blank.any())
+    if not (partial := np.flatnonzero(~is_whole & ~is_blank)).size:
+        return notes
+    whole = values[is_whole]
+    means, scales = whole.mean(axis=0), whole.std(axis=0) + 1e-300
+    scaled = (whole - means) / scales
+    precision = np.linalg.inv(scaled.T @ scaled / len(whole) + 1e-3 * np.eye(len(means)))
+    pulls = np.nan_to_num((values[partial] - means) / scales) @ precision
+    for row, pull in zip(partial, pulls, strict=True):
+        own = np.flatnonzero(gaps[row])
+        values[row, own] = means[own] - scales[own] * np.linalg.solve(
+            precision[own][:, own], pull[own]
+        )
+    return [
+        *notes,
+        f"{counted(int(gaps[partial].sum()), 'missing value')} estimated from the other features.",
+    ]
 
 
 def extreme_sites(values: Floats, edges: Integers) -> Booleans:

@@ -41,7 +41,7 @@ from mrfisher.runtime.execution import Run, at_least, running
 
 _EASING, _LEAST_POOLING, _MOST_POOLING = 0.5, 0.2, 0.4
 _FEW_LEVELS, _USUAL_CLASSES = 10, 3
-_BACKGROUND, _MOST_FEATURES = 0.2, 200
+_BACKGROUND, _MOST_FEATURES = 0.05, 200
 
 
 def segment(

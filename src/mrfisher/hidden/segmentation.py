@@ -26,7 +26,7 @@ from mrfisher.runtime.records import packed, plain, unpacked
 from mrfisher.runtime.reporting import MOST_ROWS, Result, Table
 from mrfisher.runtime.version import __version__
 
-_MOST_CHANNELS = 6
+_MOST_CHANNELS = 10
 
 
 _LAWS: dict[str, tuple[type, tuple[str, ...]]] = {
@@ -83,6 +83,7 @@ class Segmentation(Result):
         labels: In the image's shape, with −1 outside. For several slides, a list.
         probabilities: The same with a last axis of classes, and zeros outside.
         coupling, means, deviations: What made the labels. The last two are (classes, channels).
+        features: The channels' names, if they came from a table.
         noise: The noise law, in words.
         shading_kind: "multiplicative" or "additive", if `shading` was taken out.
         evidence: If the number of classes was chosen, a row for each that was tried.
@@ -94,6 +95,7 @@ class Segmentation(Result):
     coupling: float
     means: Floats
     deviations: Floats
+    features: tuple[str, ...] = ()
     noise: str = "normal noise"
     shading_kind: str | None = None
     evidence: list[dict[str, Any]] = field(default_factory=list)
@@ -197,6 +199,7 @@ class Segmentation(Result):
             coupling=record["coupling"],
             means=np.array(record["means"], float),
             deviations=np.array(record["deviations"], float),
+            features=tuple(record.get("features", ())),
             notes=tuple(record["notes"]),
             seed=record["seed"],
             version=record["version"],
@@ -208,8 +211,12 @@ class Segmentation(Result):
     def _columns(self) -> dict[str, Any]:
         if self._measure:
             return self.fit._columns()
-        means = {f"mean[{channel}]": own for channel, own in enumerate(self.means.T)}
+        means = dict(zip(self._headings, self.means.T, strict=True))
         return {"class": np.arange(self.classes), "sites": self.counts, **means}
+
+    @property
+    def _headings(self) -> list[str]:
+        return [f"mean[{name}]" for name in self.features or range(self.means.shape[1])]
 
     def table(self) -> Table:
         notes = list(self.notes)
@@ -228,7 +235,10 @@ class Segmentation(Result):
             [str(k), f"{count:,}", *(f"{mean:.4g}" for mean in means[:_MOST_CHANNELS])]
             for k, (count, means) in enumerate(zip(self.counts, self.means, strict=True))
         ]
-        header = ["class", "sites", *(f"mean[{c}]" for c in range(len(rows[0]) - 2))]
+        header = ["class", "sites", *self._headings[:_MOST_CHANNELS]]
         note = f"Coupling {self.coupling:.4g}."
+        note += f" The first {_MOST_CHANNELS} means are shown." * (
+            self.means.shape[1] > _MOST_CHANNELS
+        )
         note += " to_frame() has every estimate, with its error." * bool(self._measure)
         return Table(f"Segmentation into {self.classes} classes", header, rows, [note, *notes])

@@ -25,7 +25,7 @@ from mrfisher.runtime.resources import require_memory
 _END_NAMES = [
     ("source", "target"), ("from", "to"), ("i", "j"), ("u", "v"), ("src", "dst"),
     ("node1", "node2"), ("nodea", "nodeb"), ("id1", "id2"), ("v1", "v2"), ("origin", "destination"),
-    ("focal", "neighbor"), ("node", "neighbor"), ("node", "neighbour"),
+    ("focal", "neighbor"), ("node", "neighbor"), ("node", "neighbour"), ("first", "second"),
 ]  # fmt: skip
 _WEIGHT_NAMES = "weight", "weights", "w"
 _NETWORKX_DATA = re.compile(r"(?m)([ \t,;])\{('.*)?\}$")

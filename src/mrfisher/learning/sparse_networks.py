@@ -84,6 +84,12 @@ def sparse_network(
         table = Categories(data, allows_gaps=True, is_ordered=kind == "ordinal")
         names, values, notes = table.names, table.labels.T, _notes_on_levels(table, kind)
         gaps = values < 0
+        if kind == "ordinal" and not any(isinstance(own[0], str) for own in table.states):
+            answers = [
+                np.append(own, np.nan)[at]
+                for own, at in zip(table.states, table.labels, strict=True)
+            ]
+            require_no_codes(names, np.transpose(answers))
         is_joint = kind == "binary" and refit and not gaps.any()
         select = select_jointly if is_joint else partial(select_by_nodes, table.sizes)
         method = "lasso pseudo-likelihood" if is_joint else "a lasso for each variable" + refitted
@@ -144,7 +150,8 @@ def _notes_on_levels(table: Categories, kind: str) -> list[str]:
             wanted = "2" if kind == "binary" else f"at most {_MOST_LEVELS}"
             raise ValueError(
                 f'The column "{name}" needs {wanted} different values, but has {len(states)}. Give '
-                "another kind, or split scores as in data >= 4, and leave out ids."
+                "another kind (--kind), or split scores as in data >= 4 (--threshold), and leave "
+                "out ids."
             )
         if len(states) > 2 and not isinstance(states[0], str) and np.ptp(np.diff(states)) > 1e-9:
             skipping.append(f'"{name}" has {", ".join(f"{own:g}" for own in states)}')

@@ -35,6 +35,10 @@ def draw_estimates(
             axes.violinplot(flat, rows, orientation="horizontal", showextrema=False)
         axes.hlines(rows, *limits[shown].T, color="C0")
         axes.plot(theta[shown], rows, "o", color="C0", markersize=4)
+        if len(shown) < 10 and np.ptp(limits, axis=1).min() < 0.02 * np.ptp(theta):
+            # Some intervals are too short to see on this axis.
+            ends = [f"{low:.4g} to {high:.4g}" for low, high in limits[shown]]
+            axes.secondary_yaxis("right").set_ticks(rows, ends, fontsize="small")
         if limits.min() < 0 < limits.max():
             axes.axvline(0, color="grey", linewidth=0.8)
         axes.set_yticks(rows, [plain(names[row]) for row in shown], fontsize="small")

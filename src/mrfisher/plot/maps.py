@@ -90,7 +90,10 @@ def draw_maps(layers: Sequence[Layer], path: Path | None) -> Any:
 
 def _style(layer: Layer) -> dict[str, Any]:
     if count := len(layer.labels):
-        colors = optional_module("matplotlib", "plot").colormaps["viridis"].resampled(count)
+        maps = optional_module("matplotlib", "plot").colormaps
+        colors = maps["turbo"].resampled(count)
+        if count <= 10:  # Labels have no order, and neither have these colours.
+            colors = type(colors)(maps["tab10"].colors[:count])
         return {"cmap": colors, "vmin": -0.5, "vmax": count - 0.5}
     if layer.is_ratio:
         reach = np.exp(np.nanquantile(abs(np.log(layer.values)), 0.995) + 0.01)
