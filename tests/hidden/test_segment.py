@@ -211,3 +211,9 @@ def test_sites_with_no_neighbours_are_refused():
     with pytest.raises(ValueError, match="No two sites are neighbours"):
         mrf.segment(IMAGE, 3, mask=is_spot)
     assert accuracy(mrf.segment(IMAGE, 3, mask=is_spot, neighbors=8, seed=0)) > 0.9
+
+
+def test_labels_with_no_noise_keep_the_normal_law():
+    labels = mrf.sample(mrf.potts(mrf.Lattice((30, 40)), 3), 0.9, seed=0)[0]
+    result = mrf.segment(labels, seed=0)
+    assert "normal" in result.noise and (result.labels == labels).all()

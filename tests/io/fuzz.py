@@ -36,7 +36,16 @@ def dataset(**flags):
     return lambda path: load_dataset([path], ModelFlags(), DataFlags(**flags))
 
 
+def areas(path):
+    table = {"id": range(4), "y": [1, 0, 3, 2], "e": [1, 2, 3, 4], "x": [0.5, 0, 2, 1]}
+    chain = mrf.Graph([(0, 1), (1, 2), (2, 3)])
+    # Only what we take apart is of interest: the rest of a formula is the user's own Python.
+    if not re.search(r"\d{3}|[*^]", formula := path.read_text(encoding="utf-8")):
+        mrf.areal(formula, table, chain, "id", family="binomial")
+
+
 PARSERS = [
+    ("formula.txt", areas, "cbind(y, e - y) ~ `x` + offset(log(e + 1)) - 1"),
     ("edges.csv", mrf.read_graph, "source,target,weight\n0,1,0.5\n1,2,2\n3\n"),
     ("names.csv", mrf.read_graph, "a,b\nb,c\nc,a\n"),
     ("map.gal", mrf.read_graph, "0 3 map id\n1 1\n2\n2 2\n1 3\n3 1\n2\n"),

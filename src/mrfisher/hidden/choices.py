@@ -10,7 +10,7 @@ from mrfisher.hidden.class_data import likeliest
 from mrfisher.hidden.goodness_of_fit import Residuals
 from mrfisher.hidden.images import Image
 from mrfisher.hidden.peaks import highest_peak
-from mrfisher.hidden.predictive import Predictive
+from mrfisher.hidden.predictive import Predictive, some_of
 from mrfisher.hidden.shading import DEGREE, Shading
 from mrfisher.hidden.stochastic_em import Copies, StochasticEM
 from mrfisher.models.count_noise import Poisson
@@ -28,6 +28,7 @@ _UNEQUAL, _UNEQUAL_IF_BLURRED = 1.2, 2.0
 _TRIAL_SITES, _TRIAL_STEPS = 4000, 5
 _LEAST_GAIN, _LEAST_GAIN_IF_BLURRED = 0.004, 0.04
 """In the log-likelihood of one site. Blur alone makes normal noise look like other laws."""
+_MOST_TIES = 0.75
 _MOST_ZEROS = 0.05
 _REFINEMENTS, _SETTLED, _SLIGHT = 10, 0.02, 0.2
 """The last two are sizes of a bias field, in deviations of a class."""
@@ -114,7 +115,7 @@ class Chooser:
         if noise is not None:
             return self._on_highest_peak(self._started(noise, values), noise)
         normal = self._normal(values)
-        if shared_sd is not None or self._run.budget.left <= 0:
+        if shared_sd is not None or self._run.budget.left <= 0 or self._is_mostly_ties(values):
             return normal
         least = _LEAST_GAIN + self.blur(normal.em) * (_LEAST_GAIN_IF_BLURRED - _LEAST_GAIN)
         best, laws = normal, [self._promising_law(normal.em, least)]
@@ -130,6 +131,12 @@ class Chooser:
             if self._beats(rival.em, best.em, 0, least if best is normal else 0):
                 best = rival
         return best
+
+    def _is_mostly_ties(self, values: Floats) -> bool:
+        """On a few repeated values, the scale of a law with heavy tails would shrink to 0."""
+        sample = values[some_of(np.flatnonzero(is_seen(values)), _TRIAL_SITES)]
+        counts = np.sort(np.unique(sample, axis=0, return_counts=True)[1])
+        return bool(counts[-self._classes :].sum() > _MOST_TIES * len(sample))
 
     def _normal(self, values: Floats) -> Chosen:
         shared_sd, run = self._arguments.shared_sd, self._run

@@ -4,6 +4,7 @@ Many chains would each pay for a burn-in. But a large field's energy varies so l
 chains, from order and from disorder, show when they meet.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -24,6 +25,8 @@ _LEAST_SHARE_INSIDE = 0.25
 _MEETINGS_APART = 2
 """When the chains meet, their gap has fallen from tens of deviations to about one. It falls
 exponentially by then, so twice as long again leaves a few hundredths."""
+_MARGIN = 1.4
+"""A chain can first reach the level of the meeting early, by chance."""
 _MOST_SWEEPS = 4096
 """Chains that have not met by then may be in two phases, which the usual driver can tell."""
 
@@ -52,17 +55,24 @@ def strips_for(model: Model, theta: Floats, size: int) -> Strips | None:
 def large_draws(strips: Strips, run: Run) -> Iterator[Integers]:
     """(1, sites) draws, until time runs out. There are none if the chains never meet."""
     chains = [strips.start(run.new_seed(), is_ordered) for is_ordered in (True, False)]
-    for sweeps in range(1, _MOST_SWEEPS + 1):  # noqa: B007
+    energies = []
+    for _ in range(_MOST_SWEEPS):
         run.budget.require("before the chains from order and from disorder had met")
         progress.report("Burning in (swendsen-wang)")
         ordered, disordered = run.threads.map(strips.sweep, chains)
+        energies.append(ordered)
         if ordered <= disordered:
             break
     else:
         return
+    # In an ordered field the chain that is kept settles long before the other has coarsened.
+    settled = 1 + int(np.argmax(np.array(energies) <= ordered))
+    own = min(math.ceil(_MARGIN * settled), len(energies))
+    sweeps = (1 + _MEETINGS_APART) * own - len(energies)
     while True:
-        for _ in range(_MEETINGS_APART * sweeps):
+        for _ in range(sweeps):
             if run.budget.left <= 0:
                 return
             strips.sweep(chains[0])
         yield strips.labels(chains[0])[None]
+        sweeps = _MEETINGS_APART * len(energies)
