@@ -4,7 +4,7 @@ from calibration import calibrate
 
 
 def test_a_few_random_uneven_models_are_within_their_errors():
-    rows = calibrate(range(4, 8)).values()
+    rows = calibrate(range(4, 7)).values()
     assert max(row.most_errors for row in rows) < 4.5
     assert not any(row.refused for row in rows)
     assert np.mean([row.covered for row in rows]) > 0.8

@@ -78,7 +78,9 @@ def test_the_bound_is_the_trace_formula(structure):
 
 
 def test_a_leroux_field_may_peak_on_its_boundary():
-    values = mrf.sample(model_of("degree"), [1, 2, -0.99, 1], seed=2)[0]
+    model = model_of("degree")
+    noise = np.random.default_rng(0).normal(size=model.graph.size)
+    values = noise - 0.3 * model.links @ noise  # Neighbours are unlike.
     result = mrf.fit(model_of("leroux"), values)
     low, high = result.interval()[2]
     assert result.theta[2] == low == 0 and "boundary" in str(result)

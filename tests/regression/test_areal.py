@@ -148,7 +148,7 @@ def test_counts_and_polygons_may_come_apart(areas, known, tmp_path):
     assert dataset.predict(result, new_data=counts).to_numpy() == pytest.approx(
         dataset.predict(result).to_numpy()
     )
-    with pytest.raises(ValueError, match="another family, structure"):
+    with pytest.raises(ValueError, match="family or structure"):
         mrf.areal(FORMULA, counts, borders, "code", structure="bym2").predict(result)
 
 

@@ -62,7 +62,7 @@ def areal(
 
     Examples:
         >>> counts = {"area": list("abcde"), "cases": [3, 9, 14, 4, 1], "expected": [6] * 5}
-        >>> borders = mrf.Graph(["ab", "bc", "cd", "de"])
+        >>> borders = mrf.Graph([("a", "b"), ("b", "c"), ("c", "d"), ("d", "e")])
         >>> mrf.areal("cases ~ offset(log(expected))", counts, borders, "area").model.names
         ('Intercept', 'rho', 'variance')
     """

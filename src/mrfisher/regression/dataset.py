@@ -229,7 +229,7 @@ class Dataset:
     def _estimate(self, theta: Any, level: float | None) -> Estimate:
         if self._design and getattr(theta, "design", None) not in (None, self._design):
             raise ValueError(
-                "That fit had another family, structure or coding, or other centres or knots. "
+                "That fit had another coding, family or structure, or other centres or knots. "
                 "Predict from its own table, with new_data= (--new-data) for other rows."
             )
         if not self.coding:  # Labels need none of the sparse algebra that this imports.
