@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mrfisher.gaussian.choice import Pencils
-from mrfisher.gaussian.pencil import Pencil
+from mrfisher.gaussian.pencil import NotPositive, Pencil
 from mrfisher.runtime.arrays import Floats, Integers
 from mrfisher.runtime.execution import Budget
 
-_MOST_TERMS = 2**18
+_MOST_TERMS, _ROUNDING = 2**18, 1e-16
 
 
 class Pattern(NamedTuple):
@@ -82,6 +82,9 @@ class Likelihood:
         parts = [self._products(own, phi) for own in self._patterns]
         gram, pull, squares = (sum(own) for own in list(zip(*parts, strict=True))[1:])
         information = np.tensordot(phi, gram, 1)
+        rounding = _ROUNDING * abs(phi) @ np.sum(np.abs(gram), axis=(1, 2))
+        if size and np.linalg.eigvalsh(information)[0] <= rounding:
+            raise NotPositive  # So near a singular precision, rounding has taken the mean's weight.
         shift = np.linalg.solve(information, phi @ pull)
         squares = squares + (gram @ shift - 2 * pull) @ shift
         residuals = [

@@ -15,6 +15,8 @@ from mrfisher.regression.prediction import Columns, Estimate, predicted, residua
 from mrfisher.runtime.arrays import Array, Floats
 
 _NODES, _FEW_NODES = 160, 24
+_STUDENT = 2.5
+"""With f degrees of freedom a variance has the squared error 2 / f, and t² gains 2.5 / f."""
 _LEAST_LOG_RISK = -3.0
 
 
@@ -27,6 +29,15 @@ def _predicted(
     if estimate.covariance is not None:
         steps = estimate.steps * field.deviation_slopes(estimate.theta)
         error = np.linalg.norm(fitted.mean_slopes(field.response.has_noise)[0] @ steps.T, axis=1)
+        if likelihood.counts:
+            # The variance is an estimate too. This widens the limits about as Student's t would,
+            # and leaves them open where the fitted variance is 0.
+            own = steps.T[field.covariates.shape[1] :]
+            doubt, variance = (
+                np.linalg.norm(fitted.variance_slopes()[0] @ own, axis=1),
+                fitted.variances[0],
+            )
+            error = np.hypot(error, np.sqrt(np.hypot(variance, _STUDENT**0.5 * doubt) - variance))
     if likelihood.counts:
         return _risks(fitted, likelihood.counts, error, estimate.z, threshold)
     mean, variance = fitted.mean[0], fitted.variances[0]

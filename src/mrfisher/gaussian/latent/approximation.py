@@ -179,7 +179,7 @@ class Approximation:
     def variance_slopes(self) -> Floats:
         """The (stack, sites, parameters after β) derivatives of `variances`."""
         prior, slopes = self.prior, np.zeros((*self._weights.shape, 3))
-        step = _NUDGE * (prior.spatial + prior.independent)
+        step = _NUDGE * (prior.spatial + prior.independent or _NUDGE)
         steps = {"rho": _NUDGE * prior.rho_room, "spatial": step, "independent": step}
         for index, (name, step) in enumerate(steps.items()):
             if prior.slopes[index].any():

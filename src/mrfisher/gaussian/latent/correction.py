@@ -80,7 +80,9 @@ def log_likelihood(fitted: Approximation, counts: Counts, error: float, run: Run
                 chains.advance()
                 draws.append((chains.state.remainder.sum(axis=0), control.value().sum(axis=(0, 1))))
             totals = controlled(*np.swapaxes(draws, 0, 1)) @ (weights * roots)
-            found = float(standard_error(totals.reshape(_BATCHES, -1).mean(axis=1)))
+            found = float(
+                standard_error(totals.reshape(min(wanted // 2, 2 * _BATCHES), -1).mean(axis=1))
+            )
             is_cheap = wanted * (fitted.mean.size + 1000) * chains.steps < _MOST_DRAWN
             yield Estimate(
                 np.array([totals.mean(), found]),

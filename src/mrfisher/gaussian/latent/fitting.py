@@ -36,7 +36,7 @@ _TOLERANCE, _WANTED_NOISE = 0.02, 0.02
 _SHORT_STEP, _MOST_CORRECTIONS = 0.3, 4
 _TRUSTED = 0.5
 """A correction holds only nearby: about so far in the coordinates of the covariance."""
-_LEAST_MOVES, _WORTH_CONTROLS, _MOST_MOVES = 3, 4, 4000
+_LEAST_MOVES, _WORTH_CONTROLS, _LONG, _MOST_MOVES = 3, 4, 12, 4000
 _LARGEST_VARIANCE = 400
 """Of η. Counts from such a field are all but certain, given the field."""
 _NEAR_LIMIT, _NO_NOISE = 8.5, 1e-4
@@ -243,7 +243,9 @@ def _correction(
                 draws.append((value.T * slopes, control.T * slopes))
             values, controls = np.transpose(draws, (1, 2, 0, 3)) @ root
             flat = controlled(*(own.reshape(-1, len(slopes)) for own in (values, controls)))
-            each = np.linalg.solve(root.T, flat.reshape(values.shape).mean(axis=1).T).T
+            # A long chain's halves are as good as independent, and steady the error.
+            parts = np.array_split(flat.reshape(values.shape), 1 + (planned >= _LONG), axis=1)
+            each = np.linalg.solve(root.T, np.vstack([own.mean(axis=1) for own in parts]).T).T
             noise = deviations_of((each - each.mean(axis=0)) / len(each)) @ covariance
             error_ratio = ratio(np.linalg.norm(noise, axis=0), wanted).max()
             growth = yield Estimate((base + each.mean(axis=0), noise), error_ratio)
