@@ -7,6 +7,7 @@ from mrfisher.estimators.newton import Point, StepMetric, maximize, step_metric
 from mrfisher.exact.choice import without_sampling
 from mrfisher.models.model import Model
 from mrfisher.models.moments import Moments
+from mrfisher.models.scatter import ratio
 from mrfisher.runtime.arrays import Floats
 from mrfisher.runtime.errors import OutOfReachError
 from mrfisher.runtime.execution import Run
@@ -103,5 +104,10 @@ def precision_after(last: Point | None, fine: bool) -> float:
 
 
 def _noise(error: Floats, deviation: Floats) -> float:
-    """The mean's error as a share of the data's. Among many, the largest would only be unlucky."""
-    return float(np.quantile(error / deviation, 0.9, method="higher"))
+    """The mean's error as a share of the data's. Among many, the largest would only be unlucky.
+
+    A statistic whose variance has underflowed is constant, and has no error.
+    """
+    return float(
+        np.quantile(np.where(deviation > 0, ratio(error, deviation), 0), 0.9, method="higher")
+    )
