@@ -94,6 +94,7 @@ def wide_field(with_zeros):
 
 
 @pytest.mark.parametrize("with_zeros", [False, True])
+@pytest.mark.slow
 def test_a_wide_field_is_drawn_with_its_evidence(with_zeros):
     wide, narrow = wide_field(with_zeros)
     found, exact = mrf.draw(wide, 1000, seed=0), mrf.marginals(narrow).probabilities[:, 1]

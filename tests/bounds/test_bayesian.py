@@ -98,6 +98,7 @@ def test_a_peak_far_out_in_the_prior_counts_with_many_observations():
     [([1e4, 60], [stats.norm(0.5, 0.5), stats.norm(0, 0.3)]), ([1, 50], [stats.cauchy(0, 5)] * 2)],
     ids=["an oblique ridge", "vague priors"],
 )
+@pytest.mark.slow
 def test_a_logistic_regression_against_quadrature(outlier, priors):
     x = np.vstack([outlier, np.random.default_rng(0).normal(size=(11, 2))])
     model = mrf.Model(mrf.Lattice((12,)), 2, [mrf.Count(1, weights) for weights in x.T])

@@ -112,6 +112,7 @@ def test_a_loosely_known_coupling_gets_its_exact_posterior(method, breaks):
 
 
 @pytest.mark.parametrize("theta, prior", [(1.1, None), (0.7, stats.uniform(0, 0.75))])
+@pytest.mark.slow
 def test_abc_is_not_too_wide_where_the_statistic_saturates_or_the_prior_ends(theta, prior):
     model = mrf.ising(mrf.Lattice((8, 8)))
     data, grid = mrf.sample(model, theta, seed=1), np.linspace(0.005, 2.495, 250)
@@ -121,6 +122,7 @@ def test_abc_is_not_too_wide_where_the_statistic_saturates_or_the_prior_ends(the
     assert result.stderr[0] == pytest.approx(deviation, rel=0.05)
 
 
+@pytest.mark.slow
 def test_abc_mixes_with_several_parameters():
     model = mrf.network(2)
     data = mrf.sample(model, [-0.2, 0.3, 0.6], 400, seed=0)

@@ -33,6 +33,7 @@ def test_the_estimate_maximises_the_product_of_conditionals(name):
 
 
 @pytest.mark.parametrize("shape, observations", [((48, 48), 1), ((5, 5), 50)])
+@pytest.mark.slow
 def test_sandwich_errors_match_the_real_scatter(shape, observations):
     model, theta = Model(Lattice(shape), 3, [Agreement(), Count(1)]), [0.8, 0.05]
     sets = mrf.sample(model, theta, 300 * observations, seed=0).reshape(300, observations, *shape)

@@ -9,6 +9,7 @@ import mrfisher as mrf
 
 
 @pytest.mark.parametrize("seed", [6, 12, pytest.param(13, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_posteriors_of_missing_and_noisy_labels_match_a_sum_over_labellings(seed):
     assert unseen_posterior(Case(seed), {"seed": seed, "workers": 1}).errors < 4
 

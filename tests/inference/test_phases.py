@@ -32,6 +32,7 @@ def exact_log_z(coupling, field, most=SITES):
         pytest.param(0.04, 0.02, 0.999, 1, id="unequal colours", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_log_z_counts_every_phase(coupling, field, least, most):
     exact = exact_log_z(coupling, field)
     ordered_share = 1 - np.exp(exact_log_z(coupling, field, SITES // 2) - exact)

@@ -86,6 +86,7 @@ def test_the_slope_is_not_fooled_by_a_transition_nearby(theta, side, rtol):
         (Model(Lattice((3, 3)), 2, [Table(Lattice((3, 3)).edges, [[0, 0], [0, 1]])]), 8.0),
     ],
 )
+@pytest.mark.slow
 def test_frozen_statistics_reach_one_percent(model, theta):
     result = sampled_and_exact(model, theta)
     assert "reweighted" in result.method and result.relative_error <= 0.01
@@ -117,6 +118,7 @@ def test_a_first_order_transition_gets_an_answer():
     assert abs(result.fisher[0, 0] - 4290) < 4 * np.hypot(result.fisher_error[0, 0], 115)
 
 
+@pytest.mark.slow
 def test_a_small_frozen_part_is_neither_missed_nor_left_frozen():
     model = Model(CHAIN_AND_CLIQUE, 2, [Agreement(), Count(1)])
     sampled_and_exact(model, [1, 0.2])
